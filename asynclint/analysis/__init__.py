@@ -1,0 +1,1 @@
+"""Counters and marks, barriers, the fixpoint, and witnesses."""

@@ -1,0 +1,1 @@
+"""Settled results to findings, one module per family of rules."""

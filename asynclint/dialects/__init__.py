@@ -1,0 +1,1 @@
+"""One module per dialect: each op's syntax, value and effect."""

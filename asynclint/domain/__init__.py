@@ -1,0 +1,1 @@
+"""Terms, facts, footprints and effects: what ops evaluate to."""

@@ -1,0 +1,1 @@
+"""The control-flow graph, its loops, and the slice that matters."""

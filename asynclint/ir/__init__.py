@@ -1,0 +1,1 @@
+"""Operations, types, attributes and source locations."""

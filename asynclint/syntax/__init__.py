@@ -1,0 +1,1 @@
+"""Text to statements: grammar, spans, split files and pass dumps."""

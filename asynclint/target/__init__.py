@@ -1,0 +1,1 @@
+"""The chipset table, and finding a kernel's chipset and launch shape."""
