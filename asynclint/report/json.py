@@ -1,0 +1,88 @@
+"""Everything that a run found, for scripts. `docs/output.md` is the contract."""
+
+import json
+
+from asynclint import __version__
+from asynclint.checks.finding import Fix, Kernel, Witness
+from asynclint.report.model import Entry, Report, Spot
+from asynclint.report.places import Place
+from asynclint.report.summary import totals
+
+FORMAT_VERSION = 1  # rises when a key is removed or changes its meaning, not when one is added
+
+Object = dict[str, object]
+
+
+def _places(spot: Spot) -> Object:
+    return {
+        "location": spot.place._asdict(),
+        "mlir_location": spot.mlir._asdict(),
+        "source_location": spot.source._asdict() if spot.source else None,
+    }
+
+
+def _step(spot: Spot) -> Object:
+    return {"role": spot.role, "label": spot.label, **_places(spot)}
+
+
+def _witness(witness: Witness) -> Object:
+    return {
+        "wave": witness.wave,
+        "other_wave": witness.other_wave,
+        "iteration": witness.iteration,
+        "bytes": witness.bytes,
+        "values": [{"name": name, "value": value} for name, value in witness.values],
+    }
+
+
+def _fix(fix: Fix, path: str) -> Object:
+    edits = [{"location": Place.of(path, edit.location)._asdict(), "text": edit.text} for edit in fix.edits]
+    return {"title": fix.title, "edits": edits}
+
+
+def _finding(entry: Entry) -> Object:
+    finding = entry.finding
+    return {
+        "rule": finding.rule,
+        "level": finding.level,
+        "message": finding.message,
+        "label": finding.label,
+        **_places(entry.primary),
+        "function": finding.function,
+        "op": finding.op,
+        "chipsets": finding.chipsets,
+        "related": [_step(spot) for spot in entry.related],
+        "flow": [_step(spot) for spot in entry.flow],
+        "witness": _witness(finding.witness) if finding.witness else None,
+        "remedy": finding.remedy,
+        "fix": _fix(finding.fix, entry.primary.mlir.path) if finding.fix else None,
+        "fingerprint": entry.fingerprint,
+    }
+
+
+def _kernel(kernel: Kernel, spot: Spot) -> Object:
+    return {
+        "name": kernel.name,
+        "verdict": kernel.verdict,
+        "transfers": kernel.transfers,
+        "chipsets": kernel.chipsets,
+        **_places(spot),
+    }
+
+
+def write(report: Report) -> str:
+    files = [
+        {
+            "path": file.path,
+            "kernels": [_kernel(kernel, report.spot(file.path, kernel.location)) for kernel in file.kernels],
+            "findings": [_finding(entry) for entry in report.entries_of(file)],
+        }
+        for file in report.files
+    ]
+    document = {
+        "format_version": FORMAT_VERSION,
+        "asynclint_version": __version__,
+        "summary": totals(report.files),
+        "files": files,
+    }
+    return json.dumps(document, indent=2) + "\n"

@@ -1,0 +1,76 @@
+"""What every format is written from: findings in report order, each with its places settled."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from asynclint.checks.finding import FileResult, Finding, Related, Role
+from asynclint.report.places import Place, ReadLines, Workspace
+from asynclint.syntax.source import Location
+
+
+class Spot(NamedTuple):
+    """A labelled op, in both of the files that may show it."""
+
+    place: Place  # where it is reported
+    mlir: Place
+    source: Place | None  # its Python line, if that file is there
+    role: Role
+    label: str
+
+
+class Entry(NamedTuple):
+    finding: Finding
+    primary: Spot
+    related: tuple[Spot, ...]
+    flow: tuple[Spot, ...]
+    fingerprint: str
+
+
+class Report:
+    def __init__(
+        self, files: Sequence[FileResult], read_lines: ReadLines, *, colour: bool, source_locations: bool
+    ) -> None:
+        self.files = files
+        self.workspace = Workspace(read_lines)
+        self.colour = colour
+        self.source_locations = source_locations
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return [entry for file in self.files for entry in self.entries_of(file)]
+
+    def entries_of(self, file: FileResult) -> list[Entry]:
+        """A file's findings from top to bottom."""
+        if not file.findings:
+            return []
+        # hashlib takes milliseconds to load, which a clean run need not pay.
+        from asynclint.report.fingerprint import fingerprints
+
+        def spots(steps: Sequence[Related]) -> tuple[Spot, ...]:
+            return tuple(self.spot(file.path, s.location, s.role, s.label or s.role) for s in steps)
+
+        names = fingerprints(file, self.workspace.lines(file.path))
+        entries = (
+            Entry(
+                f, self.spot(file.path, f.location, "other", f.label), spots(f.related), spots(f.flow), name
+            )
+            for f, name in zip(file.findings, names, strict=True)
+        )
+        return sorted(entries, key=lambda entry: (entry.primary.mlir, entry.finding.rule))
+
+    def spot(self, path: str, location: Location, role: Role = "other", label: str = "") -> Spot:
+        mlir, source = Place.of(path, location), self.workspace.origin(path, location)
+        return Spot(source if source and self.source_locations else mlir, mlir, source, role, label)
+
+
+def foremost(related: Sequence[Spot], count: int) -> Sequence[Spot]:
+    """At most `count` spots. The roles take turns, so that many reads do not hide the one wait."""
+    if len(related) <= count:
+        return related
+    seen: dict[Role, int] = {}
+    ranks = []
+    for index, spot in enumerate(related):
+        seen[spot.role] = seen.get(spot.role, 0) + 1
+        ranks.append((seen[spot.role], index))
+    return [related[index] for index in sorted(index for _, index in sorted(ranks)[:count])]

@@ -1,0 +1,89 @@
+"""Ranges of named files: where a finding is, in the MLIR or in the Python that generated it."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from asynclint.syntax.source import Location, Origin
+
+ReadLines = Callable[[str], Sequence[str] | None]
+
+STDIN = "-"
+_INSTALLED = frozenset({"site-packages", "dist-packages"})
+
+
+class Place(NamedTuple):
+    """One-based, in code points; the end column is exclusive."""
+
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    @classmethod
+    def of(cls, path: str, location: Location) -> "Place":
+        return cls(path, location.line, location.column, location.end_line, location.end_column)
+
+    def __str__(self) -> str:
+        return f"{'<stdin>' if self.path == STDIN else self.path}:{self.line}:{self.column}"
+
+
+def _below(folder: str, path: str) -> str | None:
+    """`path` relative to `folder`, if it is inside. Both are absolute."""
+    prefix = os.path.join(folder, "")
+    return path.removeprefix(prefix) if path.startswith(prefix) else None
+
+
+class Workspace:
+    """The files around one run. Each is read, and each path resolved, once."""
+
+    def __init__(self, read_lines: ReadLines) -> None:
+        self.lines = cache(read_lines)
+        self.repository_path = cache(self._repository_path)
+        self._find = cache(self._find_origin)
+
+    @cached_property
+    def _root(self) -> str:
+        """The root of the Git repository that holds the current folder, or else that folder."""
+        folder = start = os.path.realpath(os.curdir)
+        while not os.path.exists(os.path.join(folder, ".git")):
+            if folder == os.path.dirname(folder):
+                return start
+            folder = os.path.dirname(folder)
+        return folder
+
+    def _repository_path(self, path: str) -> str:
+        """The path as CI services want it: from the root, with links resolved. Absolute if it is outside."""
+        if path == STDIN:
+            return "stdin"
+        real = os.path.realpath(path)
+        inside = _below(self._root, real) or _below(self._root, os.path.abspath(path))
+        return (inside or real).replace(os.sep, "/")
+
+    def origin(self, path: str, location: Location) -> Place | None:
+        """The Python line behind a location in `path`: the innermost that exists, the user's own first."""
+        found = [place for origin in location.origins if (place := self._find(os.path.dirname(path), origin))]
+        return next(filter(self._is_users, found), found[0]) if found else None
+
+    def _is_users(self, place: Place) -> bool:
+        path = self.repository_path(place.path)
+        return not os.path.isabs(path) and _INSTALLED.isdisjoint(path.split("/"))
+
+    def _find_origin(self, folder: str, origin: Origin) -> Place | None:
+        # The input chooses this path, so it must not be able to quote just any file into a CI log.
+        if not origin.path.endswith(".py") or not origin.path.isprintable():
+            return None
+        name = os.path.basename(origin.path)
+        for path in (origin.path, os.path.join(folder, origin.path), os.path.join(folder, name)):
+            path = os.path.normpath(path)
+            lines = self.lines(path)
+            if lines is not None and 1 <= origin.line <= len(lines):
+                # Producers disagree on where columns start, and none gives an end: take the whole line.
+                text = lines[origin.line - 1].rstrip()
+                shown = _below(os.getcwd(), path) or path
+                return Place(
+                    shown, origin.line, len(text) - len(text.lstrip()) + 1, origin.line, len(text) + 1
+                )
+        return None

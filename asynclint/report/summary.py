@@ -1,0 +1,31 @@
+"""The closing line of a run."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from asynclint.checks.finding import FileResult
+from asynclint.report.wording import LEVELS, plural
+
+
+def totals(files: Sequence[FileResult]) -> dict[str, int]:
+    kernels = [kernel for file in files for kernel in file.kernels]
+    levels = Counter(finding.level for file in files for finding in file.findings)
+    return {
+        "files": len(files),
+        "kernels": len(kernels),
+        "transfers": sum(kernel.transfers for kernel in kernels),
+        "undecided_kernels": sum(kernel.verdict == "undecided" for kernel in kernels),
+        **{f"{level}s": levels[level] for level in LEVELS},
+    }
+
+
+def summary(files: Sequence[FileResult]) -> str:
+    """One line, with no newline. A run that saw no transfer says so, and never reads as clean."""
+    total = totals(files)
+    found = ", ".join(plural(total[f"{level}s"], level) for level in LEVELS if total[f"{level}s"])
+    return (
+        f"Checked {plural(total['files'], 'file')}"
+        f" ({plural(total['kernels'], 'kernel')}, {plural(total['transfers'], 'transfer')},"
+        f" {plural(total['undecided_kernels'], 'undecided kernel')}):"
+        f" {found or ('no findings' if total['transfers'] else 'nothing to check')}."
+    )

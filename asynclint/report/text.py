@@ -1,0 +1,61 @@
+"""The default format: each finding with its source lines, witness and remedy."""
+
+from collections.abc import Iterator, Sequence
+
+from asynclint.report.excerpt import Span, excerpt
+from asynclint.report.model import Entry, Report, foremost
+from asynclint.report.style import paint
+from asynclint.report.wording import details, plural, printable
+
+_MOST_RELATED = 8
+
+
+def _spans_by_file(entry: Entry, related_count: int) -> dict[str, list[Span]]:
+    """The spans to draw. The reported file comes first, and in each file the finding's own span."""
+    files: dict[str, dict[Span, None]] = {entry.primary.place.path: {}}
+    for spot in (entry.primary, *foremost(entry.related, related_count)):
+        for place in filter(None, (spot.mlir, spot.source)):
+            if spot is entry.primary:
+                span = Span(place, spot.label, "^", entry.finding.level)
+            else:
+                span = Span(place, spot.label, "-", "frame")
+            # Unrolled ops share one Python line, which needs their label only once.
+            files.setdefault(place.path, {})[span] = None
+    return {path: list(spans) for path, spans in files.items()}
+
+
+def _section(arrow: str, spans: Sequence[Span], gutter: int, report: Report) -> Iterator[str]:
+    """One file's part of a finding. A span whose line cannot be shown is named instead."""
+    lines = report.workspace.lines(spans[0].place.path) or ()
+    drawn = [span for span in spans if 1 <= span.place.line <= len(lines)]
+    for index, span in enumerate(spans):
+        if index == 0 or span not in drawn:
+            lead = paint(f"{'':{gutter}}{':::' if index else arrow}", "frame", report.colour)
+            label = f": {span.label}" if span.label and span not in drawn else ""
+            yield f"{lead} {printable(f'{span.place}{label}')}"
+    if drawn:
+        yield from excerpt(drawn, lines, gutter, report.colour)
+        yield paint(f"{'':{gutter}} |", "frame", report.colour)
+
+
+def _rows(entry: Entry, report: Report) -> Iterator[str]:
+    finding, colour = entry.finding, report.colour
+    title = paint(f"{finding.level}[{finding.rule}]", finding.level, colour)
+    yield title + paint(f": {printable(finding.message)}", "strong", colour)
+
+    files = _spans_by_file(entry, _MOST_RELATED).values()
+    gutter = len(str(max(span.place.line for spans in files for span in spans)))
+    for index, spans in enumerate(files):
+        yield from _section(":::" if index else "-->", spans, gutter, report)
+
+    notes = details(finding)
+    if (hidden := len(entry.related) - _MOST_RELATED) > 0:
+        notes.insert(0, ("note", f"{plural(hidden, 'more related location')}; --format json lists all"))
+    if finding.fix:
+        notes.append(("fix", printable(finding.fix.title)))
+    for heading, text in notes:
+        yield f"{'':{gutter}} {paint('=', 'frame', colour)} {paint(f'{heading}:', 'strong', colour)} {text}"
+
+
+def write(report: Report) -> str:
+    return "".join("\n".join(_rows(entry, report)) + "\n\n" for entry in report.entries)

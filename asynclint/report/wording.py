@@ -1,0 +1,52 @@
+"""Phrases that the formats share, and the escaping of text that came from a checked file."""
+
+import unicodedata
+
+from asynclint.checks.finding import Finding, Level, Witness
+
+LEVELS: tuple[Level, ...] = ("error", "warning", "note")  # most severe first
+
+# Controls, format characters (bidi overrides among them), surrogates, line and paragraph separators.
+_HIDDEN = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal or reorder what is beside it."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _HIDDEN else char for char in text)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe(witness: Witness) -> str:
+    parts = [f"wave {witness.wave}"]
+    if witness.other_wave not in (None, witness.wave):
+        parts[0] += f" against wave {witness.other_wave}"
+    if len(witness.iteration) == 1:
+        parts.append(f"iteration {witness.iteration[0]}")
+    elif witness.iteration:
+        parts.append(f"iteration {witness.iteration}")
+    if witness.bytes:
+        parts.append(f"bytes {witness.bytes}")
+    if witness.values:
+        parts.append("with " + ", ".join(f"{name} = {value}" for name, value in witness.values))
+    return ", ".join(parts)
+
+
+def details(finding: Finding) -> list[tuple[str, str]]:
+    """What follows a finding's message, as printable (heading, text) pairs."""
+    pairs = (
+        ("witness", describe(finding.witness) if finding.witness else ""),
+        ("chipsets", ", ".join(finding.chipsets)),
+        ("help", finding.remedy),
+    )
+    return [(heading, printable(text)) for heading, text in pairs if text]
+
+
+def headline(finding: Finding) -> str:
+    """The printable message, with its chips, for formats that give a finding one line."""
+    chips = f" (on {', '.join(finding.chipsets)})" if finding.chipsets else ""
+    return printable(finding.message + chips)
