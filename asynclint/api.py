@@ -1,0 +1,65 @@
+"""The Python API. `docs/api.md` describes it."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+from asynclint.checks.finding import FileResult, Finding, Kernel
+from asynclint.project.cache import Cache, default_folder
+from asynclint.project.discovery import Discovery
+from asynclint.project.errors import UsageError
+from asynclint.project.plan import Plan
+from asynclint.project.reading import normalize
+from asynclint.project.resolver import Resolver
+from asynclint.project.run import read_inputs, run_plans
+from asynclint.project.settings import flag_layer
+
+__all__ = ["FileResult", "Finding", "Kernel", "UsageError", "check_paths", "check_text"]
+
+StrPath = str | os.PathLike[str]
+
+
+def check_text(
+    text: str,
+    *,
+    name: StrPath = "-",
+    chipsets: Iterable[str] = (),
+    workgroup_size: int | Sequence[int] | None = None,
+    select: Iterable[str] = (),
+    extend_select: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+) -> FileResult:
+    """Checks MLIR text or a pass log, under the configuration that a file called `name` would have.
+
+    Raises `UsageError` for a bad argument or configuration. Faults in the text are findings.
+    """
+    path = os.fspath(name)
+    resolver = Resolver(flag_layer(chipsets, workgroup_size, select, extend_select, ignore))
+    return run_plans([Plan(path, normalize(text), resolver.settings(path))])[0]
+
+
+def check_paths(
+    paths: StrPath | Iterable[StrPath],
+    *,
+    chipsets: Iterable[str] = (),
+    workgroup_size: int | Sequence[int] | None = None,
+    select: Iterable[str] = (),
+    extend_select: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    jobs: int = 1,
+    cache: bool = False,
+) -> list[FileResult]:
+    """Checks files and folders as `asynclint check` does.
+
+    Raises `UsageError` for a bad argument or configuration, an unreadable file or an empty folder.
+    """
+    names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not names:
+        raise UsageError("no paths to check")
+    if jobs < 1:
+        raise UsageError(f"jobs must be at least 1, not {jobs}")
+    resolver = Resolver(flag_layer(chipsets, workgroup_size, select, extend_select, ignore))
+    discovery = Discovery(resolver)
+    plans, unreadable = read_inputs(discovery.files(names), resolver)
+    if problems := discovery.problems + unreadable:
+        raise UsageError("\n".join(problems))
+    return run_plans(plans, jobs=jobs, cache=Cache(default_folder()) if cache else None)

@@ -1,0 +1,76 @@
+"""Groups of options that several commands share, and what they turn into."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import TYPE_CHECKING
+
+from asynclint.report.formats import FORMATS
+from asynclint.report.wording import LEVELS
+
+if TYPE_CHECKING:
+    from asynclint.project.resolver import Resolver
+
+
+def add_target_options(parser: ArgumentParser) -> None:
+    """Every command that reads MLIR has these. `make_resolver` reads them."""
+    group = parser.add_argument_group("target and configuration")
+    group.add_argument(
+        "--chipset",
+        action="append",
+        default=[],
+        metavar="CHIP",
+        help="such as gfx942 or mi355x; may be repeated (default: what the file names)",
+    )
+    group.add_argument("--workgroup-size", metavar="X[,Y,Z]", help="threads (default: what the file states)")
+    group.add_argument("--config", metavar="FILE", help="use this configuration, not the nearest one")
+    group.add_argument("--isolated", action="store_true", help="use no configuration file")
+    parser.set_defaults(select=[], extend_select=[], ignore=[])
+
+
+def add_rule_options(parser: ArgumentParser) -> None:
+    """`make_resolver` reads these too."""
+    group = parser.add_argument_group("rules (lists with commas; `asynclint explain` names them)")
+    for flag, text in (
+        ("--select", "report only these rules, or ALL"),
+        ("--extend-select", "report these rules too"),
+        ("--ignore", "do not report these rules"),
+    ):
+        group.add_argument(flag, action="append", default=[], metavar="RULES", help=text)
+
+
+def add_report_options(parser: ArgumentParser) -> None:
+    """`reporting.report` reads these."""
+    group = parser.add_argument_group("report")
+    group.add_argument("--format", choices=FORMATS, default="text", help="(default: text)")
+    group.add_argument("-o", "--output", metavar="FILE", help="write the report here, not to stdout")
+    group.add_argument(
+        "--fail-on",
+        choices=(*LEVELS, "never"),
+        default="warning",
+        help="the lowest level that makes the exit code 1 (default: warning)",
+    )
+    group.add_argument(
+        "--source-locations",
+        action="store_true",
+        help="report at the Python line that an op came from, where that file is there",
+    )
+    group.add_argument("-q", "--quiet", action="store_true", help="print no progress and no closing line")
+
+
+def positive_integer(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"expected a positive integer, not `{text}`")
+    return int(text)
+
+
+def make_resolver(args: Namespace) -> "Resolver":
+    from asynclint.project.config import Config, load_config
+    from asynclint.project.errors import UsageError
+    from asynclint.project.resolver import Resolver
+    from asynclint.project.settings import flag_layer
+
+    flags = flag_layer(args.chipset, args.workgroup_size, args.select, args.extend_select, args.ignore)
+    if args.config is None:
+        return Resolver(flags, Config() if args.isolated else None)
+    if args.isolated:
+        raise UsageError("--config and --isolated exclude each other")
+    return Resolver(flags, load_config(args.config))

@@ -1,0 +1,44 @@
+"""Prints results as the report options ask, and gives the exit code."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+
+from asynclint.checks.finding import FileResult
+from asynclint.cli.console import EXIT_CLEAN, EXIT_FINDINGS, EXIT_TROUBLE, complain, emit, say, wants_colour
+from asynclint.project.errors import UsageError
+from asynclint.project.settings import INTERNAL_ERROR
+from asynclint.report.formats import render
+from asynclint.report.places import ReadLines
+from asynclint.report.summary import summary
+from asynclint.report.wording import LEVELS
+
+
+def refuse_overwriting(output: str | None, inputs: Iterable[str]) -> None:
+    if output and os.path.isfile(output) and os.path.realpath(output) in map(os.path.realpath, inputs):
+        raise UsageError(f"{output} is an input, and would be overwritten")
+
+
+def report(
+    args: Namespace,
+    files: Sequence[FileResult],
+    read_lines: ReadLines,
+    *,
+    problems: Sequence[str] = (),
+    remarks: Sequence[str] = (),
+) -> int:
+    """`problems` are inputs that were not checked. They come last, where a long report does not bury them."""
+    # An empty report would tell a CI service that all earlier findings are mended.
+    if files or not problems:
+        colour = wants_colour(args.output)
+        text = render(args.format, files, read_lines, colour=colour, source_locations=args.source_locations)
+        emit(text, args.output)
+        for line in () if args.quiet else (*remarks, summary(files)):
+            say(line)
+    for problem in problems:
+        complain(problem)
+    findings = [finding for file in files for finding in file.findings]
+    if problems or any(finding.rule == INTERNAL_ERROR for finding in findings):
+        return EXIT_TROUBLE
+    failing = () if args.fail_on == "never" else LEVELS[: LEVELS.index(args.fail_on) + 1]
+    return EXIT_FINDINGS if any(finding.level in failing for finding in findings) else EXIT_CLEAN

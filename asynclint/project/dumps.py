@@ -1,0 +1,57 @@
+"""Decides what to check in a pass log: each distinct dump once, with the target that earlier ones named."""
+
+import re
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from typing import NamedTuple
+
+from asynclint.project.tasks import Task
+from asynclint.syntax.chunks import Chunk, may_hold_transfers
+from asynclint.target.hints import attribute_chipsets, attribute_workgroup_sizes
+from asynclint.target.options import TargetOptions, WorkgroupSize
+
+_FUNCTION = re.compile(r'func(?: \w+)* @(?:"([^"\n]+)"|([\w$.-]+))')
+_GENERIC_SYMBOL = re.compile(r'sym_name = "([^"\n]+)"')
+
+
+class Dump(NamedTuple):
+    banner: str
+    functions: frozenset[str]  # those that it defines
+    task: Task | None  # None if it has no transfers; that of its first occurrence if it is a repeat
+
+
+class _Contents(NamedTuple):
+    """What a dump's text tells without a parse."""
+
+    first: Chunk | None  # the first dump with this text, if it may hold transfers
+    functions: frozenset[str]
+    chipsets: tuple[str, ...]
+    sizes: tuple[WorkgroupSize, ...]
+
+
+def plan_dumps(chunks: Iterable[Chunk], target: TargetOptions) -> Iterator[Dump]:
+    seen: dict[bytes, _Contents] = {}
+    chipsets = target.fallback_chipsets
+    # By function, since one log holds dispatches of many sizes.
+    sizes: dict[str, WorkgroupSize] = {}
+    for chunk in chunks:
+        body = chunk.text.partition("\n")[2] if chunk.banner else chunk.text
+        key = sha256(body.rstrip().encode(errors="surrogatepass")).digest()
+        if key not in seen:
+            seen[key] = _contents(chunk, body)
+        first, functions, named_chipsets, named_sizes = seen[key]
+        chipsets = named_chipsets or chipsets
+        if len(named_sizes) == 1:
+            sizes.update(dict.fromkeys(functions, named_sizes[0]))
+        task = None
+        if first:
+            known = {sizes[name] for name in functions if name in sizes}
+            size = known.pop() if len(known) == 1 else target.fallback_workgroup_size
+            task = Task(first, target._replace(fallback_chipsets=chipsets, fallback_workgroup_size=size))
+        yield Dump(chunk.banner, functions, task)
+
+
+def _contents(chunk: Chunk, body: str) -> _Contents:
+    names = [quoted or bare for quoted, bare in _FUNCTION.findall(body)] or _GENERIC_SYMBOL.findall(body)
+    first = chunk if may_hold_transfers(body) else None
+    return _Contents(first, frozenset(names), attribute_chipsets(body), attribute_workgroup_sizes(body))

@@ -1,0 +1,17 @@
+"""Faults in what the user gave, as opposed to findings."""
+
+from collections.abc import Iterable
+
+
+class UsageError(Exception):
+    """A bad option, configuration or path. The message names the cause and its place."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """Says that `name` is not one of `known`, and suggests the nearest."""
+    from difflib import get_close_matches
+
+    names = list(known)
+    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    hint = f"did you mean `{nearest[0]}`?" if nearest else f"expected one of {', '.join(names)}"
+    return f"unknown {kind} `{name}`; {hint}"

@@ -1,0 +1,136 @@
+"""Follows each function's findings through the dumps of a pass log, so that each is reported once."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from asynclint.checks.finding import ChunkResult, Finding, Kernel
+from asynclint.project.dumps import Dump
+from asynclint.project.settings import INTERNAL_ERROR, UNCHECKED_RULES
+from asynclint.project.tasks import Task
+
+_INCONCLUSIVE = UNCHECKED_RULES | {"undecided"}
+# Such as "After CSE (cse) ('func.func' operation: @f)" and "Before CanonicalizerPass: canonicalize{...}".
+_BANNER = re.compile(r"(?P<when>Before|After) (?P<name>[^\s{]+?)(?:(?:: | \()(?P<flag>[\w-]+)|:?(?=[\s{]|$))")
+_RENUMBERED = re.compile(r"%[\w$.#-]+|lines? \d+")
+
+
+class _Open(NamedTuple):
+    """A finding that no later dump has been shown to be free of."""
+
+    finding: Finding
+    since: str  # the banner of the first dump with it
+    latest: Finding  # as the last dump with it words it
+    confirmed: bool = True  # whether that is the function's latest dump
+
+
+def merge_dumps(dumps: Sequence[Dump], results: Mapping[Task, ChunkResult]) -> ChunkResult:
+    """What a function's last dump still has keeps its level. The rest become notes."""
+    kernel_names = {kernel.name for dump in dumps if dump.task for kernel in results[dump.task].kernels}
+    histories: dict[str, _History] = defaultdict(_History)
+    ended: list[_History] = []
+    for dump in dumps:
+        if dump.task is None:
+            # Compiled anew, as by an autotuner, which mends nothing in the last compilation.
+            ended += [histories.pop(name) for name in sorted(dump.functions) if name in histories]
+            continue
+        result = results[dump.task]
+        kernels: dict[str, list[Kernel]] = defaultdict(list)
+        for kernel in result.kernels:
+            kernels[kernel.name].append(kernel)
+        findings: dict[str, list[Finding]] = {name: [] for name in (*sorted(dump.functions), *kernels, "")}
+        for finding in result.findings:
+            # One that is in no function, such as a syntax error, concerns all kernels of its dump.
+            names = [finding.function] if finding.function else sorted(dump.functions & kernel_names)
+            for name in names or [""]:
+                findings.setdefault(name, []).append(finding)
+        for name, found in findings.items():
+            histories[name].advance(dump.banner, found, kernels[name])
+    ended += histories.values()
+    return ChunkResult(
+        tuple(dict.fromkeys(finding for history in ended for finding in history.findings())),
+        tuple(dict.fromkeys(kernel for history in ended for kernel in history.kernels)),
+    )
+
+
+class _History:
+    """One compilation of one function."""
+
+    def __init__(self) -> None:
+        self.kernels: list[Kernel] = []
+        self._open: list[_Open] = []
+        self._closed: list[Finding] = []
+
+    def advance(self, banner: str, findings: list[Finding], kernels: list[Kernel]) -> None:
+        self.kernels = kernels or self.kernels
+        conclusive = not any(finding.rule in _INCONCLUSIVE for finding in findings)
+        pairs, new = _pair(self._open, findings)
+        still_open = []
+        for entry, finding in pairs:
+            if finding:
+                # A warning that rested on an assumption may turn into an error, with other words.
+                shown = entry.finding if finding.level == entry.finding.level else finding
+                still_open.append(_Open(shown, entry.since, finding))
+            elif conclusive or entry.finding.rule in _INCONCLUSIVE:
+                self._close(entry, banner)
+            else:
+                still_open.append(entry._replace(confirmed=False))
+        self._open = still_open + [_Open(finding, banner, finding) for finding in new]
+
+    def findings(self) -> list[Finding]:
+        findings = list(self._closed)
+        for finding, since, _, confirmed in self._open:
+            doubt = "" if confirmed else ", and later dumps could not be decided"
+            findings.append(_with_remark(finding, f"first seen {_moment(since)}{doubt}"))
+        return findings
+
+    def _close(self, entry: _Open, banner: str) -> None:
+        finding, since = entry.finding, f"first seen {_moment(entry.since)}"
+        if finding.rule == INTERNAL_ERROR:
+            self._closed.append(_with_remark(finding, since))
+        elif finding.level != "note":
+            prefix = "too early to analyse: " if finding.rule in _INCONCLUSIVE else "mended later: "
+            remark = f"{prefix}{since}, gone {_moment(banner)}"
+            self._closed.append(_with_remark(finding._replace(level="note", remedy=""), remark))
+
+
+def _pair(
+    entries: Sequence[_Open], findings: Sequence[Finding]
+) -> tuple[list[tuple[_Open, Finding | None]], list[Finding]]:
+    """Each entry with the finding that continues it, and the findings that are new.
+
+    Passes rename and rewrite ops, so findings pair up by their words where they can, and else by rule.
+    """
+    partners: dict[int, Finding] = {}
+    left = dict(enumerate(findings))
+    for key in (_wording, _rule):
+        candidates = defaultdict(list)
+        for index, finding in reversed(left.items()):
+            candidates[key(finding)].append(index)
+        for number, entry in enumerate(entries):
+            if number not in partners and (indices := candidates[key(entry.latest)]):
+                partners[number] = left.pop(indices.pop())
+    return [(entry, partners.get(number)) for number, entry in enumerate(entries)], list(left.values())
+
+
+def _wording(finding: Finding) -> str:
+    return finding.rule + _RENUMBERED.sub("", finding.message)
+
+
+def _rule(finding: Finding) -> str:
+    return finding.rule
+
+
+def _with_remark(finding: Finding, remark: str) -> Finding:
+    # An edit to a log would mend nothing.
+    return finding._replace(message=f"{finding.message} ({remark})", fix=None)
+
+
+def _moment(banner: str) -> str:
+    """Such as "after pass CSEPass [cse]"."""
+    match = _BANNER.match(banner)
+    if match is None:
+        return f"in the dump {banner.partition('//')[0].strip()}" if banner else "ahead of the first dump"
+    name = match["name"].rpartition("::")[2]
+    return f"{match['when'].lower()} pass {name}" + (f" [{match['flag']}]" if match["flag"] else "")

@@ -1,0 +1,52 @@
+"""Takes one file apart into tasks, and puts their results together into the file's result."""
+
+from collections.abc import Mapping
+from itertools import chain, islice
+
+from asynclint.checks.finding import ChunkResult, FileResult
+from asynclint.project.dumps import Dump, plan_dumps
+from asynclint.project.history import merge_dumps
+from asynclint.project.settings import Settings
+from asynclint.project.suppressions import apply_suppressions, find_suppressions
+from asynclint.project.tasks import Task
+from asynclint.syntax.chunks import may_hold_transfers, split_chunks
+from asynclint.target.hints import run_line_chipsets
+
+
+class Plan:
+    def __init__(self, path: str, text: str, settings: Settings) -> None:
+        self.path = path
+        self.tasks: list[Task] = []
+        self._settings = settings
+        self._suppressions = find_suppressions(text)
+        self._dumps: list[Dump] = []
+        if may_hold_transfers(text):
+            self._split(text)
+        # For excerpts. A pipe cannot be read twice, and a file may change in the meantime.
+        self.text = text if self.tasks or self._suppressions else None
+
+    def _split(self, text: str) -> None:
+        target = self._settings.target._replace(run_chipsets=run_line_chipsets(text))
+        rest = split_chunks(text)
+        # Two dumps make a log, after what the compiler may have printed ahead of them.
+        head = list(islice(rest, 3))
+        chunks = chain(head, rest)
+        if sum(bool(chunk.banner) for chunk in head) > 1:
+            self._dumps = list(plan_dumps(chunks, target))
+            self.tasks = list(dict.fromkeys(dump.task for dump in self._dumps if dump.task))
+        else:
+            self.tasks = [Task(chunk, target) for chunk in chunks if may_hold_transfers(chunk.text)]
+
+    def finish(self, results: Mapping[Task, ChunkResult]) -> FileResult:
+        own = {task: self._with_levels(results[task]) for task in self.tasks}
+        parts = [merge_dumps(self._dumps, own)] if self._dumps else own.values()
+        found = [finding for part in parts for finding in part.findings]
+        kept = apply_suppressions(found, self._suppressions, self._settings)
+        selected = [finding for finding in kept if finding.rule in self._settings.rules]
+        selected.sort(key=lambda finding: (finding.location[:2], finding.rule, finding.message))
+        return FileResult(self.path, tuple(selected), tuple(chain(*(part.kernels for part in parts))))
+
+    def _with_levels(self, result: ChunkResult) -> ChunkResult:
+        levels = self._settings.levels
+        findings = (found._replace(level=levels.get(found.rule, found.level)) for found in result.findings)
+        return result._replace(findings=tuple(findings))

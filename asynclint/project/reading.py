@@ -1,0 +1,86 @@
+"""Reads an input as text whose lines end in LF, or says why it is not MLIR text."""
+
+import gzip
+import io
+import os
+import sys
+import zlib
+from typing import IO
+
+from asynclint.project.errors import UsageError
+
+STDIN = "-"
+MAX_BYTES = 512 << 20  # of a file or a stream, and of what gzip expands it to
+_TOO_LARGE = f"the limit of {MAX_BYTES >> 20} MiB; split it into several files"
+_BLOCK = 1 << 20
+_GZIP = b"\x1f\x8b"
+_NOT_TEXT = {
+    (b"ML\xefR",): "is MLIR bytecode; convert it to text with `mlir-opt FILE -o FILE.mlir`",
+    (b"BC\xc0\xde",): "is LLVM bitcode, not MLIR text",
+    (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 or UTF-32; convert it to UTF-8",
+    (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"PK\x03\x04"): "is compressed, but not with gzip; unpack it",
+}
+
+
+def read_text(path: str) -> str:
+    """The text of a file or of `-`, gzipped or not. Bytes that are not UTF-8 become U+FFFD."""
+    try:
+        data = _read_bytes(path)
+        if data.startswith(_GZIP):
+            data = _expand(data)
+        _require_text(data)
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace").read()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        cause = f"is a damaged gzip file: {error}"
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror or error}"
+    except MemoryError:
+        cause = "does not fit in memory"
+    except UsageError as error:
+        cause = str(error)
+    raise UsageError(f"{'standard input' if path == STDIN else path} {cause}")
+
+
+def normalize(text: str) -> str:
+    """`text` as `read_text` would give it from a file."""
+    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
+
+
+def _read_bytes(path: str) -> bytes:
+    if path == STDIN:
+        if sys.stdin is None:
+            raise UsageError("is closed")
+        return _read_limited(sys.stdin.buffer)
+    with open(path, "rb") as stream:
+        if os.fstat(stream.fileno()).st_size > MAX_BYTES:
+            raise UsageError(f"is larger than {_TOO_LARGE}")
+        return _read_limited(stream)
+
+
+def _read_limited(stream: IO[bytes]) -> bytes:
+    # A pipe does not tell its size, and may never end.
+    data = io.BytesIO()
+    while block := stream.read(_BLOCK):
+        data.write(block)
+        if data.tell() > MAX_BYTES:
+            raise UsageError(f"is larger than {_TOO_LARGE}")
+    return data.getvalue()
+
+
+def _expand(data: bytes) -> bytes:
+    with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+        # Seeking keeps nothing, so a file that expands too far costs no memory.
+        size = stream.seek(MAX_BYTES + 1)
+        if size > MAX_BYTES:
+            raise UsageError(f"expands past {_TOO_LARGE}")
+        stream.seek(0)
+        return stream.read(size)
+
+
+def _require_text(data: bytes) -> None:
+    # No op name can be seen in such a file, so it would pass as free of transfers.
+    for magic, cause in _NOT_TEXT.items():
+        if data.startswith(magic):
+            raise UsageError(cause)
+    if data.startswith(_GZIP) or b"\0" in data[:16]:
+        raise UsageError("is binary, not MLIR text")

@@ -1,0 +1,69 @@
+"""The one way from inputs to results, for the command line, the API and the language server."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from asynclint.checks.finding import ChunkResult, FileResult
+from asynclint.project.cache import Cache
+from asynclint.project.errors import UsageError
+from asynclint.project.plan import Plan
+from asynclint.project.reading import STDIN, read_text
+from asynclint.project.resolver import Resolver
+from asynclint.project.tasks import Task
+from asynclint.project.workers import run_tasks
+from asynclint.report.places import ReadLines
+
+Progress = Callable[[int, int], None]  # tasks done, and tasks in all
+
+
+class Inputs(NamedTuple):
+    plans: list[Plan]
+    problems: list[str]  # one message for each file that could not be read
+
+
+def read_inputs(paths: Iterable[str], resolver: Resolver, *, stdin_name: str = STDIN) -> Inputs:
+    inputs = Inputs([], [])
+    for path in paths:
+        name = stdin_name if path == STDIN else path
+        settings = resolver.settings(name)  # a bad configuration stops the run; a bad file does not
+        try:
+            inputs.plans.append(Plan(name, read_text(path), settings))
+        except UsageError as error:
+            inputs.problems.append(str(error))
+    return inputs
+
+
+def run_plans(
+    plans: Sequence[Plan], *, jobs: int = 1, cache: Cache | None = None, progress: Progress | None = None
+) -> list[FileResult]:
+    tasks = dict.fromkeys(task for plan in plans for task in plan.tasks)
+    results = {task: found for task in tasks if cache and (found := cache.get(task)) is not None}
+    missing = [task for task in tasks if task not in results]
+
+    def deliver(task: Task, result: ChunkResult) -> None:
+        results[task] = result
+        if cache:
+            cache.put(task, result)
+        if progress:
+            progress(len(results), len(tasks))
+
+    run_tasks(missing, jobs, deliver)
+    if cache and missing:
+        cache.prune()
+    return [plan.finish(results) for plan in plans]
+
+
+def line_reader(plans: Iterable[Plan]) -> ReadLines:
+    """For reports: the lines of an input as it was checked, or of a source file that it names."""
+    texts = {plan.path: plan.text for plan in plans}
+
+    def read_lines(path: str) -> list[str] | None:
+        text = texts.get(path)
+        if text is None and path != STDIN and os.path.isfile(path):
+            with suppress(UsageError):
+                text = read_text(path)
+        return None if text is None else text.split("\n")
+
+    return read_lines

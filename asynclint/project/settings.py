@@ -1,0 +1,119 @@
+"""The settings that hold for one file, and the values that flags and configuration may give them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import prod
+from typing import NamedTuple
+
+from asynclint.checks.finding import Level
+from asynclint.checks.rules import rule_ids
+from asynclint.project.errors import UsageError, unknown_name
+from asynclint.target.chips import CHIPS, find_chip
+from asynclint.target.options import MAX_THREADS, TargetOptions, WorkgroupSize
+
+ALL = "ALL"
+INTERNAL_ERROR = "internal-error"
+OPT_IN_RULES = frozenset({"overstrict-wait", "redundant-barrier"})
+# These say that a file was not checked at all, so `select` does not turn them off.
+UNCHECKED_RULES = frozenset({"syntax-error", INTERNAL_ERROR})
+
+
+class Layer(NamedTuple):
+    """What one source of settings says: a configuration file, one of its overrides, or the flags."""
+
+    chipsets: tuple[str, ...] = ()
+    workgroup_size: WorkgroupSize | None = None
+    llvm_version: int | None = None
+    select: frozenset[str] | None = None
+    extend_select: frozenset[str] = frozenset()
+    ignore: frozenset[str] = frozenset()
+    levels: tuple[tuple[str, Level], ...] = ()
+
+
+class Settings(NamedTuple):
+    target: TargetOptions
+    rules: frozenset[str]  # those that are reported
+    levels: Mapping[str, Level]
+
+
+def settle(configured: Sequence[Layer], flags: Layer) -> Settings:
+    """Later layers win, and the flags last. Only the flags beat what a file says of its target."""
+    target = TargetOptions(chipsets=flags.chipsets, workgroup_size=flags.workgroup_size)
+    for layer in configured:
+        target = target._replace(
+            fallback_chipsets=layer.chipsets or target.fallback_chipsets,
+            fallback_workgroup_size=layer.workgroup_size or target.fallback_workgroup_size,
+        )
+    rules = frozenset(rule_ids()) - OPT_IN_RULES
+    levels: dict[str, Level] = {}
+    for layer in (*configured, flags):
+        if layer.select is not None:
+            rules = layer.select | (rules & UNCHECKED_RULES)
+        rules = (rules | layer.extend_select) - layer.ignore
+        levels.update(layer.levels)
+        target = target._replace(llvm_version=layer.llvm_version or target.llvm_version)
+    return Settings(target, rules | {INTERNAL_ERROR}, levels)
+
+
+def flag_layer(
+    chipsets: Iterable[str] = (),
+    workgroup_size: int | str | Sequence[int] | None = None,
+    select: Iterable[str] = (),
+    extend_select: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+) -> Layer:
+    """The layer for command-line flags or API arguments."""
+    return Layer(
+        chipsets=parse_chipsets(chipsets),
+        workgroup_size=None if workgroup_size is None else parse_workgroup_size(workgroup_size),
+        select=parse_rules(select) or None,
+        extend_select=parse_rules(extend_select),
+        ignore=parse_rules(ignore),
+    )
+
+
+def parse_chipsets(value: object) -> tuple[str, ...]:
+    chips = []
+    for name in _names(value):
+        chip = find_chip(name)
+        if chip is None:
+            raise UsageError(unknown_name("chipset", name, CHIPS))
+        chips.append(chip.name)
+    return tuple(dict.fromkeys(chips))
+
+
+def parse_rules(value: object) -> frozenset[str]:
+    names = _names(value)
+    rules = frozenset(parse_rule(name) for name in names if name != ALL)
+    return frozenset(rule_ids()) if ALL in names else rules
+
+
+def parse_rule(name: str) -> str:
+    if name not in rule_ids():
+        raise UsageError(unknown_name("rule", name, rule_ids()))
+    return name
+
+
+def parse_workgroup_size(value: object) -> WorkgroupSize:
+    parts = value if isinstance(value, list | tuple) else str(value).split(",")
+    try:
+        sizes = [int(str(part)) for part in parts]
+    except ValueError:
+        sizes = []
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
+        raise UsageError(f"a workgroup size is one to three positive integers, X[,Y,Z], not `{value}`")
+    if prod(sizes) > MAX_THREADS:
+        raise UsageError(f"a workgroup has at most {MAX_THREADS} threads, and `{value}` has more")
+    x, y, z = (*sizes, 1, 1)[:3]
+    return x, y, z
+
+
+def string_list(value: object) -> list[str]:
+    """A list of strings, or one string, which would otherwise be taken letter by letter."""
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str | dict) else [value]
+    if not all(isinstance(item, str) for item in items):
+        raise UsageError(f"expected a list of strings, not `{value}`")
+    return list(map(str, items))
+
+
+def _names(value: object) -> list[str]:
+    return [name.strip() for item in string_list(value) for name in item.split(",")]

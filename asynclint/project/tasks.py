@@ -1,0 +1,41 @@
+"""The unit of work, which workers run and the cache remembers: one chunk, for one target."""
+
+from typing import NamedTuple
+
+from asynclint.checks.finding import ChunkResult, Finding
+from asynclint.project.settings import INTERNAL_ERROR
+from asynclint.syntax.chunks import Chunk
+from asynclint.syntax.source import Location
+from asynclint.target.options import TargetOptions
+
+
+class Task(NamedTuple):
+    """All that a result depends on. A field added here becomes part of the cache key."""
+
+    chunk: Chunk
+    target: TargetOptions
+
+
+def run_task(task: Task) -> ChunkResult:
+    try:
+        from asynclint.checks.chunk import check_chunk
+
+        return check_chunk(task.chunk, task.target)
+    except Exception as error:
+        import traceback
+
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = frame.filename.rpartition("asynclint")[2].lstrip("/\\")
+        return crashed(task, f"{type(error).__name__}: {error} (in {frame.name}, {place}:{frame.lineno})")
+
+
+def crashed(task: Task, cause: str) -> ChunkResult:
+    line = task.chunk.first_line
+    finding = Finding(
+        INTERNAL_ERROR,
+        "error",
+        f"asynclint failed on the module that starts here, which is not checked: {cause}",
+        Location(line, 1, line, 2),
+        remedy="this is a fault in asynclint; please report it, with the file",
+    )
+    return ChunkResult((finding,))
