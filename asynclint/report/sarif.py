@@ -47,7 +47,6 @@ def _descriptor(rule: Rule) -> om.ReportingDescriptor:
     summary = om.MultiformatMessageString(text=rule.summary)
     return om.ReportingDescriptor(
         id=rule.id,
-        name=rule.id.title().replace("-", ""),
         short_description=summary,
         full_description=summary,
         # GitHub shows help as it is written, so doubled braces would spoil the examples.
