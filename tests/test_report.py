@@ -219,7 +219,8 @@ def test_gitlab_fingerprints_differ_between_files():
     issues = json.loads(render("gitlab", files, lambda path: LINES))
     assert len({issue.pop("fingerprint") for issue in issues}) == 4
     assert issues[0] == {
-        "description": "read-before-wait: reads %ring[0..256) too early (on gfx942, gfx950); help: wait for 0",
+        "description": "read-before-wait: reads %ring[0..256) too early (on gfx942, gfx950); "
+        "help: wait for 0",
         "check_name": "read-before-wait",
         "severity": "critical",
         "location": {"path": "a.mlir", "lines": {"begin": 5, "end": 5}},
