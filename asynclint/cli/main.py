@@ -10,7 +10,7 @@ from typing import NoReturn
 from asynclint import __version__
 from asynclint.cli import check, explain
 from asynclint.cli.console import EXIT_CLOSED_PIPE, EXIT_INTERRUPTED, EXIT_TROUBLE, complain, discard_stdout
-from asynclint.project.errors import UsageError
+from asynclint.project.errors import UsageError, show_traceback_if_asked
 from asynclint.report.wording import printable
 
 # Each is a module with `add_arguments(parser)` and `run(args) -> int`. Its docstring is its help.
@@ -41,8 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return EXIT_CLOSED_PIPE
     except Exception as error:  # Python would exit with 1, which means findings
         complain(f"internal error, please report it: {type(error).__name__}: {error}")
-        if os.environ.get("ASYNCLINT_TRACEBACK"):
-            sys.excepthook(*sys.exc_info())
+        show_traceback_if_asked()
         return EXIT_TROUBLE
     finally:
         gc.freeze()  # spares the collections at exit

@@ -17,7 +17,8 @@ _GENERIC_SYMBOL = re.compile(r'sym_name = "([^"\n]+)"')
 class Dump(NamedTuple):
     banner: str
     functions: frozenset[str]  # those that it defines
-    task: Task | None  # None if it has no transfers; that of its first occurrence if it is a repeat
+    task: Task | None  # None if it has no transfers
+    is_repeat: bool  # then the task, and so each location, is that of its first occurrence
 
 
 class _Contents(NamedTuple):
@@ -37,7 +38,8 @@ def plan_dumps(chunks: Iterable[Chunk], target: TargetOptions) -> Iterator[Dump]
     for chunk in chunks:
         body = chunk.text.partition("\n")[2] if chunk.banner else chunk.text
         key = sha256(body.rstrip().encode(errors="surrogatepass")).digest()
-        if key not in seen:
+        is_repeat = key in seen
+        if not is_repeat:
             seen[key] = _contents(chunk, body)
         first, functions, named_chipsets, named_sizes = seen[key]
         chipsets = named_chipsets or chipsets
@@ -48,7 +50,7 @@ def plan_dumps(chunks: Iterable[Chunk], target: TargetOptions) -> Iterator[Dump]
             known = {sizes[name] for name in functions if name in sizes}
             size = known.pop() if len(known) == 1 else target.fallback_workgroup_size
             task = Task(first, target._replace(fallback_chipsets=chipsets, fallback_workgroup_size=size))
-        yield Dump(chunk.banner, functions, task)
+        yield Dump(chunk.banner, functions, task, is_repeat)
 
 
 def _contents(chunk: Chunk, body: str) -> _Contents:

@@ -1,5 +1,7 @@
-"""Faults in what the user gave, as opposed to findings."""
+"""What stops a run, as opposed to findings."""
 
+import os
+import sys
 from collections.abc import Iterable
 
 
@@ -15,3 +17,9 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
     nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
     hint = f"did you mean `{nearest[0]}`?" if nearest else f"expected one of {', '.join(names)}"
     return f"unknown {kind} `{name}`; {hint}"
+
+
+def show_traceback_if_asked() -> None:
+    """Of the exception that is being handled, for whoever debugs an internal error."""
+    if os.environ.get("ASYNCLINT_TRACEBACK"):
+        sys.excepthook(*sys.exc_info())

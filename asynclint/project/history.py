@@ -12,7 +12,7 @@ from asynclint.project.tasks import Task
 
 _INCONCLUSIVE = UNCHECKED_RULES | {"undecided"}
 # Such as "After CSE (cse) ('func.func' operation: @f)" and "Before CanonicalizerPass: canonicalize{...}".
-_BANNER = re.compile(r"(?P<when>Before|After) (?P<name>[^\s{]+?)(?:(?:: | \()(?P<flag>[\w-]+)|:?(?=[\s{]|$))")
+_BANNER = re.compile(r"(?P<when>Before|After) (?:[^{:]*::)*(?P<name>[^\s{:]+)(?:(?:: | \()(?P<flag>[\w-]+))?")
 _RENUMBERED = re.compile(r"%[\w$.#-]+|lines? \d+")
 
 
@@ -20,7 +20,7 @@ class _Open(NamedTuple):
     """A finding that no later dump has been shown to be free of."""
 
     finding: Finding
-    since: str  # the banner of the first dump with it
+    since: Dump  # the first with it
     latest: Finding  # as the last dump with it words it
     confirmed: bool = True  # whether that is the function's latest dump
 
@@ -46,7 +46,7 @@ def merge_dumps(dumps: Sequence[Dump], results: Mapping[Task, ChunkResult]) -> C
             for name in names or [""]:
                 findings.setdefault(name, []).append(finding)
         for name, found in findings.items():
-            histories[name].advance(dump.banner, found, kernels[name])
+            histories[name].advance(dump, found, kernels[name])
     ended += histories.values()
     return ChunkResult(
         tuple(dict.fromkeys(finding for history in ended for finding in history.findings())),
@@ -62,7 +62,7 @@ class _History:
         self._open: list[_Open] = []
         self._closed: list[Finding] = []
 
-    def advance(self, banner: str, findings: list[Finding], kernels: list[Kernel]) -> None:
+    def advance(self, dump: Dump, findings: list[Finding], kernels: list[Kernel]) -> None:
         self.kernels = kernels or self.kernels
         conclusive = not any(finding.rule in _INCONCLUSIVE for finding in findings)
         pairs, new = _pair(self._open, findings)
@@ -73,20 +73,20 @@ class _History:
                 shown = entry.finding if finding.level == entry.finding.level else finding
                 still_open.append(_Open(shown, entry.since, finding))
             elif conclusive or entry.finding.rule in _INCONCLUSIVE:
-                self._close(entry, banner)
+                self._close(entry, dump.banner)
             else:
                 still_open.append(entry._replace(confirmed=False))
-        self._open = still_open + [_Open(finding, banner, finding) for finding in new]
+        self._open = still_open + [_Open(finding, dump, finding) for finding in new]
 
     def findings(self) -> list[Finding]:
         findings = list(self._closed)
         for finding, since, _, confirmed in self._open:
             doubt = "" if confirmed else ", and later dumps could not be decided"
-            findings.append(_with_remark(finding, f"first seen {_moment(since)}{doubt}"))
+            findings.append(_with_remark(finding, _first_seen(since) + doubt))
         return findings
 
     def _close(self, entry: _Open, banner: str) -> None:
-        finding, since = entry.finding, f"first seen {_moment(entry.since)}"
+        finding, since = entry.finding, _first_seen(entry.since)
         if finding.rule == INTERNAL_ERROR:
             self._closed.append(_with_remark(finding, since))
         elif finding.level != "note":
@@ -127,10 +127,14 @@ def _with_remark(finding: Finding, remark: str) -> Finding:
     return finding._replace(message=f"{finding.message} ({remark})", fix=None)
 
 
+def _first_seen(dump: Dump) -> str:
+    return f"first seen {_moment(dump.banner)}" + (", whose dump repeats this one" if dump.is_repeat else "")
+
+
 def _moment(banner: str) -> str:
     """Such as "after pass CSEPass [cse]"."""
     match = _BANNER.match(banner)
     if match is None:
         return f"in the dump {banner.partition('//')[0].strip()}" if banner else "ahead of the first dump"
-    name = match["name"].rpartition("::")[2]
-    return f"{match['when'].lower()} pass {name}" + (f" [{match['flag']}]" if match["flag"] else "")
+    flag = f" [{match['flag']}]" if match["flag"] else ""
+    return f"{match['when'].lower()} pass {match['name']}{flag}"

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding
+from asynclint.project.errors import show_traceback_if_asked
 from asynclint.project.settings import INTERNAL_ERROR
 from asynclint.syntax.chunks import Chunk
 from asynclint.syntax.source import Location
@@ -24,6 +25,7 @@ def run_task(task: Task) -> ChunkResult:
     except Exception as error:
         import traceback
 
+        show_traceback_if_asked()
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = frame.filename.rpartition("asynclint")[2].lstrip("/\\")
         return crashed(task, f"{type(error).__name__}: {error} (in {frame.name}, {place}:{frame.lineno})")
