@@ -1,0 +1,8 @@
+- id: asynclint
+  name: asynclint
+  description: Check asynchronous global-to-LDS transfers in AMD GPU kernels.
+  entry: asynclint check --force-exclude
+  language: python
+  files: \.mlir$
+  # asynclint starts its own workers, and loads its libraries once for all of them.
+  require_serial: true
