@@ -1,0 +1,196 @@
+"""`amdgpu`: transfers between memrefs, waits, and barrier cells. Tensor DMA is in `tensor.py`."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from asynclint.dialects.arith import fit
+from asynclint.dialects.gpu import meeting
+from asynclint.dialects.llvm import workgroup_fence
+from asynclint.dialects.memory import byte_width, memref_type
+from asynclint.dialects.memref import as_result, element_address, source_view
+from asynclint.dialects.site import Site, effects_of, value_of
+from asynclint.dialects.waits import packed_wait, split_wait
+from asynclint.domain.arithmetic import floor_div, mod
+from asynclint.domain.effects import (
+    Access,
+    Arrive,
+    Effect,
+    Family,
+    GlobalAccess,
+    InitBarrier,
+    Piece,
+    Side,
+    Transfer,
+    Usage,
+)
+from asynclint.domain.terms import Term
+from asynclint.domain.values import Value, View
+from asynclint.ir.form import operands_in
+from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, Type, read_type
+from asynclint.syntax.tree import Operand
+
+CELL_BYTES = 8
+PHASE_SHIFT, PHASES, INIT_SHIFT = 29, 8, 32  # the fields of a barrier cell
+
+
+class Indexed(NamedTuple):
+    """A memref operand with its indices."""
+
+    memref: Operand
+    indices: list[Operand]
+    type: Type
+
+    @property
+    def side(self) -> Side:
+        return Side(self.type, len(self.indices))
+
+    def view(self, site: Site) -> View:
+        return site.view(self.memref, self.type)
+
+    def address(self, site: Site) -> Term:
+        return self.view(site).address(site.terms(self.indices))
+
+
+def indexed_pair(site: Site) -> tuple[Indexed, Indexed, list[Operand]]:
+    """The two `%memref[indices]` of a transfer op, and any operands after them."""
+    form, count = site.form, len(site.operands)
+    types = [each for each in form.inputs if each.kind == "memref"]
+    if not site.op.generic:
+        sizes = [len(operands_in(parts)) for parts in form.brackets()]
+    elif len(form.segments) >= 4:
+        sizes = [len(form.segments[1]), len(form.segments[3])]
+    else:
+        sizes = [(count - 2) // 2] * 2
+    if len(types) != 2 or len(sizes) != 2 or not 2 <= sum(sizes) + 2 <= count:
+        raise site.error("needs two memrefs, each with its indices and its type")
+    every = [Operand(n) for n in range(count)]
+    second, end = 1 + sizes[0], 2 + sum(sizes)
+    return (
+        Indexed(every[0], every[1:second], types[0]),
+        Indexed(every[second], every[second + 1 : end], types[1]),
+        every[end:],
+    )
+
+
+def moved_type(site: Site) -> Type:
+    form = site.form
+    moved = (
+        read_type(form.attributes["transferType"]) if "transferType" in form.attributes else form.inputs[0]
+    )
+    if moved.kind == "memref":
+        raise site.error("lacks its transfer type")
+    return moved
+
+
+@effects_of("amdgpu.gather_to_lds amdgpu.global_load_async_to_lds amdgpu.cluster_load_async_to_lds")
+def _load_to_lds(site: Site) -> Iterator[Effect]:
+    source, target, extra = indexed_pair(site)
+    moved = moved_type(site)
+    if site.name == "amdgpu.gather_to_lds":
+        family = Family.ASYNC if "async" in site.form.keywords else Family.SYNC
+        yield Usage(site.op, "wave-dma", source.side, target.side, (GENERIC, GLOBAL, FAT_BUFFER), moved)
+    else:
+        family = Family.CLUSTER if "cluster" in site.name else Family.LANE
+        yield Usage(site.op, "lane-dma", source.side, target.side, (GLOBAL,), moved)
+    checked: tuple[tuple[Term, Term], ...] = ()
+    if source.type.space != FAT_BUFFER:
+        checked = tuple(zip(site.terms(source.indices), source.view(site).sizes, strict=False))
+    yield Transfer(
+        site.op,
+        family,
+        True,
+        target.address(site),
+        byte_width(moved),
+        lambda: (source.address(site),),
+        mask=site.term(extra[0]) if extra and family is Family.LANE else 1,
+        view=target.view(site),
+        indices=checked,
+    )
+
+
+@value_of("amdgpu.fat_raw_buffer_cast")
+def _fat_buffer(site: Site) -> Value:
+    view = source_view(site)
+    if "resetOffset" in site.form.keywords:
+        return as_result(site, view.address([]), 0, view.sizes, view.strides)
+    return as_result(site, view.base, view.offset, view.sizes, view.strides)
+
+
+@effects_of("amdgpu.lds_barrier")
+def _lds_barrier(site: Site) -> Iterator[Effect]:
+    yield workgroup_fence(site, covers_global=False)
+    yield from meeting(site, backend_sees=False)
+
+
+@effects_of("amdgpu.memory_counter_wait")
+def _counter_wait(site: Site) -> Iterator[Effect]:
+    counts = {
+        key: n for key in ("load", "store", "ds", "exp", "tensor") if (n := site.form.number(key)) is not None
+    }
+    if "split-waitcnt" in site.context.chip.features:
+        yield from split_wait(site, {f"{key}cnt": count for key, count in counts.items()})
+        return
+    if "tensor" in counts:
+        yield Usage(site.op, "tensor-dma")
+    vm = counts.get("load", 0) + counts.get("store", 0) if counts.keys() & {"load", "store"} else None
+    yield packed_wait(site, vm, counts.get("ds"))
+
+
+def _buffer_access(writes: bool, site: Site) -> Iterator[Effect]:
+    yield GlobalAccess(site.op, writes, 1)
+
+
+_ATOMICS = ("cmpswap", "fadd", "fmax", "smax", "umin")
+effects_of("amdgpu.raw_buffer_load")(partial(_buffer_access, False))
+effects_of(" ".join(["amdgpu.raw_buffer_store", *(f"amdgpu.raw_buffer_atomic_{each}" for each in _ATOMICS)]))(
+    partial(_buffer_access, True)
+)
+
+
+def _cell(site: Site, stop: int | None = None) -> Term:
+    return element_address(site, memref_type(site) or site.form.result, 0, stop)
+
+
+def cell_access(site: Site, cell: Term, writes: bool = False) -> Iterator[Effect]:
+    """A cell's own bytes need a barrier between its set-up and its use, like any others."""
+    yield Usage(site.op, "cells")
+    yield Access(site.op, writes, (Piece(cell, CELL_BYTES),))
+
+
+@effects_of("amdgpu.ds_barrier_init")
+def _barrier_init(site: Site) -> Iterator[Effect]:
+    yield from cell_access(site, _cell(site, -1), writes=True)
+    yield InitBarrier(site.op, _cell(site, -1), site.term(-1))
+
+
+@effects_of("amdgpu.ds_barrier_arrive")
+def _barrier_arrive(site: Site) -> Iterator[Effect]:
+    yield from cell_access(site, _cell(site, -1))
+    yield Arrive(site.op, _cell(site, -1), site.term(-1))
+
+
+@effects_of("amdgpu.ds_async_barrier_arrive")
+def _async_barrier_arrive(site: Site) -> Iterator[Effect]:
+    yield from cell_access(site, _cell(site))
+    yield Arrive(site.op, _cell(site), 1, after_loads=True)
+
+
+@effects_of("amdgpu.ds_barrier_poll_state")
+def _barrier_poll(site: Site) -> Iterator[Effect]:
+    return cell_access(site, _cell(site))
+
+
+@value_of("amdgpu.ds_barrier_poll_state")
+def _barrier_state(site: Site) -> Value:
+    return site.fresh(site.form.result, like=_cell(site))
+
+
+def _state_field(shift: int, size: int, site: Site) -> Value:
+    return fit(mod(floor_div(site.term(0), 1 << shift), size), 32)
+
+
+value_of("amdgpu.ds_barrier_state_phase")(partial(_state_field, PHASE_SHIFT, PHASES))
+value_of("amdgpu.ds_barrier_state_phase_parity")(partial(_state_field, PHASE_SHIFT, 2))
+value_of("amdgpu.ds_barrier_state_pending_count")(partial(_state_field, 0, 1 << PHASE_SHIFT))
+value_of("amdgpu.ds_barrier_state_init_count")(partial(_state_field, INIT_SHIFT, 1 << 31))

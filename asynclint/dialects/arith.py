@@ -1,0 +1,230 @@
+"""Integer arithmetic, which `arith`, `index` and `llvm` spell differently."""
+
+from collections.abc import Callable
+from functools import partial
+
+from asynclint.dialects.site import PASSES_ON, VALUES, Site, value_of
+from asynclint.domain.arithmetic import (
+    below,
+    bitwise,
+    ceil_div,
+    divide,
+    floor_div,
+    is_zero,
+    less,
+    maximum,
+    minimum,
+    mod,
+    negate,
+    power_of_two,
+    select,
+    unsigned,
+    wrap,
+)
+from asynclint.domain.terms import Poly, Term, add, atom, bounds, mul, sub, total
+from asynclint.domain.values import MAX_ELEMENTS, Value, combine, leaves, type_bounds, unknown_value
+from asynclint.ir.attributes import integer, integers, words
+from asynclint.ir.types import Type
+from asynclint.syntax.items import inside
+from asynclint.syntax.tree import Angle, Part, String
+
+_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+_MAX_OPAQUE_INPUTS = 8
+
+
+def bits_of(type_: Type) -> int:
+    return type_.element.bits or 64
+
+
+def fit(term: Term, bits: int) -> Term:
+    """Known values wrap exactly, and so do narrow ones. Wide unknowns are assumed to fit."""
+    return term if isinstance(term, Poly) and bits >= 32 else wrap(term, bits)
+
+
+def opaque(site: Site) -> Value:
+    """A pure op that is not modelled: equal inputs give equal results."""
+    inputs = [leaf for n in range(len(site.operands)) for leaf in leaves(site.value(n))]
+    kind = f"opaque {site.name} {site.form.head}"
+    result = site.form.result
+    if "cmp" in site.name and not site.form.outputs:
+        result = result._replace(kind="integer", bits=1) if result.kind != "vector" else result
+    if len(inputs) > _MAX_OPAQUE_INPUTS:
+        return site.fresh(result)
+    return unknown_value(result, lambda leaf, part: atom(kind + part, tuple(inputs), type_bounds(leaf)))
+
+
+def _shift_left(a: Term, b: Term, bits: int) -> Term:
+    return mul(a, power_of_two(b))
+
+
+def _shift_right(a: Term, b: Term, bits: int) -> Term:
+    return divide("udiv", a, power_of_two(b), bits)
+
+
+def _unsigned_ceil(a: Term, b: Term, bits: int) -> Term:
+    return divide("udiv", add(a, sub(b, 1)), b, bits)
+
+
+def _signed_ceil(a: Term, b: Term, bits: int) -> Term:
+    return ceil_div(a, b) if bounds(b)[0] >= 0 else mul(floor_div(mul(a, -1), b), -1)
+
+
+def _plain(function: Callable[[Term, Term], Term]) -> Callable[[Term, Term, int], Term]:
+    return lambda a, b, bits: function(a, b)
+
+
+def _unsigned_extreme(low: bool, a: Term, b: Term, bits: int) -> Term:
+    if bounds(a)[0] >= 0 and bounds(b)[0] >= 0:
+        return minimum(a, b) if low else maximum(a, b)
+    result = select(below(a, b) if low else below(b, a), a, b)
+    if low and isinstance(result, Poly) and isinstance(b, int) and b >= 0:
+        result.restrict(0, b)
+    return result
+
+
+_BINARY: dict[str, Callable[[Term, Term, int], Term]] = {
+    "arith.addi index.add llvm.add": _plain(add),
+    "arith.subi index.sub llvm.sub": _plain(sub),
+    "arith.muli index.mul llvm.mul": _plain(mul),
+    "arith.divsi index.divs llvm.sdiv": partial(divide, "sdiv"),
+    "arith.divui index.divu llvm.udiv": partial(divide, "udiv"),
+    "arith.remsi index.rems llvm.srem": partial(divide, "srem"),
+    "arith.remui index.remu llvm.urem": partial(divide, "urem"),
+    "arith.floordivsi index.floordivs": _plain(floor_div),
+    "arith.ceildivsi index.ceildivs": _signed_ceil,
+    "arith.ceildivui index.ceildivu": _unsigned_ceil,
+    "arith.andi index.and llvm.and": _plain(partial(bitwise, "and")),
+    "arith.ori index.or llvm.or": _plain(partial(bitwise, "or")),
+    "arith.xori index.xor llvm.xor": _plain(partial(bitwise, "xor")),
+    "arith.shli index.shl llvm.shl": _shift_left,
+    "arith.shrui index.shru llvm.lshr": _shift_right,
+    "arith.shrsi index.shrs llvm.ashr": lambda a, b, bits: floor_div(a, power_of_two(b)),
+    "arith.minsi index.mins llvm.intr.smin": _plain(minimum),
+    "arith.maxsi index.maxs llvm.intr.smax": _plain(maximum),
+    "arith.minui index.minu llvm.intr.umin": partial(_unsigned_extreme, True),
+    "arith.maxui index.maxu llvm.intr.umax": partial(_unsigned_extreme, False),
+}
+
+
+def _binary(function: Callable[[Term, Term, int], Term], site: Site) -> Value:
+    form = site.form
+    bits = bits_of(form.result)
+    if "disjoint" in form.keywords or "isDisjoint" in form.keywords:
+        function = _plain(add)
+    a, b = site.value(0), site.value(1)
+    if isinstance(a, int) and isinstance(b, int):
+        return wrap(function(a, b, bits), bits)
+    return combine(lambda x, y: fit(function(x, y, bits), bits), a, b)
+
+
+for _names, _function in _BINARY.items():
+    value_of(_names)(partial(_binary, _function))
+
+
+def _compare(predicate: str, a: Term, b: Term) -> Term:
+    if predicate in ("eq", "ne"):
+        result = is_zero(sub(a, b))
+    else:
+        a, b = (b, a) if predicate[1:] in ("gt", "le") else (a, b)
+        result = less(a, b) if predicate[0] == "s" else below(a, b)
+    return negate(result) if predicate[-1] == "e" else result
+
+
+@value_of("arith.cmpi llvm.icmp index.cmp")
+def _comparison(site: Site) -> Value:
+    form = site.form
+    number = integer(form.attributes.get("predicate"))
+    named = [word for word in words(form.attributes.get("pred", form.head)) if word in _PREDICATES]
+    if not named and number not in range(len(_PREDICATES)):
+        raise site.error("lacks its predicate")
+    predicate = named[0] if named else _PREDICATES[number or 0]
+    sign = -1 if predicate[0] == "s" and form.inputs and bits_of(form.inputs[0]) == 1 else 1
+    return combine(lambda a, b: _compare(predicate, mul(a, sign), mul(b, sign)), site.value(0), site.value(1))
+
+
+@value_of("arith.select llvm.select")
+def _select(site: Site) -> Value:
+    return combine(select, site.value(0), site.value(1), site.value(2))
+
+
+def _convert(extends_sign: bool, site: Site) -> Value:
+    form = site.form
+    before, after = bits_of(form.inputs[0] if form.inputs else form.result), bits_of(form.result)
+
+    def convert(term: Term) -> Term:
+        if after <= before:
+            return fit(term, after)
+        return unsigned(term, before) if not extends_sign else mul(term, -1) if before == 1 else term
+
+    return combine(convert, site.value(0))
+
+
+value_of("arith.extsi arith.trunci arith.index_cast index.casts llvm.sext llvm.trunc", passes_on=True)(
+    partial(_convert, True)
+)
+value_of("arith.extui arith.index_castui index.castu llvm.zext", passes_on=True)(partial(_convert, False))
+
+
+@value_of("arith.bitcast llvm.bitcast vector.bitcast", passes_on=True)
+def bitcast(site: Site) -> Value:
+    form = site.form
+    before, after = form.inputs[0] if form.inputs else form.result, form.result
+    if before.kind == after.kind == "pointer":
+        return site.value(0)
+    parts, old, new = list(leaves(site.value(0))), bits_of(before), bits_of(after)
+    if (
+        {before.element.kind, after.element.kind} != {"integer"}
+        or len(parts) * old != after.width
+        or old == 1
+    ):
+        return opaque(site)
+    if old > new:
+        parts = [wrap(floor_div(part, 1 << shift), new) for part in parts for shift in range(0, old, new)]
+    elif old < new:
+        shifted = [mul(mod(part, 1 << old), 1 << (n * old % new)) for n, part in enumerate(parts)]
+        parts = [fit(total(shifted[n : n + new // old]), new) for n in range(0, len(parts), new // old)]
+    return tuple(parts) if after.kind == "vector" else parts[0]
+
+
+def _elements(literal: Part, type_: Type) -> list[int] | None:
+    """The integers of a `dense<...>`, with a single one repeated."""
+    numbers = integers(literal)
+    angle = next((item for item in literal if isinstance(item, Angle)), None)
+    blob = next((item for part in inside(angle) for item in part if isinstance(item, String)), None)
+    if blob is not None and (size := type_.element.size) and len(blob.value) == 2 + 2 * size * type_.count:
+        data = bytes.fromhex(blob.value[2:])
+        numbers = [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)]
+    return numbers * type_.count if len(numbers) == 1 else numbers if len(numbers) == type_.count else None
+
+
+@value_of("arith.constant constant llvm.mlir.constant index.constant index.bool.constant")
+def _constant(site: Site) -> Value:
+    form = site.form
+    literal = form.attributes.get("value") or next((p[0] for p in form.brackets("(") if p), form.head)
+    type_, number = form.result, integer(literal)
+    if number is not None and type_.kind != "float":
+        return wrap(number, bits_of(type_))
+    if type_.kind == "vector" and type_.element.kind == "integer" and type_.count <= MAX_ELEMENTS:
+        if (numbers := _elements(literal, type_)) is not None:
+            return tuple(wrap(each, bits_of(type_)) for each in numbers)
+    return unknown_value(type_, lambda leaf, part: atom(f"opaque constant {literal}{part}", ()))
+
+
+@value_of("llvm.mlir.undef llvm.mlir.poison ub.poison")
+def _undefined(site: Site) -> Value:
+    return unknown_value(site.form.result, lambda leaf, part: site.context.undefined)
+
+
+@value_of("llvm.mlir.zero llvm.mlir.null")
+def _zero(site: Site) -> Value:
+    return unknown_value(site.form.result, lambda leaf, part: 0)
+
+
+_PURE = """addf subf mulf divf remf negf maximumf minimumf maxnumf minnumf cmpf extf truncf sitofp uitofp
+fptosi fptoui"""
+_PURE_LLVM = """fadd fsub fmul fdiv frem fneg fcmp fpext fptrunc sitofp uitofp fptosi fptoui intr.maxnum
+intr.minnum intr.fabs intr.abs intr.ctlz intr.cttz intr.ctpop intr.bitreverse intr.fshl intr.fshr"""
+VALUES.update(dict.fromkeys([f"arith.{name}" for name in _PURE.split()], opaque))
+VALUES.update(dict.fromkeys([f"llvm.{name}" for name in _PURE_LLVM.split()], opaque))
+VALUES.update(dict.fromkeys(["math.absi", "math.absf", "math.ctlz", "math.cttz", "math.ctpop"], opaque))
+PASSES_ON.update(("llvm.shufflevector", "vector.shuffle", "vector.transpose", "vector.interleave"))

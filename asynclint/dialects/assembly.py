@@ -1,0 +1,186 @@
+"""Inline assembly: the plain forms of waits, barriers, LDS accesses and DMA."""
+
+import re
+from collections.abc import Iterator
+
+from asynclint.dialects.gpu import meeting
+from asynclint.dialects.rocdl import BUFFER_OFFSET_LIMIT, signed_offset, split_barrier
+from asynclint.dialects.site import Site, effects_of
+from asynclint.dialects.waits import SPLIT_COUNTERS, packed_wait, split_wait, unpack_waitcnt
+from asynclint.domain.effects import (
+    Access,
+    Counter,
+    Define,
+    Effect,
+    Family,
+    GlobalAccess,
+    Piece,
+    Transfer,
+    Unknown,
+    Usage,
+)
+from asynclint.domain.substitution import first_active, read_lane
+from asynclint.domain.terms import Term, add
+from asynclint.domain.values import leaves
+from asynclint.ir.attributes import string
+
+_COMMENT = re.compile(r"/\*.*?\*/|(?:;|//)[^\n]*", re.DOTALL)
+_PLACEHOLDER = re.compile(r"\$\{?(\d{1,4})(?::\w+)?\}?")
+_NUMBER = re.compile(r"-?(?:0x[0-9a-f]{1,16}|[1-9]\d{0,18}|0)")
+_LDS_ACCESS = re.compile(
+    r"ds_(read|load|write|store)(2|_2addr)?(st64|_stride64)?_(?:tr\d+_)?[biu](\d+)(?:_tr_b\d+|_d16(?:_hi)?)?"
+)
+_WAVE_DMA = re.compile(r"(?:buffer_load|global_load(?:_lds)?)_(\w+)")
+_LANE_DMA = re.compile(r"global_(load_async_to|store_async_from)_lds_b(\d+)")
+_GLOBAL = re.compile(r"(?:global|buffer|tbuffer)_(load|store|atomic)_\w+")
+_WIDTHS = {
+    "ubyte": 1,
+    "sbyte": 1,
+    "ushort": 2,
+    "sshort": 2,
+    "dword": 4,
+    "dwordx2": 8,
+    "dwordx3": 12,
+    "dwordx4": 16,
+}
+_HARMLESS = re.compile(
+    r"(?:v_(?!cmpx)|s_(?!c?branch|[sw]+[aep]+pc|call|endpgm|barrier|wait|trap|\w*exec)|ds_(?:b?permute|swizzle)_)\w+"
+    r"|s_wait_(?:alu|xcnt)|s_waitcnt_(?:depctr|vscnt)|buffer_(?:inv|wbl2|wbinvl1\w*|gl[01]_inv)"
+)
+
+
+class _Unreadable(Exception):
+    pass
+
+
+class _Block:
+    """One `inline_asm` op."""
+
+    def __init__(self, site: Site, constraints: list[str]) -> None:
+        self.site = site
+        self.outputs = sum(each.startswith("=") for each in constraints)
+
+    def values(self, text: str) -> list[Term]:
+        if (placeholder := _PLACEHOLDER.fullmatch(text)) and int(placeholder[1]) >= self.outputs:
+            return list(leaves(self.site.value(int(placeholder[1]) - self.outputs)))
+        if _NUMBER.fullmatch(text):
+            return [int(text, 0)]
+        if text == "m0":
+            return [self.site.context.m0.term]
+        raise _Unreadable
+
+    def term(self, text: str) -> Term:
+        return self.values(text)[0]
+
+    def number(self, text: str) -> int:
+        value = self.term(text)
+        if not isinstance(value, int):
+            raise _Unreadable
+        return value
+
+    def modifier(self, line: str, name: str) -> int | None:
+        found = re.search(rf"\b{name}\s*[:(]\s*([^\s),]+)", line)
+        return self.number(found[1]) if found else None
+
+    def set_m0(self, value: Term) -> Define:
+        """A scalar register takes the first active lane's value."""
+        site = self.site
+        scalar = read_lane(
+            value, first_active(site.define("lanes", span=(0, 1))), site.context.threads.wave_start
+        )
+        return Define(site.op, site.context.m0, "term", scalar)
+
+    def wait(self, name: str, line: str, operands: list[str]) -> Iterator[Effect]:
+        site = self.site
+        if name == "s_waitcnt":
+            named = (self.modifier(line, "vmcnt"), self.modifier(line, "lgkmcnt"))
+            yield Usage(site.op, "packed-waitcnt")
+            yield packed_wait(
+                site, *(named if "(" in line else unpack_waitcnt(self.number(operands[0]), site.context.chip))
+            )
+        elif name in ("s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt"):
+            yield from split_wait(site, {"dscnt": self.number(operands[0]) & 63})
+        else:
+            yield from split_wait(site, {name.removeprefix("s_wait_"): self.number(operands[0])})
+
+    def lds_access(self, shape: re.Match[str], line: str, operands: list[str]) -> Access:
+        writes, width = shape[1] in ("write", "store"), int(shape[4]) // 8
+        address = self.term(operands[0 if writes else 1])
+        offsets = [self.modifier(line, "offset") or 0]
+        if shape[2]:
+            offsets = [
+                (self.modifier(line, f"offset{n}") or 0) * width * (64 if shape[3] else 1) for n in (0, 1)
+            ]
+        pieces = tuple(Piece(add(address, offset), width) for offset in offsets)
+        return Access(self.site.op, writes, pieces, scopes=None)
+
+    def dma(self, name: str, line: str, operands: list[str]) -> Iterator[Effect]:
+        site, offset = self.site, self.modifier(line, "offset") or 0
+        given = [each for each in operands if _PLACEHOLDER.fullmatch(each)]
+        if lane := _LANE_DMA.fullmatch(name):
+            loads = lane[1].startswith("load")
+            family, width = Family.LANE if loads else Family.STORE, int(lane[2]) // 8
+            address = self.term(operands[0 if loads else 1])
+            given.remove(operands[0 if loads else 1])
+        elif (wave := _WAVE_DMA.fullmatch(name)) and wave[1] in _WIDTHS:
+            family, width, address = Family.ASSEMBLY, _WIDTHS[wave[1]], site.context.m0.term
+        else:
+            raise _Unreadable
+        limit = (
+            ("the offset", offset, 0, BUFFER_OFFSET_LIMIT)
+            if name.startswith("buffer")
+            else signed_offset(site, offset)
+        )
+        yield Usage(
+            site.op,
+            "wave-dma" if family.counter is Counter.VM else "lane-dma",
+            width=width,
+            immediates=(limit,),
+        )
+        remote = tuple(leaf for each in given for leaf in self.values(each))
+        yield Transfer(
+            site.op, family, family is not Family.STORE, add(address, offset), width, lambda: remote
+        )
+
+    def instruction(self, line: str) -> Iterator[Effect]:
+        name, *operands = re.split(r"[\s,]+", line)
+        site, target = self.site, operands[0] if operands else ""
+        if name == "s_waitcnt" or name.removeprefix("s_wait_").partition("_")[0] in SPLIT_COUNTERS:
+            yield from self.wait(name, line, operands)
+        elif name == "s_barrier":
+            yield from meeting(site, backend_sees=False)
+        elif name in ("s_barrier_signal", "s_barrier_wait"):
+            number = self.number(target)
+            yield from split_barrier(
+                site, name.endswith("signal"), number - 0x10000 if number > 0x7FFF else number
+            )
+        elif target == "m0" and name in ("s_mov_b32", "v_readfirstlane_b32"):
+            yield self.set_m0(self.term(operands[1]))
+        elif target == "m0" and name in ("s_add_u32", "s_add_i32"):
+            yield self.set_m0(add(self.term(operands[1]), self.term(operands[2])))
+        elif shape := _LDS_ACCESS.fullmatch(name):
+            yield self.lds_access(shape, line, operands)
+        elif "_lds" in name or "lds" in operands:
+            yield from self.dma(name, line, operands)
+        elif kind := _GLOBAL.fullmatch(name):
+            yield GlobalAccess(site.op, kind[1] != "load", 1)
+        elif not _HARMLESS.fullmatch(name) or target.startswith(("m0", "exec")):
+            raise _Unreadable
+
+
+@effects_of("llvm.inline_asm")
+def _inline_assembly(site: Site) -> Iterator[Effect]:
+    form = site.form
+    texts = form.strings or [string(form.attributes.get(key)) or "" for key in ("asm_string", "constraints")]
+    if len(texts) != 2:
+        raise site.error("needs its text and its constraints")
+    constraints = [each.strip() for each in texts[1].split(",") if each.strip() and "~" not in each]
+    block = _Block(site, constraints)
+    if "{m0}" in constraints:
+        yield block.set_m0(block.term(f"${constraints.index('{m0}')}"))
+    for line in filter(None, map(str.strip, _COMMENT.sub("", texts[0]).lower().split("\n"))):
+        try:
+            yield from list(block.instruction(line))
+        except (_Unreadable, IndexError, ValueError, KeyError):
+            advice = "use the `rocdl` op, or a plain instruction whose operands are numbers and `$n`"
+            yield Unknown(site.op, f"the assembly `{line[:60]}` is not modelled", advice)

@@ -1,0 +1,79 @@
+"""What the ops of one kernel share: its target, its inputs and its LDS allocations."""
+
+from collections.abc import Hashable
+from math import inf
+
+from asynclint.domain.terms import LANE, UNBOUNDED, Bounds, Symbol, SymbolRole, Term, mul, new_symbol
+from asynclint.domain.threads import Threads
+from asynclint.domain.values import Allocation, Value, type_bounds, unknown_value
+from asynclint.ir.symbols import SymbolTable
+from asynclint.ir.types import LDS, Type
+from asynclint.syntax.tree import Operation
+from asynclint.target.launch import Launch
+
+# Workgroup fences wait for non-async DMA from this version on.
+_FIRST_DRAINING_LLVM = 22
+
+
+class Context:
+    def __init__(self, symbols: SymbolTable, launch: Launch, llvm_version: int | None) -> None:
+        self.symbols = symbols
+        self.decoder = symbols.decoder
+        self.launch = launch
+        self.chip = launch.chip
+        self.threads = Threads(launch.workgroup_size, launch.wave_size)
+        self.fences_drain_dma = llvm_version is None or llvm_version >= _FIRST_DRAINING_LLVM
+        self.allocations: dict[Hashable, Allocation] = {}
+        self.inputs: dict[str, Symbol] = {}
+        self.casts_lds = False  # whether a generic pointer may point into LDS
+        self.undefined = new_symbol("opaque", "an undefined value").term
+        self.varying = new_symbol("opaque", "a value that varies by lane", agreement=LANE).term
+        self.m0 = new_symbol("root", "m0", agreement=LANE)
+
+    def allocate(
+        self, key: Hashable, name: str, size: int | None, op: Operation, is_argument: bool = False
+    ) -> Term:
+        """The address of an LDS allocation."""
+        if key not in self.allocations:
+            self.allocations[key] = Allocation(
+                name, size, new_symbol("allocation", name, (0, inf)), op, is_argument
+            )
+        return self.allocations[key].symbol.term
+
+    def dynamic_lds(self, name: str, op: Operation) -> Term:
+        """All declarations of launch-sized LDS name the same bytes."""
+        return self.allocate("dynamic", name, self.launch.dynamic_lds_bytes, op)
+
+    def unknown_input(
+        self, name: str, span: Bounds = UNBOUNDED, role: SymbolRole = "argument", scale: int = 1
+    ) -> Term:
+        if name not in self.inputs:
+            self.inputs[name] = new_symbol(role, name, span)
+            self.inputs[name].scale = scale
+        return mul(self.inputs[name].term, scale)
+
+    def input(self, name: str, type_: Type, op: Operation, scale: int = 1, owned: bool = False) -> Value:
+        """A value from outside, the same in all threads. LDS that is `owned` is the kernel's own."""
+
+        def leaf(leaf_type: Type, part: str) -> Term:
+            if leaf_type.kind == "memref" and part:
+                return self.unknown_input(name + part, (0, inf))
+            if leaf_type.space == LDS:
+                # The two pointers of a memref descriptor name one allocation.
+                return self.allocate((op, name), name, static_bytes(leaf_type), op, is_argument=not owned)
+            if leaf_type.kind in ("memref", "pointer"):
+                return self.unknown_input(name + part, (0, inf), "pointer")
+            if leaf_type.kind != "integer":
+                return self.unknown_input(name + part, role="opaque")
+            return self.unknown_input(name + part, type_bounds(leaf_type), scale=scale)
+
+        return unknown_value(type_, leaf)
+
+
+def static_bytes(type_: Type) -> int | None:
+    """The bytes from a memref's base to the end of its last element, if its type says."""
+    extents = (*type_.shape, *(type_.strides or ()), type_.offset)
+    if type_.kind != "memref" or type_.strides is None or None in extents:
+        return None
+    reach = sum((size - 1) * stride for size, stride in zip(type_.shape, type_.strides, strict=True))  # type: ignore[operator]
+    return (reach + (type_.offset or 0) + 1) * type_.element.size if type_.count else 0

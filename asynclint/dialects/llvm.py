@@ -1,0 +1,232 @@
+"""`llvm`: pointers, aggregates, accesses and fences. Its arithmetic is in `arith.py`."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from asynclint.dialects.arith import bits_of, fit
+from asynclint.dialects.memory import access, byte_width, loaded
+from asynclint.dialects.site import Site, effects_of, value_of
+from asynclint.domain.effects import Assume, Effect, Fence, Piece
+from asynclint.domain.terms import Term, add, mul
+from asynclint.domain.values import Value, View, combine, leaves
+from asynclint.ir.attributes import integer, integers, string, words
+from asynclint.ir.form import entries_of
+from asynclint.ir.types import GENERIC, LDS, Type, read_type
+from asynclint.syntax.tree import Operand
+
+_DYNAMIC_INDEX = -(2**31)
+_ORDERINGS = {4: "acquire", 5: "release", 6: "acq_rel", 7: "seq_cst"}
+_DESCRIPTOR_FIELDS = 3  # two pointers and an offset; sizes and strides follow unless the rank is 0
+
+
+@value_of("llvm.mlir.addressof")
+def _address_of(site: Site) -> Value:
+    context, name = site.context, "@" + site.form.symbol
+    if site.form.result.space != LDS:
+        return context.input(name, site.form.result, site.op)
+    declaration = context.symbols.find(name[1:], site.op)
+    if declaration is None:  # a dump of one function lacks the globals
+        return context.allocate(name, name, None, site.op)
+    form = context.decoder.form(declaration)
+    type_ = read_type(form.attributes["global_type"]) if "global_type" in form.attributes else form.result
+    if type_.kind == "array" and not type_.size:
+        return context.dynamic_lds(name, declaration)
+    return context.allocate(name, name, type_.size or None, declaration)
+
+
+@value_of("llvm.getelementptr")
+def _element_pointer(site: Site) -> Value:
+    form = site.form
+    if site.op.generic:
+        dynamic = [Operand(n) for n in range(1, len(site.operands))]
+        entries, type_ = (
+            form.mixed("rawConstantIndices", dynamic, _DYNAMIC_INDEX),
+            read_type(form.attributes.get("elem_type", ())),
+        )
+    elif len(form.outputs) == 2 and form.brackets():
+        entries, type_ = entries_of(form.brackets()[0]), form.outputs[1]
+    else:
+        raise site.error("needs indices, a pointer type and an element type")
+    address = site.value(0)
+    for depth, entry in enumerate(entries):
+        index = entry if isinstance(entry, int) else site.value(entry)
+        if depth and type_.kind == "struct":
+            if not isinstance(index, int) or index not in range(len(type_.fields)):
+                raise site.error("names a field that its struct lacks")
+            address, type_ = combine(add, address, type_.field_offset(index)), type_.fields[index]
+        else:
+            type_ = type_.element if depth else type_
+            address = combine(add, address, combine(mul, index, type_.size))
+    return address
+
+
+@value_of(
+    "llvm.addrspacecast llvm.freeze rocdl.make.buffer.rsrc llvm.intr.expect llvm.intr.ssa.copy",
+    passes_on=True,
+)
+def _same(site: Site) -> Value:
+    return site.value(0)
+
+
+@value_of("llvm.ptrtoint llvm.inttoptr", passes_on=True)
+def _pointer_cast(site: Site) -> Value:
+    return combine(lambda term: fit(term, bits_of(site.form.result)), site.value(0))
+
+
+def _path(site: Site) -> list[int]:
+    return integers(site.form.attributes.get("position", site.form.head))
+
+
+@value_of("llvm.extractvalue", passes_on=True)
+def _extract_value(site: Site) -> Value:
+    value, type_ = site.value(0), (site.form.inputs or [site.form.result])[0]
+    known = True
+    for index in _path(site):
+        type_ = type_.fields[index] if type_.kind == "struct" and index < len(type_.fields) else type_.element
+        if isinstance(value, tuple) and 0 <= index < len(value):
+            value = value[index]
+        else:
+            known = False
+    return value if known else site.fresh(type_)
+
+
+def _inserted(into: Value, path: list[int], part: Value) -> Value:
+    if not path:
+        return part
+    if not isinstance(into, tuple) or not 0 <= path[0] < len(into):
+        return into
+    return (*into[: path[0]], _inserted(into[path[0]], path[1:], part), *into[path[0] + 1 :])
+
+
+@value_of("llvm.insertvalue", passes_on=True)
+def _insert_value(site: Site) -> Value:
+    into = int(not site.op.generic)
+    return _inserted(site.value(into), _path(site), site.value(1 - into))
+
+
+@value_of("llvm.shufflevector")
+def _shuffle_vector(site: Site) -> Value:
+    first, second = site.value(0), site.value(1)
+    picks = integers(site.form.attributes.get("mask", site.form.head))
+    if not isinstance(first, tuple) or not isinstance(second, tuple):
+        return site.fresh(site.form.result)
+    both = first + second
+    return tuple(both[pick] if 0 <= pick < len(both) else site.context.undefined for pick in picks)
+
+
+def descriptor_of(view: View) -> Value:
+    """A memref as the struct that it lowers to."""
+    return (view.base, view.base, view.offset, *([view.sizes, view.strides] if view.sizes else []))
+
+
+@value_of("builtin.unrealized_conversion_cast unrealized_conversion_cast", passes_on=True)
+def _conversion_cast(site: Site) -> Value | list[Value]:
+    form, values = site.form, [site.value(n) for n in range(len(site.operands))]
+    type_ = form.result
+    if len(form.outputs) > 1 or not values:
+        return [site.fresh(each) for each in form.outputs] if len(form.outputs) > 1 else site.fresh(type_)
+    value = values[0] if len(values) == 1 else tuple(values)
+    if isinstance(value, View):
+        return {"struct": descriptor_of(value), "pointer": value.address([])}.get(type_.kind, value)
+    if type_.kind != "memref":
+        return value
+    rank, parts = len(type_.shape), list(leaves(value))
+    if len(parts) == _DESCRIPTOR_FIELDS + 2 * rank:
+        return View(type_, parts[1], parts[2], tuple(parts[3 : 3 + rank]), tuple(parts[3 + rank :]))
+    unknown = site.fresh(type_, like=parts[0] if len(parts) == 1 else None)
+    if len(parts) == 1 and isinstance(unknown, View):  # a bare pointer
+        return View(type_, parts[0], unknown.offset, unknown.sizes, unknown.strides)
+    return unknown
+
+
+def _pointer_type(site: Site, last: bool = False) -> Type:
+    pointers = [each for each in site.form.inputs if each.element.kind == "pointer"]
+    if not pointers:
+        raise site.error("lacks its pointer type")
+    return pointers[-1 if last else 0].element
+
+
+def pointer_access(
+    site: Site, space: int, pointer: int, data: Type, writes: bool, atomic: bool = False
+) -> Iterator[Effect]:
+    width = byte_width(data)
+    stored = partial(site.term, 0) if pointer == 1 and data.kind == "integer" and data.bits == 64 else None
+    return access(site, space, writes, width, lambda: [Piece(site.term(pointer), width)], atomic, stored)
+
+
+def _is_ordered(site: Site) -> bool:
+    form = site.form
+    return bool(
+        form.keywords & {"volatile", "volatile_", "atomic"} or integer(form.attributes.get("ordering"))
+    )
+
+
+@effects_of("llvm.load")
+def _load_effect(site: Site) -> Iterator[Effect]:
+    return pointer_access(site, _pointer_type(site).space, 0, site.form.result, writes=False)
+
+
+@value_of("llvm.load")
+def _load(site: Site) -> Value:
+    return loaded(site, _pointer_type(site).space, site.term(0), site.form.result, _is_ordered(site))
+
+
+@effects_of("llvm.store")
+def _store(site: Site) -> Iterator[Effect]:
+    return pointer_access(site, _pointer_type(site, last=True).space, 1, site.form.inputs[0], writes=True)
+
+
+@effects_of("llvm.atomicrmw llvm.cmpxchg")
+def _atomic(site: Site) -> Iterator[Effect]:
+    return pointer_access(site, _pointer_type(site).space, 0, site.form.inputs[-1], writes=True, atomic=True)
+
+
+@effects_of("llvm.intr.masked.load llvm.intr.masked.store llvm.intr.masked.gather llvm.intr.masked.scatter")
+def _masked(site: Site) -> Iterator[Effect]:
+    writes = site.name.endswith(("store", "scatter"))
+    types = site.form.inputs + site.form.outputs
+    pointer = next((each.element for each in types if each.element.kind == "pointer"), None)
+    data = types[0] if writes and types else site.form.result
+    size = data.element.size
+
+    def pieces() -> list[Piece]:
+        mask, pointers = list(leaves(site.value(writes + 1))), list(leaves(site.value(int(writes))))
+        addresses: list[Term] = (
+            pointers if len(pointers) > 1 else [add(pointers[0], n * size) for n in range(len(mask))]
+        )
+        return [Piece(address, size, on) for address, on in zip(addresses, mask, strict=False)]
+
+    return access(site, pointer.space if pointer else GENERIC, writes, byte_width(data), pieces)
+
+
+@effects_of("llvm.intr.assume cf.assert")
+def _assume(site: Site) -> Iterator[Effect]:
+    if (condition := site.term(0)) != 1:
+        yield Assume(site.op, condition)
+
+
+def workgroup_fence(site: Site, covers_global: bool) -> Fence:
+    """A release fence at workgroup scope that covers LDS."""
+    context = site.context
+    return Fence(site.op, True, context.fences_drain_dma, covers_global and context.chip.fence_drains_vmcnt)
+
+
+@effects_of("llvm.fence")
+def _fence(site: Site) -> Iterator[Effect]:
+    form = site.form
+    scope = string(form.attributes.get("syncscope") or sum(form.clause("syncscope"), ())) or "system"
+    ordering = _ORDERINGS.get(integer(form.attributes.get("ordering")) or 0)
+    releases = (
+        ordering or next((word for word in _ORDERINGS.values() if word in form.keywords), "")
+    ) != "acquire"
+    tags = {"local", "global"} & set(words(form.attributes.get("llvm.mmra"))) or {"local", "global"}
+    if scope.startswith(("wavefront", "singlethread")):
+        return
+    if scope.endswith("one-as"):
+        yield Fence(site.op, sync_dma=releases and site.context.fences_drain_dma)
+    elif not releases:
+        yield Fence(site.op, lds="local" in tags)
+    elif not scope.startswith(("workgroup", "cluster")):
+        yield Fence(site.op, lds="local" in tags, vm="global" in tags)
+    elif "local" in tags:
+        yield workgroup_fence(site, "global" in tags)

@@ -1,0 +1,108 @@
+"""What the loads and stores of every dialect have in common."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+
+from asynclint.dialects.site import Site
+from asynclint.domain.effects import Access, Effect, GlobalAccess, Piece, Scopes, Unknown
+from asynclint.domain.terms import Term, add, mul, symbols, total
+from asynclint.domain.values import Value, View, type_bounds, unknown_value
+from asynclint.ir.types import GENERIC, LDS, PRIVATE, Type
+from asynclint.syntax.items import inside
+
+MAX_PIECES = 1024
+_INSTRUCTION_BYTES = 16
+
+
+def byte_width(type_: Type) -> int:
+    return (type_.width + 7) // 8
+
+
+def memref_type(site: Site) -> Type | None:
+    """The type of an op's first memref, or None if it works on tensors."""
+    types = site.form.inputs
+    if not types:
+        raise site.error("lacks its types")
+    return next((each for each in types if each.kind == "memref"), None)
+
+
+def scopes_of(site: Site) -> Scopes:
+    def named(key: str) -> frozenset[str]:
+        listed = site.form.attributes.get(key, ())
+        return frozenset("".join(repr(part).split()) for part in inside(listed[0] if listed else None))
+
+    return Scopes(named("alias_scopes"), named("noalias_scopes"))
+
+
+def access(
+    site: Site,
+    space: int,
+    writes: bool,
+    width: int,
+    pieces: Callable[[], Sequence[Piece]],
+    atomic: bool = False,
+    stored: Callable[[], Term] | None = None,
+) -> Iterator[Effect]:
+    """The effect of an ordinary access. Addresses outside LDS are evaluated only if something asks."""
+    if space == GENERIC and site.context.casts_lds:
+        roles = {symbol.role for piece in pieces() for symbol in symbols(piece.address)}
+        if "allocation" in roles:
+            space = LDS
+        elif "pointer" not in roles:
+            yield Unknown(site.op, "this generic pointer may point into LDS", "keep LDS in its address space")
+    if space == LDS:
+        found = tuple(pieces())
+        if width and len(found) <= MAX_PIECES:
+            yield Access(site.op, writes, found, atomic, scopes_of(site), stored=stored)
+        else:
+            yield Unknown(
+                site.op, "the size of this LDS access is not known, or too large", "lower it to smaller ones"
+            )
+    elif space != PRIVATE:
+        instructions = max(-(-width // _INSTRUCTION_BYTES), 1)
+        yield GlobalAccess(
+            site.op, writes, instructions, lambda: total([each.address for each in pieces()[:1]])
+        )
+
+
+def loaded(site: Site, space: int, address: Term, type_: Type, volatile: bool = False) -> Value:
+    """The value of a load. A witness may choose the contents of global memory, but not of LDS."""
+    if space == PRIVATE:
+        return site.fresh(type_)
+    if space == LDS or type_.element.kind != "integer":
+        return site.fresh(type_, like=address)
+    offsets = iter(range(0, type_.size, type_.element.size))
+    return unknown_value(
+        type_,
+        lambda leaf, _: site.define(
+            "data" if volatile else "load", add(address, next(offsets, 0)), type_bounds(leaf)
+        ),
+    )
+
+
+def box_pieces(
+    view: View,
+    indices: Sequence[Term],
+    shape: Sequence[int],
+    strides: Sequence[Term],
+    mask: Callable[[tuple[int, ...]], Term] | None = None,
+) -> list[Piece]:
+    """The runs of bytes in a box of elements. `strides` count elements, for each axis of `shape`."""
+    element, start = view.type.element, view.address(indices)
+    shape, strides, run = list(shape), list(strides), 1
+    while mask is None and shape and (strides[-1] == run or shape[-1] == 1):
+        run *= shape.pop()
+        strides.pop()
+    width = run * element.size if element.width >= 8 else (run * element.width + 7) // 8
+    pieces: dict[Piece, None] = {}
+    last: Piece | None = None
+    for place in product(*(range(min(size, MAX_PIECES * 16)) for size in shape)):
+        address = add(start, mul(total(list(map(mul, place, strides))), element.size))
+        piece = Piece(address, width, mask(place) if mask else 1)
+        if last is not None and last.mask == piece.mask and add(last.address, last.width) == address:
+            del pieces[last]
+            piece = last._replace(width=last.width + width)
+        pieces[last := piece] = None
+        if len(pieces) > MAX_PIECES:
+            break
+    return [piece for piece in pieces if piece.mask != 0]

@@ -1,0 +1,300 @@
+"""Tensor DMA. The `amdgpu` ops build the same descriptor words that the `rocdl` ops take."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from asynclint.dialects.amdgpu import Indexed, indexed_pair
+from asynclint.dialects.site import Site, effects_of, value_of
+from asynclint.domain.arithmetic import either, floor_div, is_zero, mod, negate, power_of_two, select
+from asynclint.domain.effects import Effect, Family, Tile, Transfer, Usage
+from asynclint.domain.terms import Term, add, bounds, mul, sub, total
+from asynclint.domain.values import Value, leaves
+from asynclint.ir.form import entries_of, operands_in
+from asynclint.ir.types import GLOBAL, LDS, Type
+from asynclint.syntax.tree import Operand
+
+GROUP_WORDS = (4, 8, 4, 4)
+_EITHER, _LOADS, _STORES = 0, 1, 2  # the direction of a base; only its first form has one
+_LARGEST_TILE = 0xFFFF
+_MAX_RANK = 5
+
+
+class Field(NamedTuple):
+    """Bits of the descriptor, counted through all of its groups."""
+
+    start: int
+    width: int
+
+
+_G1, _G2, _G3 = 128, 384, 512
+COUNT, GATHER, WIDE_INDICES = Field(0, 2), Field(30, 1), Field(31, 1)
+LDS_ADDRESS, GLOBAL_ADDRESS, KIND = Field(32, 32), Field(64, 57), Field(126, 2)
+MULTICAST, LOG_ELEMENT = Field(_G1, 16), Field(_G1 + 16, 2)
+ARRIVES, ITERATES, PADS, EARLY_TIMEOUT = (Field(_G1 + bit, 1) for bit in range(18, 22))
+PAD_INTERVAL, PAD_AMOUNT, CELL = Field(_G1 + 22, 3), Field(_G1 + 25, 7), Field(_G1 + 32, 16)
+TENSOR_DIMS = (
+    Field(_G1 + 48, 32),
+    Field(_G1 + 80, 32),
+    Field(_G2, 32),
+    Field(_G2 + 32, 32),
+    Field(_G3 + 48, 32),
+)
+TILE_DIMS = (
+    Field(_G1 + 112, 16),
+    Field(_G1 + 128, 16),
+    Field(_G1 + 144, 16),
+    Field(_G2 + 112, 16),
+    Field(_G3 + 80, 16),
+)
+STRIDES = (
+    Field(_G1 + 160, 48),
+    Field(_G1 + 208, 48),
+    Field(_G2 + 64, 48),
+    Field(_G3, 48),
+)  # of dimensions 1 to 4
+LDS_STEP, GLOBAL_STEP, ITERATIONS = TENSOR_DIMS[3], STRIDES[2], TILE_DIMS[3]
+
+
+def read_field(words: Sequence[Term], field: Field) -> Term:
+    if field is LDS_ADDRESS:  # a whole word, in which the allocation stays visible
+        return words[1]
+    parts, done = [], 0
+    while done < field.width:
+        word, shift = divmod(field.start + done, 32)
+        width = min(32 - shift, field.width - done)
+        parts.append(mul(mod(floor_div(words[word], 1 << shift), 1 << width), 1 << done))
+        done += width
+    return total(parts)
+
+
+def _encode(fields: dict[Field, Term]) -> list[Term]:
+    words: list[Term] = [0] * sum(GROUP_WORDS)
+    for field, value in fields.items():
+        done = 0
+        while done < field.width:
+            word, shift = divmod(field.start + done, 32)
+            width = min(32 - shift, field.width - done)
+            part = value if field is LDS_ADDRESS else mod(floor_div(value, 1 << done), 1 << width)
+            words[word] = add(words[word], mul(part, 1 << shift))
+            done += width
+    return words
+
+
+def _tile(words: Sequence[Term], loads: bool) -> Tile:
+    def read(field: Field) -> Term:
+        return read_field(words, field)
+
+    gathers, iterates = either(read(GATHER), read(WIDE_INDICES)), read(ITERATES)
+    dims = [read(field) for field in TILE_DIMS]
+    # A gather keeps indices where the outer dimensions would be, and iteration uses the fourth.
+    dims[2:] = [select(gathers, 0, dims[2]), *(select(either(gathers, iterates), 0, dim) for dim in dims[3:])]
+    iterates = mul(iterates, negate(gathers))
+    elements = reduce(mul, (select(is_zero(dim), 1, dim) for dim in dims[1:]), dims[0])
+    pads = read(PADS) if loads else 0
+    return Tile(
+        power_of_two(read(LOG_ELEMENT)),
+        select(is_zero(read(COUNT)), 0, elements),
+        select(iterates, add(read(ITERATIONS), 1), 1),
+        select(iterates, read(LDS_STEP), 0),
+        select(pads, power_of_two(add(read(PAD_INTERVAL), 1)), 0),
+        select(pads, add(read(PAD_AMOUNT), 1), 0),
+        read(ARRIVES),
+        select(read(ARRIVES), mul(read(CELL), 8), 0),
+    )
+
+
+def _transfer(site: Site, words: Sequence[Term], faults: tuple[str, ...] = ()) -> Iterator[Effect]:
+    loads, kept = "load" in site.name, tuple(words)
+    yield Usage(site.op, "tensor-dma", descriptor_faults=faults)
+    yield Transfer(
+        site.op, Family.TENSOR, loads, words[1], 0, lambda: kept, tile=_tile(words, loads), uniform=kept
+    )
+
+
+@effects_of(
+    "rocdl.tensor.load.to.lds rocdl.tensor.store.from.lds rocdl.tensor.load.to.lds.d2 rocdl.tensor.store.from.lds.d2"
+)
+def _raw_transfer(site: Site) -> Iterator[Effect]:
+    words: list[Term] = []
+    for position, count in enumerate(GROUP_WORDS):
+        group = (
+            [0] * count if position > 1 and site.name.endswith("d2") else list(leaves(site.value(position)))
+        )
+        if len(group) != count:
+            raise site.error(f"needs {count} words in descriptor group {position}")
+        words += group
+    return _transfer(site, words)
+
+
+def _words_of(site: Site, count: int) -> list[Term]:
+    """An operand of a tensor DMA type. One from an op of unknown syntax may be anything."""
+    words = list(leaves(site.value(0)))
+    return (
+        words if len(words) == count else [site.define("opaque", site.context.varying) for _ in range(count)]
+    )
+
+
+@effects_of("amdgpu.tensor_load_to_lds amdgpu.tensor_store_from_lds")
+def _descriptor_transfer(site: Site) -> Iterator[Effect]:
+    *words, direction = _words_of(site, sum(GROUP_WORDS) + 1)
+    wrong = direction == (_STORES if "load" in site.name else _LOADS)
+    return _transfer(site, words, ("its base was made for the opposite direction",) * wrong)
+
+
+def base_operands(site: Site) -> tuple[Indexed, Indexed, int]:
+    """The global and the LDS operand of a base, and its direction."""
+    first, second, _ = indexed_pair(site)
+    if "to" not in site.form.items:
+        return first, second, _EITHER
+    return (
+        (second, first, _STORES) if first.type.space == LDS != second.type.space else (first, second, _LOADS)
+    )
+
+
+@effects_of("amdgpu.make_dma_base amdgpu.make_gather_dma_base")
+def _base_usage(site: Site) -> Iterator[Effect]:
+    remote, local, _ = base_operands(site)
+    element, stated = remote.type.element, site.form.result.element
+    faults = []
+    if stated != element and element == local.type.element:
+        faults.append(f"its element type is {stated.name}, but that of its memrefs is {element.name}")
+    if element.width not in (8, 16, 32, 64):
+        faults.append(f"an element of {element.width} bits is not 1, 2, 4 or 8 bytes")
+    yield Usage(site.op, "tensor-dma", remote.side, local.side, (GLOBAL,), descriptor_faults=tuple(faults))
+
+
+@value_of("amdgpu.make_dma_base amdgpu.make_gather_dma_base")
+def _base(site: Site) -> Value:
+    remote, local, direction = base_operands(site)
+    return (
+        remote.address(site),
+        local.address(site),
+        max(site.form.result.element.size, 1).bit_length() - 1,
+        direction,
+    )
+
+
+class DescriptorOperands(NamedTuple):
+    """Sizes and strides are listed outermost first."""
+
+    indices: list[Operand]
+    global_sizes: list[int | Operand]
+    global_strides: list[int | Operand]
+    shared_sizes: list[int | Operand]
+    mask: list[Operand]
+    early_timeout: list[Operand]
+    padding: list[Operand]  # amount and interval
+    cell: list[Operand]  # a memref and its indices
+    iteration: list[Operand]  # global step, LDS step and count
+
+
+def descriptor_operands(site: Site) -> DescriptorOperands:
+    form, gathers = site.form, "gather" in site.name
+    indices = [Operand(1)] * gathers
+    if site.op.generic:
+        groups = form.segments[1 + gathers :]
+        if len(groups) != 12:
+            raise site.error("has the wrong operand segments")
+        keys = ("global_static_sizes", "global_static_strides", "shared_static_sizes")
+        sizes, strides, shared = (form.mixed(key, group) for key, group in zip(keys, groups, strict=False))
+        tail = (groups[5] + groups[6], groups[7] + groups[8], groups[9] + groups[10] + groups[11])
+        return DescriptorOperands(indices, sizes, strides, shared, groups[3], groups[4], *tail)
+
+    def following(keyword: str, count: int) -> list[Operand]:
+        return [item for item in form.after(keyword)[:count] if isinstance(item, Operand)]
+
+    sizes, strides, shared = (
+        entries_of(form.clause(key)) for key in ("globalSize", "globalStride", "sharedSize")
+    )
+    padding, cell = operands_in(form.clause("padShared")), operands_in(form.clause("atomicBarrier"))
+    mask, timeout = following("workgroupMask", 1), following("earlyTimeout", 1)
+    return DescriptorOperands(
+        indices, sizes, strides, shared, mask, timeout, padding, cell, following("iterate", 3)
+    )
+
+
+def _out_of_range(name: str, value: Term, least: int, most: int) -> list[str]:
+    low, high = bounds(value)
+    known = isinstance(value, int) or high < least or low > most
+    shown = f" {value}" if isinstance(value, int) else ""
+    return (
+        [f"the {name}{shown} is outside {least} to {most}"] if known and (low < least or high > most) else []
+    )
+
+
+@effects_of("amdgpu.make_dma_descriptor amdgpu.make_gather_dma_descriptor")
+def _descriptor_usage(site: Site) -> Iterator[Effect]:
+    given = descriptor_operands(site)
+    rank = len(given.shared_sizes)
+    faults = [
+        fault
+        for size in site.terms(given.shared_sizes)
+        for fault in _out_of_range("tile size", size, 1, _LARGEST_TILE)
+    ]
+    faults += _out_of_range("rank", rank, 1, 2 if given.indices else _MAX_RANK)
+    if not rank == len(given.global_sizes) == len(given.global_strides):
+        faults.append("its lists of sizes and strides differ in length")
+    if given.global_strides and isinstance(innermost := given.global_strides[-1], int) and innermost != 1:
+        faults.append(f"the innermost stride is {innermost}, not 1")
+    if len(given.padding) == 2:
+        amount, interval = site.terms(given.padding)
+        faults += _out_of_range("pad amount", amount, 1, 128) + _out_of_range(
+            "pad interval", interval, 2, 256
+        )
+        if isinstance(interval, int) and interval & (interval - 1):
+            faults.append(f"the pad interval {interval} is not a power of two")
+    if len(given.iteration) == 3:
+        faults += _out_of_range("iteration count", site.term(given.iteration[2]), 1, 256)
+        faults += ["iteration needs rank 2 or 3"] * (rank not in (2, 3))
+    if given.indices:
+        count, bits = len(list(leaves(site.value(1)))), _index_bits(site)
+        faults += _out_of_range("number of row indices", count, 1, 256 // bits)
+    if faults:
+        yield Usage(site.op, "tensor-dma", descriptor_faults=tuple(faults))
+
+
+def _index_bits(site: Site) -> int:
+    fields = site.form.inputs[0].fields if site.form.inputs else ()
+    return 16 if len(fields) == 2 and fields[1].bits == 16 else 32
+
+
+def _optional_fields(site: Site, given: DescriptorOperands) -> dict[Field, Term]:
+    fields: dict[Field, Term] = {}
+    if given.mask:
+        bits = list(leaves(site.value(given.mask[0])))
+        fields[MULTICAST] = total([mul(bit, 1 << n) for n, bit in enumerate(bits)])
+        fields[EARLY_TIMEOUT] = total(site.terms(given.early_timeout))
+    if len(given.padding) == 2:
+        amount, interval = site.terms(given.padding)
+        logarithm = total([mul(is_zero(sub(interval, 2 << n)), n) for n in range(8)])
+        fields |= {PADS: 1, PAD_INTERVAL: logarithm, PAD_AMOUNT: sub(amount, 1)}
+    if given.cell:
+        cell_type = next((each for each in site.form.inputs if each.kind == "memref"), Type("other", "?"))
+        address = site.view(given.cell[0], cell_type).address(site.terms(given.cell[1:]))
+        fields |= {ARRIVES: 1, CELL: floor_div(address, 8)}
+    if len(given.iteration) == 3 and not given.indices:
+        global_step, lds_step, count = site.terms(given.iteration)
+        fields |= {ITERATES: 1, GLOBAL_STEP: global_step, LDS_STEP: lds_step, ITERATIONS: sub(count, 1)}
+    return fields
+
+
+@value_of("amdgpu.make_dma_descriptor amdgpu.make_gather_dma_descriptor")
+def _descriptor(site: Site) -> Value:
+    given = descriptor_operands(site)
+    remote, local, log_element, direction = _words_of(site, 4)
+    fields: dict[Field, Term] = {
+        COUNT: 1,
+        KIND: 2,
+        LDS_ADDRESS: local,
+        GLOBAL_ADDRESS: remote,
+        LOG_ELEMENT: log_element,
+    }
+    fields.update(zip(TENSOR_DIMS, site.terms(given.global_sizes)[::-1], strict=False))
+    fields.update(zip(STRIDES, site.terms(given.global_strides)[-2::-1], strict=False))
+    fields.update(zip(TILE_DIMS, site.terms(given.shared_sizes)[::-1], strict=False))
+    if given.indices:
+        rows, bits = list(leaves(site.value(1))), _index_bits(site)
+        fields |= {GATHER: 1, WIDE_INDICES: int(bits == 32), TILE_DIMS[1]: len(rows)}
+        fields |= {Field(_G2 + n * bits, bits): row for n, row in enumerate(rows[: 256 // bits])}
+    return (*_encode(fields | _optional_fields(site, given)), direction)

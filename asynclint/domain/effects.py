@@ -1,0 +1,281 @@
+"""The few things that ops do. Nothing after this module knows an op's name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from typing import Literal, NamedTuple
+
+from asynclint.domain.terms import Symbol, Term
+from asynclint.domain.values import View
+from asynclint.ir.types import Type
+from asynclint.syntax.tree import Operation
+from asynclint.target.chips import Feature
+
+
+class Counter(IntEnum):
+    """The queues that complete in order. asynccnt is two: loads and stores do not keep order."""
+
+    VM = 0
+    DS = 1
+    ASYNC_LOAD = 2
+    ASYNC_STORE = 3
+    TENSOR = 4
+
+
+class Stage(IntEnum):
+    """The mark queues, named as MLIR names them."""
+
+    tensor = 0
+    global_load_async_to_lds = 1
+    global_load_async_to_lds_mcast = 2
+    global_store_async_from_lds = 3
+    buffer_global_load = 4
+
+
+class Family(Enum):
+    """The kinds of transfer. Those in vmcnt have one LDS base for each wave."""
+
+    SYNC = ("non-async", Counter.VM, None)
+    ASYNC = ("async", Counter.VM, Stage.buffer_global_load)
+    ASSEMBLY = ("assembly", Counter.VM, None)  # the backend neither marks it nor waits for it
+    LANE = ("per-lane", Counter.ASYNC_LOAD, Stage.global_load_async_to_lds)
+    CLUSTER = ("multicast", Counter.ASYNC_LOAD, Stage.global_load_async_to_lds_mcast)
+    STORE = ("per-lane store", Counter.ASYNC_STORE, Stage.global_store_async_from_lds)
+    TENSOR = ("tensor", Counter.TENSOR, Stage.tensor)
+
+    def __init__(self, label: str, counter: Counter, stage: Stage | None) -> None:
+        self.label, self.counter, self.stage = label, counter, stage
+
+
+class Scopes(NamedTuple):
+    """Alias scopes, which decide whether the backend waits for non-async DMA by itself."""
+
+    inside: frozenset[str] = frozenset()
+    apart_from: frozenset[str] = frozenset()
+
+
+class Tile(NamedTuple):
+    """What a tensor transfer touches in LDS. Padding counts dwords, and 0 is none."""
+
+    element_bytes: Term
+    elements: Term
+    iterations: Term
+    step: Term  # elements between iterations
+    pad_interval: Term
+    pad_amount: Term
+    arrives: Term  # whether completion arrives at `cell`
+    cell: Term
+
+
+@dataclass(eq=False)
+class Effect:
+    op: Operation
+
+    def terms(self) -> tuple[Term, ...]:
+        """What the machine needs to know in order to run it."""
+        return ()
+
+
+@dataclass(eq=False)
+class Transfer(Effect):
+    family: Family
+    writes: bool  # into LDS
+    address: Term  # in LDS, with any immediate offset
+    width: int  # bytes for each lane; 0 for a tile
+    remote: Callable[[], tuple[Term, ...]]  # the global side, evaluated only if it is asked for
+    mask: Term = 1
+    view: View | None = None
+    indices: tuple[tuple[Term, Term], ...] = ()  # each plain global index, with its dimension
+    tile: Tile | None = None
+    uniform: tuple[Term, ...] = ()  # what must not differ between the lanes of a wave
+    scopes: Scopes = field(default_factory=Scopes)
+    is_legal: bool = True  # an illegal one only counts in its queue
+
+    def terms(self) -> tuple[Term, ...]:
+        view = (self.view.base, self.view.offset, *self.view.sizes, *self.view.strides) if self.view else ()
+        return (self.address, self.mask, *view, *(self.tile or ()), *self.uniform)
+
+
+class Piece(NamedTuple):
+    address: Term
+    width: int
+    mask: Term = 1
+
+
+@dataclass(eq=False)
+class Access(Effect):
+    """An ordinary LDS load, store or atomic."""
+
+    writes: bool
+    pieces: tuple[Piece, ...]
+    atomic: bool = False
+    scopes: Scopes | None = field(default_factory=Scopes)  # None if the backend cannot see the access
+    holder: int | None = None  # names the loaded value, for `Use`
+    stored: Callable[[], Term] | None = None  # of a 64-bit store, which may set up a barrier cell
+
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(term for piece in self.pieces for term in (piece.address, piece.mask))
+
+
+@dataclass(eq=False)
+class Use(Effect):
+    """An op computes with loaded values, so their loads are complete."""
+
+    holders: frozenset[int]
+
+
+@dataclass(eq=False)
+class GlobalAccess(Effect):
+    """An ordinary access of memory outside LDS."""
+
+    writes: bool
+    instructions: int
+    base: Callable[[], Term] | None = None
+
+
+@dataclass(eq=False)
+class Mark(Effect):
+    stages: tuple[Stage, ...] = tuple(Stage)
+
+
+@dataclass(eq=False)
+class MarkWait(Effect):
+    count: int
+    stages: tuple[Stage, ...] = tuple(Stage)
+
+
+@dataclass(eq=False)
+class CounterWait(Effect):
+    counts: dict[Counter, int]
+
+
+@dataclass(eq=False)
+class Fence(Effect):
+    """The waits that the backend adds for a fence or a barrier."""
+
+    lds: bool = False  # ordinary LDS accesses
+    sync_dma: bool = False  # up to the last non-async transfer
+    vm: bool = False  # all of vmcnt
+
+
+BarrierScope = Literal["workgroup", "cluster", "named"]
+
+
+@dataclass(eq=False)
+class Signal(Effect):
+    scope: BarrierScope = "workgroup"
+    barrier: Term = 0  # which named one
+    members: int = 0  # a new member count for it
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.barrier,)
+
+
+@dataclass(eq=False)
+class BarrierWait(Effect):
+    scope: BarrierScope = "workgroup"
+
+
+@dataclass(eq=False)
+class Join(Effect):
+    """Chooses the named barrier that this wave's waits mean."""
+
+    barrier: Term
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.barrier,)
+
+
+@dataclass(eq=False)
+class InitBarrier(Effect):
+    """Sets up a barrier cell or a named barrier, which completes a phase after so many arrivals."""
+
+    cell: Term
+    arrivals: Term
+    phase: Term = 0
+    named: bool = False
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.cell, self.arrivals, self.phase)
+
+
+@dataclass(eq=False)
+class Arrive(Effect):
+    """Each active lane arrives at a cell; with `after_loads`, once its wave's async loads are complete."""
+
+    cell: Term
+    count: Term
+    after_loads: bool = False
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.cell, self.count)
+
+
+@dataclass(eq=False)
+class Poll(Effect):
+    """A loop that spins until `done`, a term over the cell's state, holds."""
+
+    cell: Term
+    state: Symbol
+    done: Term
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.cell, self.done)
+
+
+@dataclass(eq=False)
+class Define(Effect):
+    """Gives a root its value: a term, the active lanes, constant or changing memory, or anything."""
+
+    symbol: Symbol
+    source: Literal["term", "lanes", "load", "data", "opaque"]
+    term: Term = 0  # the address of memory; for an opaque value, a term that varies as widely
+    in_loop: bool = False
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.term,)
+
+
+@dataclass(eq=False)
+class Assume(Effect):
+    condition: Term
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.condition,)
+
+
+@dataclass(eq=False)
+class Invocation(Effect):
+    """A call starts or ends, and with it a mark queue."""
+
+    enters: bool
+
+
+@dataclass(eq=False)
+class Unknown(Effect):
+    """Something that may matter and is not modelled."""
+
+    reason: str
+    advice: str
+    only_orders: bool = False  # it touches no LDS, so it can at most remove races
+
+
+class Side(NamedTuple):
+    """The global or the LDS operand of a transfer op."""
+
+    type: Type
+    index_count: int | None = None
+
+
+@dataclass(eq=False)
+class Usage(Effect):
+    """What the legality rules need to know about an op. It does nothing when run."""
+
+    feature: Feature
+    remote: Side | None = None
+    local: Side | None = None
+    remote_spaces: tuple[int, ...] = ()
+    moved: Type | None = None  # the transfer type
+    width: int | None = None  # in bytes, of a rocdl op
+    immediates: tuple[tuple[str, int, int, int], ...] = ()  # name, value, least and greatest
+    descriptor_faults: tuple[str, ...] = ()

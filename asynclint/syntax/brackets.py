@@ -1,0 +1,64 @@
+"""Strings, comments and balanced brackets."""
+
+import re
+
+from asynclint.syntax.source import MlirError
+
+MAX_NESTING = 200
+STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+NAME = r"[\w$.-]++"
+
+_CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_BRACKET = re.compile(rf'{STRING}|->|=>|[][(){{}}<>"]')
+_UP_TO_COMMENT = re.compile(rf'((?:[^"/]++|{STRING}|"|/(?!/))*+)([^\n]*+)')
+_METADATA = re.compile(r"\{-#.*?#-\}", re.DOTALL)
+_VISIBLE = re.compile(r"[^\n]")
+
+
+def blank(text: str) -> str:
+    """Spaces in place of `text`, with its lines."""
+    return _VISIBLE.sub(" ", text)
+
+
+def without_comments(text: str) -> str:
+    """`text` with comments and the resource trailer blanked, so that offsets stay."""
+    if "//" in text:
+        text = _UP_TO_COMMENT.sub(lambda match: match[1] + " " * len(match[2]), text)
+    if "#-}" in text:
+        text = _METADATA.sub(lambda match: blank(match[0]), text)
+    return text
+
+
+def shallow_group(depth: int) -> str:
+    """A pattern for brackets nested at most `depth` deep. It leaves the rest to `group_end`."""
+    inner = ""
+    for _ in range(depth):
+        inner = rf'|[(\[{{<](?:[^][(){{}}<>"=-]++|[-=]>?|{STRING}{inner})*+[)\]}}>](?!=)'
+    return inner[1:]
+
+
+def group_end(text: str, start: int) -> int:
+    """The offset after the bracket that closes the one at `start`."""
+    opened: list[int] = []
+    for match in _BRACKET.finditer(text, start):
+        sign = match[0]
+        if sign in _CLOSER:
+            # `<=` and `>=` are comparisons inside an integer set.
+            if not (sign == "<" and text.startswith("=", match.end())):
+                opened.append(match.start())
+            if len(opened) > MAX_NESTING:
+                raise MlirError(f"brackets are nested more than {MAX_NESTING} deep", match.start())
+        elif sign == '"':
+            raise MlirError("this string is not closed", match.start())
+        elif len(sign) == 1 and opened:
+            opener = text[opened[-1]]
+            if sign == _CLOSER[opener]:
+                opened.pop()
+                if not opened:
+                    return match.end()
+            elif sign != ">" or opener != "(":
+                if opener == "{":
+                    raise MlirError(f"this `{sign}` closes nothing", match.start())
+                break
+    where = opened[-1] if opened else start
+    raise MlirError(f"this `{text[where]}` is not closed", where)

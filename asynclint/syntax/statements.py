@@ -1,0 +1,226 @@
+"""Tier one: finds where statements, blocks and regions start and end.
+
+Newlines mean nothing in MLIR, so a statement ends where the next one visibly starts.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from asynclint.syntax.brackets import (
+    MAX_NESTING,
+    NAME,
+    STRING,
+    blank,
+    group_end,
+    shallow_group,
+    without_comments,
+)
+from asynclint.syntax.grammar import parse
+from asynclint.syntax.source import MlirError
+from asynclint.syntax.tree import Block, Module, Operation, Token
+
+_MAX_ERRORS = 20
+_DOTTED = r"[A-Za-z_][\w$]*+\.[\w$.]++"
+_OP_NAME = rf'{_DOTTED}|"{_DOTTED}"(?=\s*+\()|(?:return|call|call_indirect|module)(?![\w$.])'
+_AFTER_RESULTS = rf"\s*+=\s*+(?={_OP_NAME}|constant\b|unrealized_conversion_cast\b)"
+_NAMES = rf"%{NAME}(?:\s*+:\s*+\d++)?(?:\s*+,\s*+%{NAME}(?:\s*+:\s*+\d++)?)*+"
+# A lone dotted name in braces is a dictionary if a type follows it.
+_REGION = rf"\{{(?!(?:\s*+{_DOTTED})?\s*+\}}\s*+:)\s*+(?:[}}^]|{_NAMES}\s*+=|(?>{_OP_NAME})(?!\s*+[=,]))"
+_BODY = "|".join(
+    (
+        r"[\s,=*+?|]++(?:(?<==)>)?",
+        rf"(?>{_NAMES})(?!{_AFTER_RESULTS})",
+        rf":\s*+(?:[#!]{NAME})?",
+        rf"(?:attributes\s*+|(?!(?:\(\s*+)?{_REGION})){shallow_group(5)}",
+        r"(?:to|unwind)\s*+\^[\w$.-]++",
+        rf"(?!{_OP_NAME})(?:[\w$.]++|{STRING})",
+        rf"[#!]{NAME}(?!\s*+=)",
+        rf"@(?:{NAME}|{STRING})",
+        r"->?",
+        # A successor, unlike a label, has neither a colon nor typed arguments followed by one.
+        rf"\^{NAME}(?!\s*+[:(])",
+    )
+)
+_TEXT = re.compile(rf"(?:{_BODY})*+")
+_HEAD = re.compile(
+    rf"(?:({_NAMES})\s*+=\s*+)?((?(1)(?:{_OP_NAME}|\w++)|(?:{_OP_NAME})))((?<=call_intrinsic)\s*+{STRING})?"
+)
+_OPEN = re.compile(rf"(\(\s*+)?(?={_REGION})\{{\s*+")
+_NEXT_REGION = re.compile(r"\s*+(?:(,\s*+\{\s*+)|\))")
+_LABEL = re.compile(rf"(\^{NAME})\s*+")
+_COLON = re.compile(r"\s*+:\s*+")
+_ALIAS = re.compile(rf"([#!]{NAME})\s*+=")
+_TRANSFER_NAME = re.compile(
+    r'(?:amdgpu|rocdl)(?<![@%\w.]rocdl)(?<![@%\w.]amdgpu)\.[\w.]*?(?:to|from|load|async)[._]lds[\w.]*+("\s*+\()?'
+)
+_FUNCTION = re.compile(r'(?<![!#\w.])(?:\w+\.func\s[^@"{}]{0,80}@|"\w+\.func"\s*\()')
+_CONTAINER = re.compile(
+    rf"{_FUNCTION.pattern}|(?<![\w.])(?:\w+\.)?(?:module\b|mlir\.global\b)|\n[#!]{NAME} *="
+)
+
+
+def is_function(op: Operation) -> bool:
+    return op.name.endswith(".func")
+
+
+class _Lexer:
+    def __init__(self, text: str, lenient: bool) -> None:
+        self.text = text
+        self.lenient = lenient  # after an error, regions may have lost their ends
+        self.ops: list[Operation] = []
+        self.aliases: dict[str, str] = {}
+
+    def _label_end(self, start: int) -> tuple[str, str, int] | None:
+        label = _LABEL.match(self.text, start)
+        if label is None:
+            return None
+        end = group_end(self.text, label.end()) if self.text.startswith("(", label.end()) else label.end()
+        colon = _COLON.match(self.text, end)
+        return (label[1], self.text[label.end() : end], colon.end()) if colon else None
+
+    def _text_end(self, at: int) -> int:
+        """Where the text of the current statement ends, or a region interrupts it."""
+        text = self.text
+        while True:
+            match = _TEXT.match(text, at)
+            assert match is not None
+            at = match.end()
+            sign = text[at : at + 1]
+            if sign == "^" and (label := _LABEL.match(text, at)) and self._label_end(at) is None:
+                at = label.end()
+            elif sign and sign in "([{<" and not _OPEN.match(text, at):
+                at = group_end(text, at)
+            else:
+                return at
+
+    def tokens(self) -> Iterator[Token]:
+        text, ops, head_at = self.text, self.ops, _HEAD.match
+        regions: list[tuple[bool, Operation, int]] = []  # generic form, owner, offset
+        owner: Operation | None = None
+        at = len(text) - len(text.lstrip())
+        while at < len(text):
+            if head := head_at(text, at):
+                end = self._text_end(head.end())
+                body = text[head.end(2) : end].rstrip()
+                owner = Operation(head[1] or "", head[2], body, at, head.end(2) + len(body))
+                ops.append(owner)
+                yield owner
+                at = end
+            elif owner is not None and (opening := _OPEN.match(text, at)):
+                self._check_nesting(owner, regions)
+                regions.append((opening[1] is not None, owner, at))
+                yield Token("_OPEN", None, at)
+                at, owner = opening.end(), None
+            elif text[at] == "}" and regions:
+                generic, owner, opened = regions.pop()
+                yield Token("_CLOSE", None, at)
+                at += 1
+                if generic:
+                    if not (after := _NEXT_REGION.match(text, at)):
+                        raise MlirError("expected `)` after this region", at - 1)
+                    at = after.end()
+                    if after[1]:
+                        regions.append((True, owner, opened))
+                        yield from (Token("TAIL", ""), Token("_OPEN", None, at))
+                        continue
+                end = self._text_end(at)
+                yield Token("TAIL", text[at:end].strip())
+                at = end
+            elif label := self._label_end(at):
+                yield Token("LABEL", Block(label[0], label[1], [], at), at)
+                at = label[2]
+            elif (alias := _ALIAS.match(text, at)) and (not regions or self.lenient):
+                end = self._text_end(alias.end())
+                self.aliases[alias[1]] = text[alias.end() : end].strip()
+                if not regions:
+                    yield Token("ALIAS", None, at)
+                at, owner = end, None
+            elif text[at] == "}" and self.lenient:
+                at, owner = self._text_end(at + 1), None
+            elif alias and regions:
+                break
+            else:
+                raise MlirError(_surprise(text, at), at)
+        if regions and not self.lenient:
+            raise MlirError("this `{` is not closed", _unclosed(text, regions))
+        for _ in regions:
+            yield from (Token("_CLOSE"), Token("TAIL", ""))
+
+    @staticmethod
+    def _check_nesting(owner: Operation, regions: list[tuple[bool, Operation, int]]) -> None:
+        if len(regions) >= MAX_NESTING:
+            raise MlirError(f"regions are nested more than {MAX_NESTING} deep", owner.start)
+        if is_function(owner):
+            for _, outer, opened in regions:
+                if is_function(outer):
+                    raise MlirError("this `{` is not closed before the next function", opened)
+
+
+def _surprise(text: str, at: int) -> str:
+    if text[at] == '"' and not re.compile(STRING).match(text, at):
+        return "this string is not closed"
+    if text[at] in ")]}>":
+        return f"this `{text[at]}` closes nothing"
+    return f"expected an operation, found {text[at : at + 30].split(maxsplit=1)[0]!r}"
+
+
+def _unclosed(text: str, regions: list[tuple[bool, Operation, int]]) -> int:
+    """The likely culprit: an outer region is left open when an inner one lacks its end."""
+    opened = regions[-1][2]
+    functions = [match.start() for match in _FUNCTION.finditer(text, opened)]
+    return opened if not functions else max(opened, text.find("{\n", functions[-1]))
+
+
+def _check_transfers_seen(text: str, ops: list[Operation]) -> None:
+    """A transfer swallowed by a bracket would otherwise pass in silence."""
+    starts = [op.start for op in ops]
+    for match in _TRANSFER_NAME.finditer(text):
+        index = bisect_right(starts, match.start()) - 1
+        if index >= 0 and match.start() < ops[index].end - len(ops[index].text):
+            continue
+        line_start = max(text.rfind("\n", 0, match.start()), starts[index] if index >= 0 else 0)
+        if match[1] or text.count('"', line_start, match.start()) % 2 == 0:
+            where = starts[index] if index >= 0 else match.start()
+            raise MlirError("this statement runs on over a transfer op; check its brackets", where)
+
+
+def _check_brackets(text: str, ops: list[Operation]) -> None:
+    """The quick pattern lets any bracket close any other, so look closely if the counts differ."""
+    if any(text.count(pair[0]) != text.count(pair[1]) for pair in ("()", "[]", "{}")):
+        for op in ops:
+            at = op.end - len(op.text)
+            while opener := re.compile(rf"{STRING}|([(\[{{<])").search(text, at, op.end):
+                at = group_end(text, opener.start()) if opener[1] else opener.end()
+
+
+def _parse(text: str, lenient: bool) -> Module:
+    lexer = _Lexer(text, lenient)
+    try:
+        top = parse(lexer.tokens(), "chunk")
+    finally:
+        _check_brackets(text, lexer.ops)
+    _check_transfers_seen(text, lexer.ops)
+    return Module(top, lexer.ops, lexer.aliases)
+
+
+def parse_module(text: str) -> tuple[Module, list[MlirError]]:
+    """Parses a chunk. A function with an error is left out, and the others are kept."""
+    text = without_comments(text)
+    errors: list[MlirError] = []
+    while len(errors) < _MAX_ERRORS:
+        try:
+            return _parse(text, lenient=bool(errors)), errors
+        except MlirError as error:
+            error.offset = max(error.offset, 0)
+            errors.append(error)
+            bounds = [0, *(match.start() for match in _CONTAINER.finditer(text)), len(text)]
+            index = min(bisect_right(bounds, error.offset), len(bounds) - 1)
+            start, end = bounds[index - 1], bounds[index]
+            if not _FUNCTION.match(text, start):
+                # Outside a function the damage may be to an alias or a target that all depend on.
+                if any(_FUNCTION.match(text, bound) for bound in bounds[index:]):
+                    break
+                start = error.offset
+            text = text[:start] + blank(text[start:end]) + text[end:]
+    return Module([], [], {}), errors
