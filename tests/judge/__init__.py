@@ -1,0 +1,1 @@
+"""An independent judge: generated kernels, and a simulator that shares no code with the analysis."""

@@ -1,0 +1,48 @@
+"""Random kernels, about half of them free of races, and the inputs that they are tried on."""
+
+from random import Random
+
+from hypothesis import strategies as st
+
+from .edits import perturb
+from .parts import Dice, Workgroup
+from .pipelines import pipeline_kernel
+from .scrambles import scrambled_kernel
+from .simulator import Inputs
+
+
+def sample(n, m, limit, flags):
+    return Inputs({"n": n, "m": m, "limit": limit}, dict(enumerate(map(int, flags))))
+
+
+SAMPLES = (
+    sample(4, 2, 1000, "2131213121312"),
+    sample(7, 1, 40, "4011010011101"),
+    sample(0, 1, 0, ""),
+    sample(1, 3, 70, "0502100110010"),
+    sample(2, 0, 5, "1260001000100"),
+    sample(3, 3, 0, "3005110101011"),
+    sample(5, 2, 17, ""),
+    sample(10, 1, 1000, "7777111111111"),
+)
+
+
+def build(dice):
+    group = Workgroup(dice)
+    if dice.chance(20):
+        kernel, slips = scrambled_kernel(group, SAMPLES[:2]), dice.pick(0, 0, 1)
+    else:
+        kernel, slips = pipeline_kernel(group), dice.pick(0, 1, 1, 1, 1, 2, 2, 2)
+    for _ in range(slips):
+        kernel = perturb(group, kernel)
+    return kernel
+
+
+def numbered_kernel(seed, number):
+    """The same kernel in any process, so that a campaign can be split up and repeated in part."""
+    return build(Dice(Random(f"{seed}/{number}").randrange))
+
+
+@st.composite
+def kernels(draw):
+    return build(Dice(lambda bound: draw(st.integers(0, bound - 1))))
