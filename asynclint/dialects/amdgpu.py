@@ -13,6 +13,9 @@ from asynclint.dialects.site import Site, effects_of, value_of
 from asynclint.dialects.waits import packed_wait, split_wait
 from asynclint.domain.arithmetic import floor_div, mod
 from asynclint.domain.effects import (
+    INIT_SHIFT,
+    PHASE_SHIFT,
+    PHASES,
     Access,
     Arrive,
     Effect,
@@ -31,7 +34,6 @@ from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, Type, read_type
 from asynclint.syntax.tree import Operand
 
 CELL_BYTES = 8
-PHASE_SHIFT, PHASES, INIT_SHIFT = 29, 8, 32  # the fields of a barrier cell
 
 
 class Indexed(NamedTuple):

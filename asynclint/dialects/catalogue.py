@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 # Importing a dialect fills the tables.
 from asynclint.dialects import (  # noqa: F401
@@ -25,6 +26,7 @@ from asynclint.domain.values import View, leaves
 from asynclint.ir.types import LDS
 from asynclint.syntax.source import MlirError
 
+CALLS = scf.CALLS.split()
 CASTS_OUT_OF_LDS = ("llvm.addrspacecast", "memref.memory_space_cast")
 _TRANSFER = re.compile(r"(?:amdgpu|rocdl)\.[\w.]*(?:to|from|load|async)[._]lds")
 # Ops that touch no memory and order nothing, whatever their operands.
@@ -35,28 +37,23 @@ _INERT = re.compile(
     r"|vector\.(?:fma|contract|.*reduction|.*_strided_slice|transpose|shuffle|.*interleave|outerproduct)|gpu\.printf"
 )
 _ORDERS = re.compile(r"barrier|wait|fence|sync|mark|arrive|commit")
-_kinds: dict[str, bool] = {}
 
 
 def is_transfer(name: str) -> bool:
     return _TRANSFER.match(name) is not None
 
 
-def _is_inert(name: str) -> bool:
-    if name not in _kinds:
-        _kinds[name] = name in VALUES or _INERT.fullmatch(name) is not None
-    return _kinds[name]
+@lru_cache(maxsize=4096)
+def may_act(name: str) -> bool:
+    """False for an op that touches no memory and orders nothing."""
+    return name in EFFECTS or not (name in VALUES or _INERT.fullmatch(name))
 
 
 def takes_lds(site: Site) -> bool:
     """Whether an op is given an LDS memref, pointer or address."""
     if any(type_.holds_lds() for type_ in site.form.inputs + site.form.outputs):
         return True
-    try:
-        operands = site.operands
-    except MlirError:  # an op of unknown syntax may declare names of its own
-        operands = site.visible_operands()
-    for operand in operands:
+    for operand in site.visible_operands():
         value = evaluate(operand)
         if (isinstance(value, View) and value.type.space == LDS) or operand.holds_lds:
             return True
@@ -77,10 +74,7 @@ def _unmodelled(site: Site) -> Iterator[Effect]:
 
 
 def effects(site: Site) -> list[Effect]:
-    rule = EFFECTS.get(site.name)
-    if rule is None and _is_inert(site.name):
-        return []
     try:
-        return list((rule or _unmodelled)(site))
+        return list(EFFECTS.get(site.name, _unmodelled)(site))
     except MlirError as error:
         raise site.error(f"is malformed: {error}") if error.offset < 0 else error from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from math import inf
+from typing import Any
 
 from asynclint.domain.terms import LANE, UNBOUNDED, Bounds, Symbol, SymbolRole, Term, mul, new_symbol
 from asynclint.domain.threads import Threads
@@ -25,9 +26,12 @@ class Context:
         self.fences_drain_dma = llvm_version is None or llvm_version >= _FIRST_DRAINING_LLVM
         self.allocations: dict[Hashable, Allocation] = {}
         self.inputs: dict[str, Symbol] = {}
+        self.parameters: dict[Symbol, Any] = {}  # the block argument that each root is a part of
+        self.definitions: dict[Symbol, list[Any]] = {}  # the sites and effects that assign other roots
         self.casts_lds = False  # whether a generic pointer may point into LDS
         self.undefined = new_symbol("opaque", "an undefined value").term
         self.varying = new_symbol("opaque", "a value that varies by lane", agreement=LANE).term
+        self.maybe = new_symbol("opaque", "a condition that varies by lane", (0, 1), LANE).term
         self.m0 = new_symbol("root", "m0", agreement=LANE)
 
     def allocate(

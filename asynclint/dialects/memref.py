@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 from asynclint.dialects.context import static_bytes
 from asynclint.dialects.memory import access, box_pieces, byte_width, loaded, memref_type
-from asynclint.dialects.site import Site, effects_of, value_of
+from asynclint.dialects.site import Site, effects_of, evaluate, value_of
 from asynclint.domain.arithmetic import floor_div, is_zero, select
 from asynclint.domain.effects import Effect, Piece, Unknown
 from asynclint.domain.terms import Term, add, mul, sub
@@ -58,7 +58,7 @@ def _alloc(site: Site) -> Value:
     if size is None and isinstance(shape := _dense(site, 0, site.rest(0)), View) and type_.packed:
         count = reduce(mul, shape.sizes, type_.element.size)
         size = count if isinstance(count, int) else None
-    return _dense(site, context.allocate(site, name, size, site.op), site.rest(0))
+    return _dense(site, context.allocate(site.op, name, size, site.op), site.rest(0))
 
 
 @value_of("memref.get_global")
@@ -76,6 +76,14 @@ def _get_global(site: Site) -> Value:
 def _dynamic_shared_memory(site: Site) -> Value:
     size = site.context.unknown_input("dynamic LDS size", role="opaque")
     return _dense(site, site.context.dynamic_lds(site.op.results, site.op), [size])
+
+
+@effects_of("memref.alloc memref.alloca memref.get_global llvm.mlir.addressof")
+def _reserve(site: Site) -> list[Effect]:
+    """LDS counts towards the chip's capacity even if no transfer uses it."""
+    if site.form.result.space == LDS:
+        evaluate(site)
+    return []
 
 
 def _slice_lists(site: Site) -> list[list[Term]]:

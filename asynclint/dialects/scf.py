@@ -25,6 +25,7 @@ from asynclint.ir.form import entries_of, full_text, operands_in, ssa_names
 from asynclint.syntax.items import inside
 from asynclint.syntax.tree import Operand, Part, Parts
 
+CALLS = "call func.call llvm.call util.call tt.call"
 _LINEAR = re.compile(r"linear_dim_(\d)")
 
 
@@ -109,7 +110,7 @@ def _return(site: Site) -> Control:
     return Return(site.operands)
 
 
-@control_of("call func.call llvm.call util.call tt.call")
+@control_of(CALLS)
 def _call(site: Site) -> Control:
     callee = site.context.symbols.find(site.form.symbol, site.op)
     return Call(callee if callee and callee.regions and callee.regions[0] else None, site.operands)

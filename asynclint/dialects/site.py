@@ -5,7 +5,6 @@ Values are evaluated on demand and once, as terms over the block arguments.
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 from asynclint.dialects.context import Context
@@ -67,6 +66,9 @@ class Scope:
         self.parent = parent
         self.names: dict[str, Site] = {}
 
+    def has(self, name: str) -> bool:
+        return name in self.names or (self.parent is not None and self.parent.has(name))
+
     def find(self, name: str, user: Operation) -> "Site":
         scope: Scope | None = self
         while scope is not None:
@@ -98,6 +100,9 @@ class Site:
         site = Site(self.op, self.scope, rule)
         site._operands = list(operands)
         return site
+
+    def depend_on(self, operands: list["Site"]) -> None:
+        self._operands = operands
 
     def computed(self, function: Callable[..., Term], *inputs: "Site | Term") -> "Site":
         """A value that is a function of other values' terms."""
@@ -137,11 +142,15 @@ class Site:
         return self._operands
 
     def visible_operands(self) -> list["Site"]:
-        found = []
-        for name in ssa_names(full_text(self.op)):
-            with suppress(MlirError):
-                found.append(self.scope.find(name, self.op))
-        return found
+        """The operands, less any names that an op of unknown syntax declares itself."""
+        try:
+            return self.operands
+        except MlirError:
+            return [
+                self.scope.find(name, self.op)
+                for name in ssa_names(full_text(self.op))
+                if self.scope.has(name)
+            ]
 
     def error(self, message: str) -> MlirError:
         return MlirError(f"`{self.op.name}` {message}", self.op.start)
@@ -211,6 +220,7 @@ class Site:
         symbol = new_symbol("root", f"the result of `{self.op.name}`", span, LANE)
         self.defines = self.defines or []
         self.defines.append(Define(self.op, symbol, source, term))
+        self.context.definitions[symbol] = [(self, self.defines[-1])]
         return symbol.term
 
     def fresh(self, type_: Type, like: Term | None = None) -> Value:

@@ -159,8 +159,6 @@ def _base_usage(site: Site) -> Iterator[Effect]:
     faults = []
     if stated != element and element == local.type.element:
         faults.append(f"its element type is {stated.name}, but that of its memrefs is {element.name}")
-    if element.width not in (8, 16, 32, 64):
-        faults.append(f"an element of {element.width} bits is not 1, 2, 4 or 8 bytes")
     yield Usage(site.op, "tensor-dma", remote.side, local.side, (GLOBAL,), descriptor_faults=tuple(faults))
 
 

@@ -12,6 +12,9 @@ from asynclint.syntax.tree import Operation
 from asynclint.target.chips import Feature
 
 
+PHASE_SHIFT, PHASES, INIT_SHIFT = 29, 8, 32  # the fields of a barrier cell
+
+
 class Counter(IntEnum):
     """The queues that complete in order. asynccnt is two: loads and stores do not keep order."""
 
@@ -70,6 +73,7 @@ class Tile(NamedTuple):
 @dataclass(eq=False)
 class Effect:
     op: Operation
+    depth: int = field(default=0, kw_only=True)  # of calls; each invocation has its own mark queues
 
     def terms(self) -> tuple[Term, ...]:
         """What the machine needs to know in order to run it."""
@@ -93,7 +97,7 @@ class Transfer(Effect):
 
     def terms(self) -> tuple[Term, ...]:
         view = (self.view.base, self.view.offset, *self.view.sizes, *self.view.strides) if self.view else ()
-        return (self.address, self.mask, *view, *(self.tile or ()), *self.uniform)
+        return (self.address, self.mask, *view, *(self.tile or ()))
 
 
 class Piece(NamedTuple):
@@ -206,6 +210,7 @@ class Arrive(Effect):
     cell: Term
     count: Term
     after_loads: bool = False
+    result: Symbol | None = None  # gets the state before the arrival
 
     def terms(self) -> tuple[Term, ...]:
         return (self.cell, self.count)
@@ -213,7 +218,7 @@ class Arrive(Effect):
 
 @dataclass(eq=False)
 class Poll(Effect):
-    """A loop that spins until `done`, a term over the cell's state, holds."""
+    """A load of a cell in a loop that spins until `done`, a term over the cell's state, holds."""
 
     cell: Term
     state: Symbol
@@ -230,7 +235,6 @@ class Define(Effect):
     symbol: Symbol
     source: Literal["term", "lanes", "load", "data", "opaque"]
     term: Term = 0  # the address of memory; for an opaque value, a term that varies as widely
-    in_loop: bool = False
 
     def terms(self) -> tuple[Term, ...]:
         return (self.term,)
@@ -245,10 +249,8 @@ class Assume(Effect):
 
 
 @dataclass(eq=False)
-class Invocation(Effect):
-    """A call starts or ends, and with it a mark queue."""
-
-    enters: bool
+class Returned(Effect):
+    """A call ends, and with it the mark queues of its depth."""
 
 
 @dataclass(eq=False)

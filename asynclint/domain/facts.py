@@ -6,7 +6,7 @@ towards "possible": a range may be too wide, and contradictory facts may go unno
 
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from asynclint.domain.arithmetic import floor_div
 from asynclint.domain.substitution import substitute
@@ -147,11 +147,12 @@ def _consistent(known: tuple[Constraint, ...]) -> bool:
 class Facts:
     """Immutable. `exact` has the symbols whose value is known."""
 
-    __slots__ = ("_ranges", "exact", "intervals")
+    __slots__ = ("_ranges", "exact", "intervals", "memo")
 
     def __init__(self, intervals: dict[Poly, Bounds]) -> None:
         self.intervals = intervals
         self._ranges: dict[Poly, Bounds] = {}
+        self.memo: dict[Any, Any] = {}  # for what others derive from these facts
         self.exact: dict[Symbol, Term] = {
             form.symbols[0]: int(low)
             for form, (low, high) in intervals.items()

@@ -30,7 +30,7 @@ class View:
 
 
 # A pointer is its byte address. A vector is flat; structs and arrays nest.
-Value: TypeAlias = "Term | View | tuple[Value, ...]"
+Value: TypeAlias = Term | View | tuple["Value", ...]
 
 
 @dataclass(eq=False, slots=True)

@@ -1,0 +1,113 @@
+"""Signals and waits. Barriers pair up by count, whichever ops the waves run."""
+
+from collections.abc import Hashable
+
+from asynclint.analysis import cells
+from asynclint.analysis.machine import Machine, PathEnds
+from asynclint.analysis.record import Hazard, Sighting
+from asynclint.domain.effects import BarrierWait, Effect, Join, Signal
+from asynclint.domain.limits import GaveUp
+from asynclint.domain.threads import lowest, members
+
+_OPEN, _CLOSED = "open", "closed"  # tags for the workgroup barrier's current phase, and for all earlier ones
+
+
+def mismatch(machine: Machine, effect: Effect, wave: int, detail: str, exact: bool = True) -> PathEnds:
+    machine.alarm(Sighting(Hazard("barrier-mismatch", effect), wave, detail), exact)
+    return PathEnds()
+
+
+def _whole_waves(machine: Machine, effect: Effect) -> int:
+    threads, active = machine.threads, machine.group.active
+    waves = threads.waves_with(active.lanes)
+    missing = threads.lanes_in(waves) & ~(active.lanes & machine.where(active.guard)[0])
+    if missing:
+        wave, lane = divmod(lowest(missing), threads.wave_size)
+        detail = f"lane {lane} of wave {wave} does not reach this barrier, while other lanes of the wave do"
+        raise mismatch(machine, effect, wave, detail, active.guard == 1)
+    return waves
+
+
+def arrive(machine: Machine, waves: int) -> None:
+    """Waves signal the workgroup barrier, or exit."""
+    state = machine.state
+    state.ledger.tag(waves, _OPEN)
+    state.arrived |= waves & state.live
+    if state.arrived and state.arrived == state.live:
+        state.ledger.retag({_OPEN: _CLOSED})
+        state.arrived = 0
+        cells.share_phases(state)
+
+
+def _count(machine: Machine, signal: Signal, waves: int) -> None:
+    state, arrivals = machine.state, cells.Arrivals()
+    names: dict[int, Hashable] = dict.fromkeys(members(waves), cells.CLUSTER)
+    if signal.scope == "named":
+        numbers = cells.by_wave(machine, cells.known(machine, signal, signal.barrier, "number"))
+        names = {wave: ("named", number) for wave, number in numbers.items()}
+    for wave, name in names.items():
+        if signal.members or name == cells.CLUSTER:
+            old = state.cells.get(name) or cells.new_cell(machine, 0)
+            state.cells[name] = old._replace(expected=signal.members)
+        arrivals.setdefault(cells.existing(machine, signal, name), [0] * machine.threads.wave_count)[wave] = 1
+    cells.arrive(machine, arrivals, None)
+
+
+def run_signal(machine: Machine, signal: Signal) -> None:
+    state, group, waves = machine.state, machine.group, _whole_waves(machine, signal)
+    if signal.scope != "workgroup":
+        _count(machine, signal, waves)
+        machine.trace(signal, waves)
+        return
+    if again := [wave for wave in state.signalled if waves >> wave & 1]:
+        raise mismatch(machine, signal, again[0], "this signal follows another with no wait between them")
+    machine.trace(signal, waves)
+    following = group.block.steps[group.step + 1 : group.step + 2]
+    if (
+        waves == state.live
+        and following
+        and isinstance(wait := following[0], BarrierWait)
+        and wait.scope == "workgroup"
+    ):
+        machine.trace(wait, waves)
+        machine.published(wait, state.ledger.publish(), waves)
+        cells.share_phases(state)
+        group.step += 1
+    else:
+        state.signalled.update(dict.fromkeys(members(waves), signal))
+        arrive(machine, waves)
+
+
+def run_join(machine: Machine, join: Join) -> None:
+    state = machine.state
+    for wave, number in cells.by_wave(machine, cells.known(machine, join, join.barrier, "number")).items():
+        name = state.joined[wave] = ("named", number)
+        if cell := state.cells.get(name):  # phases from before it joined do not release it
+            state.cells[name] = cell._replace(behind=(*cell.behind[:wave], 0, *cell.behind[wave + 1 :]))
+
+
+def run_wait(machine: Machine, wait: BarrierWait) -> bool:
+    """Returns whether the group has passed."""
+    state, waves = machine.state, _whole_waves(machine, wait)
+    if wait.scope != "workgroup":
+        if wait.scope == "named" and not all(wave in state.joined for wave in members(waves)):
+            raise GaveUp("this wave has joined no named barrier", "join one before the wait", wait.op)
+        names = {
+            wave: state.joined[wave] if wait.scope == "named" else cells.CLUSTER for wave in members(waves)
+        }
+        if not all(name in state.cells for name in names.values()):
+            return False
+        return (
+            cells.pass_waves(machine, wait, names, lambda wave, cell, lag: lag < cell.behind[wave])
+            is not None
+        )
+    for wave in members(waves):
+        if wave not in state.signalled:
+            raise mismatch(machine, wait, wave, "this wait has no signal before it, so it never ends")
+    if state.arrived & waves:
+        return False
+    for wave in members(waves):
+        del state.signalled[wave]
+    machine.trace(wait, waves)
+    machine.published(wait, state.ledger.learn(waves, {_CLOSED}, state.live), waves)
+    return True

@@ -1,0 +1,123 @@
+"""Checks that a transfer stays inside its allocation, its view and its source."""
+
+from math import inf
+
+import numpy as np
+
+from asynclint.analysis.machine import Machine
+from asynclint.analysis.placement import Pointer, Spot
+from asynclint.analysis.record import Hazard, Sighting
+from asynclint.domain.effects import Transfer
+from asynclint.domain.facts import constraint
+from asynclint.domain.footprints import first_range, repeated
+from asynclint.domain.intervals import lane_bounds
+from asynclint.domain.substitution import can_permute, permute, substitute
+from asynclint.domain.terms import Known, Poly, Term, add, bounds, memoized, sub, symbols
+from asynclint.domain.threads import Threads, lowest
+
+_RULE = "lds-out-of-bounds"
+
+
+def _outside(machine: Machine, start: Term, lanes: int, last: int) -> tuple[int, bool] | None:
+    """A thread whose start may not be from 0 to `last`, and whether it is too high."""
+    low, high = bounds(start)
+    if low >= 0 and high <= last:
+        return None
+    threads = machine.threads
+    low, high = (np.broadcast_to(each, threads.shape) for each in lane_bounds(start, machine.state.facts))
+    for strays, too_high in ((high > last, True), (low < 0, False)):
+        if found := threads.lanes_of(strays) & lanes:
+            return lowest(found), too_high
+    return None
+
+
+def _check_range(
+    machine: Machine, transfer: Transfer, pointer: Pointer, reach: int, size: int, name: str, what: str
+) -> bool:
+    start = pointer.address
+    if not machine.context.launch.is_kernel and any(
+        symbol.role in ("argument", "pointer") for symbol in symbols(start)
+    ):
+        return True  # a caller passes indices that are in bounds
+    if (stray := _outside(machine, start, pointer.lanes, size - reach)) is None:
+        return True
+    thread, too_high = stray
+    first = permute(start, thread) if can_permute(start) else start
+    shown = f"{name}[{first}..{first + reach})" if isinstance(first, int) else ""
+    detail = f"{'past the end' if too_high else 'before the start'} of {what}, which has {size} bytes"
+    hint = constraint(first, size - reach + 1, inf) if too_high else constraint(first, -inf, -1)
+    sighting = Sighting(Hazard(_RULE, transfer), thread // machine.threads.wave_size, detail, shown)
+    machine.alarm(sighting, pointer.guard == 1 and isinstance(first, int), hint)
+    return False
+
+
+def check_allocation(machine: Machine, transfer: Transfer, spot: Spot, reach: int) -> bool:
+    slot = spot.slot
+    offsets = Pointer(add(spot.start, spot.unknown), spot.lanes, spot.guard)
+    return _check_range(machine, transfer, offsets, reach, slot.size, slot.name, slot.name)
+
+
+@memoized
+def _in_padding(
+    start: Known, lanes: int, width: int, shape: tuple[tuple[int, int], ...], element: int, threads: Threads
+) -> tuple[int, int, int] | None:
+    """A thread that touches bytes between a view's elements, and the first range of them."""
+    inside = (1 << element) - 1
+    for size, stride in shape:
+        inside = repeated(inside, stride * element, size)
+    if inside & inside + 1:
+        for thread, offset in enumerate(threads.array(start).ravel().tolist()):
+            if lanes >> thread & 1 and (gap := ~(inside >> offset) & (1 << width) - 1):
+                low, high = first_range(gap)
+                return thread, offset + low, offset + high
+    return None
+
+
+def check_view(machine: Machine, transfer: Transfer, pointer: Pointer, reach: int) -> None:
+    view = transfer.view
+    if view is None:
+        return
+    sizes, strides = ([machine.value(term) for term in terms] for terms in (view.sizes, view.strides))
+    shape = tuple(
+        (n, k)
+        for n, k in zip(sizes, strides, strict=True)
+        if isinstance(n, int) and isinstance(k, int) and k >= 0
+    )
+    element = view.type.element.size
+    extent = (sum((size - 1) * stride for size, stride in shape) + 1) * element
+    if len(shape) < len(sizes) or not 0 < extent <= machine.context.chip.lds_bytes:
+        return
+    offsets = pointer._replace(address=sub(pointer.address, machine.pinned(view.address([]))))
+    if _check_range(machine, transfer, offsets, reach, extent, "the view", "its view") and not isinstance(
+        offsets.address, Poly
+    ):
+        if found := _in_padding(offsets.address, pointer.lanes, reach, shape, element, machine.threads):
+            thread, low, high = found
+            detail = "in the padding between the rows of its view"
+            sighting = Sighting(
+                Hazard(_RULE, transfer),
+                thread // machine.threads.wave_size,
+                detail,
+                f"the view[{low}..{high})",
+            )
+            machine.alarm(sighting, pointer.guard == 1)
+
+
+def check_source(machine: Machine, transfer: Transfer) -> None:
+    """Only an index that no input has a say in is provably outside."""
+    active = machine.group.active
+    for dimension, term, size in machine.program.indices[transfer]:
+        if active.guard != 1 or (machine.state.open_trips and isinstance(term, Poly)):
+            continue
+        index = substitute(machine.value(term), machine.state.facts.exact)
+        if all(symbol.role == "clock" for symbol in symbols(index)) and (
+            stray := _outside(machine, index, active.lanes, size - 1)
+        ):
+            value = permute(index, stray[0])
+            detail = (
+                f"index {value} is outside dimension {dimension} of the source, which has {size} elements"
+            )
+            sighting = Sighting(
+                Hazard("source-out-of-bounds", transfer), stray[0] // machine.threads.wave_size, detail
+            )
+            machine.alarm(sighting, isinstance(value, int))

@@ -1,0 +1,167 @@
+"""Follows branches. Where threads disagree, both sides run under masks and meet again, as on the hardware."""
+
+from asynclint.analysis.groups import split_off
+from asynclint.analysis.machine import Machine, PathEnds
+from asynclint.analysis.ledger import ACCESSES, Entry
+from asynclint.analysis.state import ARRIVING, Active, Env, Frame, Group, Side, State
+from asynclint.domain.arithmetic import negate, select
+from asynclint.domain.substitution import can_permute, permute, substitute
+from asynclint.domain.terms import WAVE, Poly, Term, mul, symbols
+from asynclint.domain.threads import members
+from asynclint.flow.program import Block, Exit, Holds
+
+
+def _occupy(machine: Machine, condition: Term, settle: bool) -> Active:
+    """The threads that take one side. With `settle`, the path is split until it is known which waves do."""
+    threads, outer = machine.threads, machine.group.active
+    lanes = outer.lanes if isinstance(condition, Poly) else outer.lanes & threads.where(condition)
+    guard = mul(outer.guard, condition) if isinstance(condition, Poly) else outer.guard
+    sure, may = (each & lanes for each in machine.where(guard))
+    thorough = machine.effort.thorough
+    if (settle or thorough) and may != sure and machine.forks and can_permute(guard):
+        for wave in members(threads.waves_with(may & ~sure)):
+            mine = threads.lanes_in(1 << wave) & may
+            undecided = members(mine & ~sure)
+            # The first and last lanes usually have the extreme values, which settle the others.
+            for lane in dict.fromkeys([undecided[0], undecided[-1], *undecided]):
+                if mine & sure and not thorough:
+                    break
+                alike = mine if isinstance(guard, Poly) and guard.spread <= WAVE else 1 << lane
+                if may & ~sure & alike:
+                    taken = machine.resolver.decide(permute(guard, lane))
+                    sure, may = (sure | alike, may) if taken == 1 else (sure, may & ~alike)
+    # A replay takes the side of safety: a wait that may run does.
+    return Active(may, guard if may != sure else 1, threads.waves_with(sure if machine.forks else may))
+
+
+def _pass_holders(state: State, waves: int, exit_: Exit) -> None:
+    def change(entry: Entry) -> tuple[Entry, ...]:
+        if not entry.holders or not entry.owners & waves:
+            return (entry,)
+        held = (entry.holders - exit_.expired) | {
+            n for n, given in exit_.holders if not given.isdisjoint(entry.holders)
+        }
+        moved = entry._replace(owners=entry.owners & waves, holders=held)
+        return (moved, entry._replace(owners=entry.owners & ~waves)) if entry.owners & ~waves else (moved,)
+
+    for kind in ACCESSES:
+        pool = state.ledger.pools[kind]
+        pool.flying = [new for entry in pool.flying for new in change(entry)]
+
+
+def _leave_loops(machine: Machine, state: State, group: Group, target: Block) -> None:
+    while group.laps and not group.laps[-1].loop.encloses(target.loop):
+        clock, group.laps = group.laps[-1].clock, group.laps[:-1]
+        group.notes = tuple(note for note in group.notes if clock not in symbols(note.term))
+        if (value := state.facts.exact.get(clock)) is not None:
+            group.env = {root: substitute(term, {clock: value}) for root, term in group.env.items()}
+        elif machine.forks:
+            for each in state.facts.forget({clock}).constraints():
+                state.past = (each, state.past)
+
+
+def _merged(machine: Machine, group: Group, frame: Frame) -> Env:
+    """The values at the join, with those of the threads that now arrive."""
+    arriving = {root: term for root, term in group.env.items() if root in frame.join.live}
+    if frame.merged is None:
+        return arriving
+    threads, active = machine.threads, group.active
+    merged = arriving | frame.merged
+    for root, term in arriving.items():
+        if term != merged[root]:
+            # Idle threads copy active ones, so that they do not spoil a uniform value.
+            mask = permute(threads.indicator(active.lanes), threads.stand_ins(frame.active.lanes))
+            merged[root] = select(mask, select(active.guard, term, merged[root]), merged[root])
+    return merged
+
+
+def take(machine: Machine, state: State, exit_: Exit | None) -> None:
+    """Moves the running group along an edge. Without one, its threads have all gone other ways."""
+    group = state.groups[0]
+    while True:
+        if exit_ is not None:
+            target, env = exit_.target, group.env
+            if exit_.moves:
+                env.update({root: substitute(term, env) for root, term in exit_.moves.items()})
+            if exit_.holders or exit_.expired:
+                _pass_holders(state, machine.threads.waves_with(group.active.lanes), exit_)
+            _leave_loops(machine, state, group, target)
+            if not group.frames or target is not group.frames[-1].join:
+                break
+        frame = group.frames[-1]
+        merged = frame.merged if exit_ is None else _merged(machine, group, frame)
+        if frame.sides:
+            side = frame.sides[0]
+            group.frames = (*group.frames[:-1], frame._replace(sides=frame.sides[1:], merged=merged))
+            exit_, group.active, group.env, group.laps = side.exit, side.active, dict(side.env), side.laps
+        else:
+            group.frames, group.active, group.env = group.frames[:-1], frame.active, dict(merged or group.env)
+            exit_ = Exit(frame.join) if frame.active.lanes else None
+    group.block, group.step = target, ARRIVING if target.merges or target.heads else 0
+
+
+def _condition(machine: Machine, block: Block) -> Term:
+    resolver = machine.resolver
+    condition = resolver.simplify(machine.value(block.condition))
+    if block.holds & Holds.LOOP and any(
+        each.role != "clock" for each in symbols(machine.value(block.condition))
+    ):
+        machine.state.open_trips = True
+    if not isinstance(condition, Poly):
+        return condition
+    if block.holds & ~Holds.EFFECTS or (block.holds and not machine.effort.predicates):
+        condition = resolver.decide(condition)
+    exact = machine.state.facts.exact
+    return resolver.now(condition) if all(symbol in exact for symbol in symbols(condition)) else condition
+
+
+def branch(machine: Machine, block: Block) -> None:
+    state, group = machine.state, machine.group
+    condition = _condition(machine, block)
+    if isinstance(condition, int):
+        return take(machine, state, block.exits[not condition])
+    settle = bool(block.holds & Holds.COUNTS)
+    actives = [_occupy(machine, condition, settle), _occupy(machine, negate(condition), settle)]
+    sides = [
+        Side(exit_, a, dict(group.env), group.laps)
+        for exit_, a in zip(block.exits, actives, strict=True)
+        if a.lanes
+    ]
+    if len(sides) < 2:
+        if not sides:
+            raise PathEnds
+        return take(machine, state, sides[0].exit)
+    unknown = any(active.guard != group.active.guard and active.guard != 1 for active in actives)
+    if unknown and not machine.forks and _may_hang(block):
+        raise PathEnds
+    first, second = (machine.threads.waves_with(active.lanes) for active in actives)
+    if block.holds & Holds.BLOCKS:
+        for apart in (first & ~second, second & ~first, first & second):
+            if apart and apart != group.waves:
+                return split_off(machine, group.waves & ~apart)
+    assert block.join is not None
+    if _leaves_loop(block, sides[1].exit):
+        sides.reverse()
+    if _leaves_loop(block, sides[0].exit) and not sides[1].active.waves:
+        # No thread is sure to stay, so the loop may end here. The fixpoint covers the case that it goes on.
+        ended = state.copy()
+        take(machine, ended, sides[0].exit)
+        machine.pending.append(ended)
+        machine.has_forked = True
+    if group.frames and group.frames[-1].join is block.join:
+        group.frames = (
+            *group.frames[:-1],
+            group.frames[-1]._replace(sides=(*sides, *group.frames[-1].sides)),
+        )
+    else:
+        group.frames += (Frame(block.join, group.active, tuple(sides)),)
+    take(machine, state, None)
+
+
+def _leaves_loop(block: Block, exit_: Exit) -> bool:
+    return block.loop is not None and not block.loop.encloses(exit_.target.loop)
+
+
+def _may_hang(block: Block) -> bool:
+    """Whether a replay cannot go past an unknown condition here."""
+    return bool(block.holds & Holds.BLOCKS) or any(_leaves_loop(block, exit_) for exit_ in block.exits)

@@ -1,0 +1,97 @@
+"""Remembers the states at joins and loop heads, and ends a path that brings nothing new."""
+
+from collections.abc import Hashable, Iterator
+from math import inf
+
+from asynclint.analysis.effort import MAX_STATES_PER_PLACE
+from asynclint.analysis.machine import Machine, PathEnds
+from asynclint.analysis.state import State
+from asynclint.domain.facts import Constraint, Facts, facts_of
+from asynclint.domain.limits import GaveUp
+from asynclint.domain.terms import Atom, Poly, Symbol, atoms_of, symbols
+
+_MAX_WIDENINGS = 24  # of one state, before all that is known of its clocks is dropped
+
+
+def _loads(term: object) -> list[Atom]:
+    return (
+        [atom for atom in atoms_of(term) if atom.kind == "load"]
+        if isinstance(term, Poly) and term.depth
+        else []
+    )
+
+
+def prune(machine: Machine) -> None:
+    """Drops the values and facts that no later step needs."""
+    state, group = machine.state, machine.group
+    live = group.block.live
+    group.env = {root: term for root, term in group.env.items() if root in live}
+    if not state.facts.intervals:
+        return
+    terms = [term for each in state.groups for term in each.terms()]
+    terms += [
+        term
+        for entry in state.ledger
+        if not entry.touch.exact
+        for term in (entry.touch.guard, entry.touch.shift)
+    ]
+    wanted = {symbol for term in terms for symbol in symbols(term)}
+    for each in state.groups:
+        wanted |= each.block.live.union(
+            *(side.exit.target.live for frame in each.frames for side in frame.sides)
+        )
+    if not machine.effort.thorough:
+        held = {load for term in terms for load in _loads(term)}
+        state.facts = state.facts.without(lambda form: not held.issuperset(_loads(form)))
+    related = {each.form for each in state.facts.related(wanted)}
+    state.facts = state.facts.without(lambda form: form not in related)
+
+
+def remember(machine: Machine, key: Hashable) -> None:
+    block = machine.group.block
+    machine.seen.setdefault(key, []).append(machine.state.facts)
+    machine.visits[block] = machine.visits.get(block, 0) + 1
+    if machine.visits[block] > MAX_STATES_PER_PLACE:
+        reason = f"there are more than {MAX_STATES_PER_PLACE:,} different states at one place"
+        raise GaveUp(reason, "make fewer waits and transfers depend on unknown values", block.op)
+
+
+def end_if_covered(machine: Machine, key: Hashable) -> list[Facts]:
+    """Gives the facts of the earlier visits in this state, if none of them covers this one."""
+    earlier = machine.seen.get(key, [])
+    machine.spend(len(earlier) + 5)
+    if any(map(machine.state.facts.implies, reversed(earlier))):
+        raise PathEnds
+    return earlier
+
+
+def checkpoint(machine: Machine) -> None:
+    prune(machine)
+    key = machine.state.key()
+    end_if_covered(machine, key)
+    remember(machine, key)
+
+
+def _halves(facts: Facts) -> Iterator[Constraint]:
+    for form, low, high in facts.constraints():
+        yield from (
+            each
+            for each in (Constraint(form, low, inf), Constraint(form, -inf, high))
+            if each[1:] != (-inf, inf)
+        )
+
+
+def widen(state: State, moving: set[Symbol], earlier: list[Facts], guards: list[Constraint]) -> None:
+    """Keeps, of what is known about the moving clocks, the guards and what held at an earlier visit too."""
+    facts = state.facts
+    stable = facts.without(lambda form: not moving.isdisjoint(form.symbols))
+    candidates = [
+        *guards,
+        *(half for old in earlier for half in _halves(old) if not moving.isdisjoint(half.form.symbols)),
+    ]
+    kept = (
+        [each for each in dict.fromkeys(candidates) if facts.holds(each)]
+        if len(earlier) < _MAX_WIDENINGS
+        else []
+    )
+    state.facts = facts_of([*stable.constraints(), *kept])

@@ -1,0 +1,128 @@
+"""Proposes inputs on which a hazard may happen. Only a replay shows whether it does."""
+
+from collections.abc import Iterator, Sequence
+from math import inf
+from random import Random
+from typing import NamedTuple
+
+from asynclint.analysis.record import Lead
+from asynclint.analysis.state import Env
+from asynclint.domain.facts import Constraint, constraint, facts_of
+from asynclint.domain.substitution import assign, substitute
+from asynclint.domain.terms import Atom, Poly, Symbol, Term, atoms_of
+
+_MAX_TRIES = 400
+_NEIGHBOURS = 130
+_SMALL = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 33, 64, 100, 256, 4096)
+_RANDOM_TRIALS = 24
+_LARGE = 1024
+
+
+class Inputs(NamedTuple):
+    arguments: tuple[tuple[Symbol, int], ...]
+    memory: tuple[tuple[Term, int], ...] = ()  # by address
+    noise: int = 0  # seeds the rest of memory, which is otherwise 0
+
+
+def _is_chosen(atom: Atom) -> bool:
+    return atom.kind == "load" or (isinstance(atom, Symbol) and atom.role != "pointer")
+
+
+def _nearest(wanted: int, low: float, high: float) -> Iterator[int]:
+    start = int(min(max(wanted, low), high))
+    upward = range(start, int(min(high, start + _NEIGHBOURS)) + 1)
+    yield from upward
+    yield from range(start - 1, int(max(low, start - _NEIGHBOURS)) - 1, -1)
+
+
+def _preferred(atom: Atom, wanted: int) -> int:
+    """Sizes may be large, but a large block id mostly leaves a block with nothing to do."""
+    is_size = isinstance(atom, Symbol) and atom.role == "argument" and " id" not in atom.name
+    return wanted if is_size else 0
+
+
+class _Search:
+    """Gives the unknowns values one at a time, each as near to the wanted one as the facts allow."""
+
+    def __init__(self, wanted: int) -> None:
+        self.wanted, self.tries = wanted, _MAX_TRIES
+
+    def solve(self, constraints: list[Constraint]) -> list[tuple[Atom, int]] | None:
+        facts = facts_of(constraints)
+        if any(low > high for low, high in facts.intervals.values()):
+            return None
+        unknowns = [atom for form in facts.intervals for atom in atoms_of(form) if _is_chosen(atom)]
+        if not unknowns:
+            return []
+        atom = min(
+            unknowns, key=lambda each: (each.depth, isinstance(each, Symbol) and each.role != "clock", each)
+        )
+        for value in _nearest(_preferred(atom, self.wanted), *facts.range(atom.term)):
+            self.tries -= 1
+            if self.tries < 0:
+                return None
+            rest = [
+                constraint(assign(form, atom.term, value), low, high)
+                for form, low, high in facts.constraints()
+            ]
+            if (
+                False not in rest
+                and (found := self.solve([each for each in rest if not isinstance(each, bool)])) is not None
+            ):
+                return [(atom, value), *found]
+        return None
+
+
+def _inputs(symbols: Sequence[Symbol], values: dict[Atom, int], wanted: int, noise: int = 0) -> Inputs:
+    chosen = {
+        s: values[s] if s in values else next(_nearest(_preferred(s, wanted), *s.bounds)) for s in symbols
+    }
+    known: Env = {
+        atom: value for atom, value in values.items() if isinstance(atom, Symbol) and atom.role != "pointer"
+    }
+    loads = (
+        (substitute(atom.args[0], known | chosen), value)
+        for atom, value in values.items()
+        if atom.kind == "load"
+    )
+    return Inputs(tuple(chosen.items()), tuple(loads), noise)
+
+
+def _solved(symbols: Sequence[Symbol], constraints: Sequence[Constraint], wanted: int) -> Iterator[Inputs]:
+    if (found := _Search(wanted).solve(list(constraints))) is not None:
+        yield _inputs(symbols, dict(found), wanted)
+
+
+def likely_inputs(symbols: Sequence[Symbol], leads: list[Lead]) -> Iterator[Inputs]:
+    """Inputs that follow the paths on which the proof met a hazard."""
+    for wanted in (0, _LARGE):
+        for lead in leads:
+            yield from _solved(symbols, lead.facts + lead.past, wanted)
+
+
+def other_inputs(symbols: Sequence[Symbol], leads: list[Lead], has_loads: bool) -> Iterator[Inputs]:
+    for wanted in _SMALL:
+        yield _inputs(symbols, {}, wanted)
+        yield from _solved(symbols, leads[0].facts + leads[0].past, wanted)
+    for lead in leads:
+        yield from _solved(symbols, lead.facts, 0)
+    random = Random(0)
+    pool = [
+        0,
+        *_SMALL[:10],
+        *(int(b) + d for each in leads[0].facts for b in each[1:] if abs(b) != inf for d in (-1, 0, 1)),
+    ]  # type: ignore[arg-type]
+    for trial in range(1, _RANDOM_TRIALS + 1):
+        values: dict[Atom, int] = {s: next(_nearest(random.choice(pool), *s.bounds)) for s in symbols}
+        yield _inputs(symbols, values, 0, trial if has_loads else 0)
+    for lead in leads[:2]:
+        constraints = lead.facts + lead.past
+        if any(
+            isinstance(each.form, Poly) and (each.form.depth or len(each.form.parts) > 1)
+            for each in constraints
+        ):
+            if _Search(0).solve(list(constraints)) is None:
+                from asynclint.domain.solver import Solver
+
+                if (model := Solver().model(constraints)) is not None:
+                    yield _inputs(symbols, model, 0)

@@ -1,0 +1,224 @@
+"""The open accesses: in flight, then complete in their own wave, then known to all and dropped."""
+
+from collections.abc import Callable, Hashable, Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from asynclint.analysis.queues import Queues, Stamps
+from asynclint.domain.effects import Access, Transfer
+from asynclint.domain.footprints import Footprint
+from asynclint.domain.terms import Term
+
+_INDEXED_FROM = 24  # entries, from which on a union of their bytes saves time
+_EMPTY: frozenset[Hashable] = frozenset()
+
+
+class Kind(IntEnum):
+    LOAD = 0  # a transfer into LDS
+    DRAIN = 1  # a transfer out of it
+    STORE = 2
+    READ = 3
+
+
+TRANSFERS, ACCESSES = (Kind.LOAD, Kind.DRAIN), (Kind.STORE, Kind.READ)
+
+
+def kind_of(effect: Transfer | Access) -> Kind:
+    if isinstance(effect, Transfer):
+        return Kind.LOAD if effect.writes else Kind.DRAIN
+    return Kind.STORE if effect.writes else Kind.READ
+
+
+class Touch(NamedTuple):
+    """One run of an effect."""
+
+    effect: Transfer | Access
+    footprint: Footprint  # all that it may touch
+    guard: Term = 1  # the lanes that take part, where that is not known
+    shift: Term = 0  # an unknown that all lanes add to their address
+    unshifted: Footprint | None = None
+    source: tuple[Term, ...] | None = None
+    exact: bool = True  # it does touch all of the footprint
+
+
+class Entry(NamedTuple):
+    touch: Touch
+    owners: int  # the waves that issued it
+    stamps: Stamps | None  # None once it is complete in those waves
+    known: int = 0  # the waves that are ordered after its completion
+    tags: frozenset[Hashable] = _EMPTY  # the barrier phases that are
+    holders: frozenset[int] = frozenset()
+    serial: int = 0  # its place in the trace of a replay
+
+
+class Pool:
+    """The entries of one kind."""
+
+    __slots__ = ("_union", "done", "flying")
+
+    def __init__(self) -> None:
+        self.flying: list[Entry] = []
+        self.done: dict[Hashable, Entry] = {}  # of accesses that nothing can tell apart, the latest
+        self._union: int | None = None  # at least their bytes
+
+    def __iter__(self) -> Iterator[Entry]:
+        yield from self.done.values()
+        yield from self.flying
+
+    def copy(self) -> "Pool":
+        new = Pool()
+        new.flying, new.done, new._union = list(self.flying), dict(self.done), self._union
+        return new
+
+    def add(self, entry: Entry) -> None:
+        if entry.stamps is None:
+            self.done[entry.touch[1:], entry.owners, entry.known, entry.tags] = entry
+        else:
+            self.flying.append(entry)
+        if self._union is not None:
+            self._union |= entry.touch.footprint.union
+
+    def replace(self, change: Callable[[Entry], tuple[Entry, ...]]) -> None:
+        entries, self.flying, self.done, self._union = list(self), [], {}, None
+        for entry in entries:
+            for new in change(entry):
+                self.add(new)
+
+    def near(self, footprint: Footprint) -> list[Entry]:
+        """The entries that may share bytes with a footprint."""
+        if not self.flying and not self.done:
+            return []
+        if self._union is not None and not self._union & footprint.union:
+            return []
+        low, high = footprint.low, footprint.high
+        found = [e for e in self if e.touch.footprint.low < high and low < e.touch.footprint.high]
+        self._union = None
+        if len(self.flying) + len(self.done) >= _INDEXED_FROM and (
+            found or len(self.flying) > 4 * _INDEXED_FROM
+        ):
+            self._union = 0
+            for entry in self:
+                self._union |= entry.touch.footprint.union
+        return found
+
+
+class Ledger:
+    __slots__ = ("counts", "pools", "queues")
+
+    def __init__(self, queues: Queues) -> None:
+        self.queues = queues
+        self.counts = dict.fromkeys(queues.caps, 0)
+        self.pools = [Pool() for _ in Kind]
+
+    def copy(self) -> "Ledger":
+        new = Ledger.__new__(Ledger)
+        new.queues, new.counts, new.pools = (
+            self.queues,
+            dict(self.counts),
+            [pool.copy() for pool in self.pools],
+        )
+        return new
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (entry for pool in self.pools for entry in pool)
+
+    def tick(self, queue: int, waves: int, times: int = 1) -> None:
+        if queue in self.counts:
+            self.counts[queue] += times * self.queues.ones(waves)
+
+    def stamps(self, effect: Transfer | Access) -> Stamps:
+        return tuple([(queue, self.counts[queue]) for queue in self.queues.of(effect)])
+
+    def aged(self, entry: Entry, queue: int, least: int) -> int:
+        """The waves that have counted at least so many in a queue since they issued an entry."""
+        for each, stamp in entry.stamps or ():
+            if each == queue:
+                return self.queues.reached(self.counts[queue] - stamp, least)
+        return 0
+
+    def complete(self, kind: Kind, waves: int, finished: Callable[[Entry], int]) -> list[Entry]:
+        """Completes each entry in the waves that `finished` gives. Returns what is newly complete."""
+        pool, completed = self.pools[kind], []
+        flying, pool.flying = pool.flying, []
+        for entry in flying:
+            done = entry.owners & waves and entry.owners & waves & finished(entry)
+            if done != entry.owners:
+                pool.flying.append(entry._replace(owners=entry.owners & ~done) if done else entry)
+            if done:
+                completed.append(Entry(entry.touch, done, None, entry.known, entry.tags, serial=entry.serial))
+                pool.done[entry.touch[1:], done, entry.known, entry.tags] = completed[-1]
+        return completed
+
+    def replace(self, change: Callable[[Entry], tuple[Entry, ...]]) -> None:
+        for pool in self.pools:
+            if pool.flying or pool.done:
+                pool.replace(change)
+
+    def tag(self, waves: int, tag: Hashable, includes: Callable[[Entry], bool] | None = None) -> None:
+        """Marks what these waves have seen complete, and what they have in flight that `includes` picks."""
+
+        def change(entry: Entry) -> tuple[Entry, ...]:
+            mine = entry.owners if entry.known & waves else entry.owners & waves
+            if not mine or not (
+                entry.stamps is None or entry.known & waves or (includes and includes(entry))
+            ):
+                return (entry,)
+            tagged = entry._replace(owners=mine, tags=entry.tags | {tag})
+            return (
+                (tagged,) if mine == entry.owners else (entry._replace(owners=entry.owners & ~mine), tagged)
+            )
+
+        self.replace(change)
+
+    def retag(self, renamed: dict[Hashable, Hashable]) -> None:
+        self.replace(
+            lambda e: (e._replace(tags=frozenset([renamed.get(t, t) for t in e.tags])) if e.tags else e,)
+        )
+
+    def learn(self, waves: int, tags: set[Hashable], live: int) -> list[Entry]:
+        """Orders these waves after all that has one of the tags. Returns what that makes known to them."""
+        learned = []
+
+        def change(entry: Entry) -> tuple[Entry, ...]:
+            if waves & ~entry.known and not tags.isdisjoint(entry.tags):
+                entry = entry._replace(known=entry.known | waves)
+                learned.append(entry)
+            unaware = live & ~entry.known
+            return (
+                ()
+                if not unaware
+                or (entry.stamps is None and unaware == entry.owners and not unaware & unaware - 1)
+                else (entry,)
+            )
+
+        self.replace(change)
+        return learned
+
+    def publish(self) -> list[Entry]:
+        """All waves meet."""
+        published = []
+        for pool in self.pools:
+            published += pool.done.values()
+            pool.done = {}
+            if any(entry.known for entry in pool.flying):
+                published += [entry for entry in pool.flying if entry.known]
+                pool.flying = [entry for entry in pool.flying if not entry.known]
+        return published
+
+    def key(self) -> Hashable:
+        """Equal for ledgers that no later step can tell apart. Merges entries of the same age."""
+        counts, saturated = self.counts, self.queues.saturated
+        keys: list[frozenset[Hashable]] = []
+        for pool in self.pools:
+            latest: dict[Hashable, Entry] = {}
+            for entry in pool.flying:
+                ages = tuple(
+                    [(q, saturated(counts[q] - stamp, q, entry.owners)) for q, stamp in entry.stamps or ()]
+                )
+                key = (entry.touch, entry.owners, ages, entry.known, entry.tags, entry.holders)
+                latest.pop(key, None)  # the list stays in order of issue
+                latest[key] = entry
+            if len(latest) < len(pool.flying):
+                pool.flying = list(latest.values())
+            keys += [frozenset(latest), frozenset(pool.done)]
+        return tuple(keys)

@@ -1,0 +1,271 @@
+"""Closes loops, so that a result holds for every trip count at the cost of a few iterations.
+
+A loop runs in cycles of `period` iterations. After the first cycle each counter becomes
+`start + step * clock`, and at the end of each later one the clock is renamed, so that the same terms
+come back. Once a state repeats, the facts about the clock are widened.
+"""
+
+from math import inf
+
+from asynclint.analysis import cells
+from asynclint.analysis.effort import MAX_PERIOD, Restart
+from asynclint.analysis.fixpoint import checkpoint, end_if_covered, prune, remember, widen
+from asynclint.analysis.jumps import skip_cycles
+from asynclint.analysis.ledger import Entry
+from asynclint.analysis.machine import Machine
+from asynclint.analysis.resolver import MAX_CASES, clocks_of
+from asynclint.analysis.state import Active, Env, Lap, Note
+from asynclint.domain.arithmetic import mod
+from asynclint.domain.facts import Constraint, Facts, constraint
+from asynclint.domain.substitution import mentions, substitute
+from asynclint.domain.terms import (
+    UNBOUNDED,
+    Poly,
+    Symbol,
+    Term,
+    add,
+    atoms_of,
+    bounds,
+    mul,
+    split_constant,
+    spread,
+    sub,
+    symbols,
+)
+from asynclint.domain.threads import lowest
+from asynclint.flow.structure import Loop
+
+_SHORT_LOOP = 300  # cycles, up to which a loop with a constant bound runs exactly if it does not repeat
+_MAX_BATCHES = 8
+
+
+def _given_up(machine: Machine, loop: Loop, root: Symbol, value: Term) -> Term:
+    """A new unknown for a carried value. It keeps the value's sign, remainder and differences between lanes."""
+    resolver = machine.resolver
+    if not machine.forks:
+        value = resolver.now(value)
+        return machine.context.varying if isinstance(value, Poly) and value.opaque else value
+    low, high = machine.state.facts.range(value)
+    is_wild = root in machine.hints.wild
+    if high - low < MAX_CASES and not is_wild and not isinstance(pinned := resolver.pin(value), Poly):
+        return pinned
+    machine.record.rough = machine.record.rough or loop.head.op
+    unknown, constant = split_constant(value)
+    span = (0, inf) if low >= 0 else UNBOUNDED
+    if spread(value if is_wild else unknown):
+        return machine.local(root, "opaque", loop, span, spread(value)).term
+    least, modulus = int(bounds(constant)[0]), machine.hints.modulus
+    remainder = resolver.pin(mod(add(unknown, least), modulus))
+    if not isinstance(remainder, int):
+        remainder, modulus = 0, 1
+    return add(
+        mul(machine.local(root, "opaque", loop, span).term, modulus), add(sub(constant, least), remainder)
+    )
+
+
+def _stale(machine: Machine, lap: Lap) -> set[Symbol]:
+    """The unknowns that the next iteration gives new meanings."""
+    wave = lowest(machine.group.waves)
+    homes = machine.homes.items()
+    return {
+        s for s, (_, loop, owner) in homes if owner == wave and s is not lap.clock and lap.loop.encloses(loop)
+    }
+
+
+def _carried(machine: Machine, lap: Lap, stale: set[Symbol], ends: bool) -> tuple[Env, list[Term | None]]:
+    """The values for the next iteration, and the counters' templates."""
+    loop, env, clock = lap.loop, dict(machine.group.env), lap.clock
+    templates = dict(zip(loop.counters, lap.templates, strict=True))
+    for root in loop.carried:
+        if root not in env or root not in machine.group.block.live:
+            continue
+        template = templates.get(root)
+        value = (
+            machine.resolver.simplify(env[root]) if root in templates else machine.resolver.choose(env[root])
+        )
+        regular = not mentions(value, stale) and not (machine.forks and root in machine.hints.wild)
+        if root in templates and ends and regular and template is not None:
+            if not lap.cycles:
+                # In terms of the cycle that now ends, as the other values are.
+                step = sub(value, template)
+                templates[root] = add(template, mul(step, clock.term))
+                value = add(value, mul(step, clock.term))
+            regular = substitute(value, {clock: sub(clock.term, 1)}) == templates[root]
+        elif root in templates:
+            regular = regular and (template is not None or not ends)
+        elif regular and isinstance(value, Poly) and value.bounds[1] - value.bounds[0] < MAX_CASES:
+            value = machine.resolver.pin(value)
+        env[root] = value if regular else _given_up(machine, loop, root, value)
+        if root in templates and not regular:
+            templates[root] = None
+    return env, list(templates.values())
+
+
+def _forget(machine: Machine, lap: Lap, stale: set[Symbol], shift: Env) -> None:
+    """Takes out of the state what the last iteration's unknowns said."""
+    state, group, context = machine.state, machine.group, machine.context
+    gone = stale | shift.keys()
+    exact = {symbol: value for symbol, value in state.facts.exact.items() if symbol in gone}
+
+    def entry(old: Entry) -> tuple[Entry, ...]:
+        touch = old.touch
+        if mentions(touch.guard, gone):
+            touch = touch._replace(guard=1)
+        if mentions(touch.shift, gone):
+            touch = touch._replace(shift=0, unshifted=None)
+        if touch.source is not None:
+            lost = any(mentions(term, stale) for term in touch.source)
+            touch = touch._replace(
+                source=None if lost else tuple(substitute(term, shift) for term in touch.source)
+            )
+        return (old._replace(touch=touch),)
+
+    def value(term: Term) -> Term:
+        term = substitute(term, exact)
+        return (
+            context.varying
+            if mentions(term, gone)
+            or (group.active.guard != lap.guard and spread(term) and isinstance(term, Poly))
+            else term
+        )
+
+    def active(old: Active) -> Active:
+        return old._replace(guard=context.maybe) if mentions(old.guard, gone) else old
+
+    if any(not each.touch.exact or each.touch.source for each in state.ledger):
+        state.ledger.replace(entry)
+    # Threads that wait at a join keep the values that they had when they left.
+    restart = lap._replace(cycles=0, templates=(None,) * len(lap.templates), history=())
+    frames = [frame.rewritten(value, active) for frame in group.frames]
+    for number, frame in enumerate(frames):
+        sides = [
+            s._replace(laps=tuple(restart if each.loop is lap.loop else each for each in s.laps))
+            for s in frame.sides
+        ]
+        frames[number] = frame._replace(sides=tuple(sides))
+    group.frames = tuple(frames)
+    if group.active.guard not in (1, lap.guard):
+        group.active = group.active._replace(guard=context.maybe)
+        machine.record.rough = machine.record.rough or lap.loop.head.op
+    state.facts = state.facts.forget(stale)
+
+
+def _guard(note: Note) -> Constraint | bool | None:
+    """The note as a linear fact, or None if it held for one value of a clock alone."""
+    unknown, constant = split_constant(note.term)
+    assert isinstance(unknown, Poly)
+    if (
+        note.low > note.high
+        or unknown.spread
+        or any(atom.args and clocks_of(atom.term) and atom.kind != "load" for atom in atoms_of(unknown))
+    ):
+        return None
+    least, most = bounds(constant)
+    return constraint(unknown, note.low - least, note.high - most)
+
+
+def _guards(notes: tuple[Note, ...], shift: Env) -> list[Constraint]:
+    found = (_guard(note._replace(term=substitute(note.term, shift))) for note in notes)
+    return [each for each in found if isinstance(each, Constraint)]
+
+
+def _learn(machine: Machine, lap: Lap, values: tuple[Term | None, ...]) -> None:
+    """Finds the period of rotating values, and the values that have none."""
+    hints, loop = machine.hints, lap.loop
+    if values in lap.history and values != lap.history[-1] and machine.hints.rotations.get(loop, 0) < 2:
+        longer = machine.period(loop) * (lap.history[::-1].index(values) + 1)
+        if longer <= MAX_PERIOD:
+            hints.periods[loop], hints.rotations[loop] = longer, hints.rotations.get(loop, 0) + 1
+            raise Restart
+    if lap.cycles >= machine.effort.unroll:
+        roots = [root for root in loop.carried if root not in loop.counters]
+        columns = zip(roots, zip(*lap.history, strict=True), strict=True)  # type: ignore[call-overload]
+        if wild := {root for root, seen in columns if 2 * len(set(seen)) > len(seen)} - hints.wild:
+            hints.wild |= wild
+            raise Restart
+
+
+def _rotating(machine: Machine, loop: Loop) -> tuple[Term | None, ...]:
+    env, live = machine.group.env, machine.group.block.live
+    return tuple(
+        env.get(root) if root in live else None for root in loop.carried if root not in loop.counters
+    )
+
+
+def _close(machine: Machine, lap: Lap, pinned: bool) -> None:
+    """At the end of a cycle of a proof: stops, widens, or goes on exactly."""
+    state, clock = machine.state, lap.clock
+    others = [each for group in state.groups[1:] for each in group.laps if each.cycles]
+    exact = state.facts.exact
+    for other in others:
+        if clock in exact and other.clock in exact:
+            apart = sub(exact[clock], exact[other.clock])
+            assert isinstance(apart, int)
+            state.facts = (
+                state.facts.assume(constraint(sub(clock.term, other.clock.term), apart, apart)) or state.facts
+            )
+    key = state.key()
+    earlier = end_if_covered(machine, key)
+    is_short = any(each.form is clock.term and each.high <= _SHORT_LOOP for each in lap.guards)
+    overdue = lap.cycles >= machine.effort.unroll and not is_short
+    patient = machine.effort.thorough and is_short
+    if (earlier and not pinned and not patient) or overdue:
+        machine.record.rough = machine.record.rough or lap.loop.head.op
+        guards = [Constraint(clock.term, state.facts.range(clock.term)[0], inf), *lap.guards]
+        guards += [guard for other in others for guard in other.guards]
+        guards += [guard for group in state.groups[1:] for guard in _guards(group.notes, {})]
+        widen(state, {clock, *(other.clock for other in others)}, earlier, guards)
+    remember(machine, key)
+
+
+def _repeat(machine: Machine, lap: Lap) -> None:
+    state, group, clock = machine.state, machine.group, lap.clock
+    ends = lap.phase + 1 == machine.period(lap.loop)
+    stale = _stale(machine, lap)
+    env, templates = _carried(machine, lap, stale, ends)
+    shift: Env = {clock: sub(clock.term, 1)} if ends else {}
+    _forget(machine, lap, stale, shift)
+    group.env, group.step = {root: substitute(term, shift) for root, term in env.items()}, 0
+    cells.complete_phases(machine, _MAX_BATCHES)
+    if not ends:
+        group.laps = (*group.laps[:-1], lap._replace(phase=lap.phase + 1, templates=tuple(templates)))
+        if machine.has_forked:
+            checkpoint(machine)
+        return
+    if lap.cycles:
+        state.facts = state.facts.rewritten(shift)
+    else:
+        state.facts = Facts(state.facts.forget({clock}).intervals | {clock.term: (1, 1)})
+    notes = tuple(note for note in group.notes if clock in symbols(note.term))
+    group.notes = tuple(note for note in group.notes if note not in notes)
+    lap = lap._replace(
+        templates=tuple(templates), phase=0, cycles=lap.cycles + 1, guards=tuple(_guards(notes, shift))
+    )
+    group.laps = (*group.laps[:-1], lap)
+    prune(machine)
+    if machine.forks:
+        values = _rotating(machine, lap.loop)
+        _learn(machine, lap, values)
+        group.laps = (*group.laps[:-1], lap._replace(history=(*lap.history, values)))
+        _close(machine, lap, None in map(_guard, notes))
+    else:
+        skip_cycles(machine)
+
+
+def arrive(machine: Machine) -> bool:
+    """Deals with the head or the join that the running group is at. Returns whether an iteration ended."""
+    group, loop = machine.group, machine.group.block.loop
+    if group.block.heads and loop and group.laps and group.laps[-1].loop is loop:
+        _repeat(machine, group.laps[-1])
+        return True
+    group.step = 0
+    if group.block.heads and loop:
+        clock = machine.local(loop, "clock", loop, (0, inf))
+        templates = tuple(
+            machine.resolver.simplify(group.env[r]) if r in group.env else None for r in loop.counters
+        )
+        history = (_rotating(machine, loop),) if machine.forks else ()
+        group.laps += (Lap(loop, clock, templates, group.active.guard, history=history),)
+    if machine.has_forked:
+        checkpoint(machine)
+    return False

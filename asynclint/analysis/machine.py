@@ -1,0 +1,208 @@
+"""What the steps of one run share. A proof and a replay run the same steps."""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
+from math import lcm
+
+import numpy as np
+
+from asynclint.analysis.effort import MAX_PERIOD, Effort, Hints, Restart
+from asynclint.analysis.layout import Layout
+from asynclint.analysis.ledger import Entry, Ledger, Touch
+from asynclint.analysis.queues import Queues
+from asynclint.analysis.record import Event, Lead, Record, Sighting
+from asynclint.analysis.resolver import Resolver
+from asynclint.analysis.state import Active, Env, Group, Note, State
+from asynclint.domain.effects import PHASE_SHIFT, PHASES, Effect, Poll
+from asynclint.domain.facts import Constraint, Facts
+from asynclint.domain.intervals import lane_bounds
+from asynclint.domain.limits import GaveUp
+from asynclint.domain.substitution import substitute
+from asynclint.domain.terms import (
+    UNBOUNDED,
+    Atom,
+    Bounds,
+    Poly,
+    Symbol,
+    SymbolRole,
+    Term,
+    memoized,
+    mul,
+    new_symbol,
+    symbols,
+)
+from asynclint.domain.threads import lowest
+from asynclint.flow.program import Program
+from asynclint.flow.structure import Loop
+
+_MAX_LEADS = 4
+_PASSES = 40  # over the whole kernel, on top of the effort's own budget
+Memory = Callable[[Term], Term | None]  # the value at a global address, if a witness can give one
+
+
+class PathEnds(Exception):
+    """Nothing more is to be learned on this path."""
+
+
+@memoized
+def _repeats_after(remainder: Poly, symbol: Symbol) -> int:
+    """The least factor of a symbol that takes it out of a remainder, or 0."""
+    for factor in range(2, MAX_PERIOD + 1):
+        if symbol not in symbols(substitute(remainder, {symbol: mul(symbol.term, factor)})):
+            return factor
+    return 0
+
+
+def _phases_told_apart(program: Program) -> int:
+    """2 if all polls look at a cell's parity alone, which keeps the states few."""
+    for step in program.steps:
+        if isinstance(step, Poll):
+            tests = [substitute(step.done, {step.state: phase << PHASE_SHIFT}) for phase in range(PHASES)]
+            if tests != tests[:2] * (PHASES // 2):
+                return PHASES
+    return 2
+
+
+class Machine:
+    def __init__(
+        self,
+        program: Program,
+        effort: Effort,
+        hints: Hints,
+        inputs: Env | None = None,
+        memory: Memory | None = None,
+    ) -> None:
+        self.program, self.effort, self.hints, self.memory = program, effort, hints, memory
+        self.context = program.context
+        self.threads = threads = program.context.threads
+        self.layout = Layout(program.context)
+        self.forks = memory is None  # a replay follows one path
+        self.resolver = Resolver(self)
+        self.record = Record()
+        everyone = Active(threads.all_lanes, 1, threads.all_waves)
+        start = Group(threads.all_waves, program.blocks[0], everyone, self.layout.addresses | (inputs or {}))
+        self.state = State([start], Ledger(Queues(program.steps, threads)), Facts({}), threads.all_waves)
+        self.phases = _phases_told_apart(program)
+        self.pending: deque[State] = deque()
+        self.seen: dict[Hashable, list[Facts]] = {}
+        self.visits: dict[object, int] = {}
+        self.has_forked = False
+        self.budget = effort.steps + _PASSES * (len(program.steps) + len(program.blocks))
+        self.log: list[tuple[Note, dict[Symbol, Term]]] = []  # a replay's notes, with the clocks at the time
+        self._locals: dict[Hashable, Symbol] = {}
+        self.homes: dict[
+            Symbol, tuple[Hashable, Loop | None, int]
+        ] = {}  # what each is for, its loop and wave
+
+    @property
+    def group(self) -> Group:
+        return self.state.groups[0]
+
+    def value(self, term: Term) -> Term:
+        return substitute(term, self.state.groups[0].env) if isinstance(term, Poly) else term
+
+    def pinned(self, term: Term) -> Term:
+        return self.resolver.pin(self.value(term))
+
+    def spend(self, steps: int) -> None:
+        self.budget -= steps
+        if self.budget < 0:
+            laps = self.group.laps if self.state.groups else ()
+            raise GaveUp(
+                f"its paths were not all followed within {self.effort.steps:,} steps",
+                "make fewer waits and transfers depend on unknown values",
+                laps[-1].loop.head.op if laps else None,
+            )
+
+    def local(
+        self,
+        key: Hashable,
+        role: SymbolRole,
+        loop: Loop | None,
+        span: Bounds = UNBOUNDED,
+        agreement: int = 0,
+        waves: int = 0,
+    ) -> Symbol:
+        """The unknown that a group has for one purpose. Each iteration of `loop` gives it a new meaning."""
+        wave = lowest(waves or self.group.waves)
+        full = (key, span, agreement, wave)
+        if full not in self._locals:
+            self._locals[full] = new_symbol(role, "a value that is not tracked", span, agreement)
+            self.homes[self._locals[full]] = (key, loop, wave)
+        return self._locals[full]
+
+    def period(self, loop: Loop) -> int:
+        """Groups that wait for each other need cycles of one length."""
+        periods = self.hints.periods
+        return lcm(*periods.values()) if self.hints.splits else periods.get(loop, 1)
+
+    def find_period(self, remainder: Atom) -> None:
+        """Learns that a remainder of a counter repeats, so that it is a constant in each phase."""
+        for symbol in remainder.symbols if self.forks else ():
+            key, loop, _ = self.homes.get(symbol, (None, None, 0))
+            is_carried = isinstance(key, Symbol)
+            if loop and (is_carried or symbol.role == "clock") and not symbol.spread:
+                known = self.hints.modulus if is_carried else self.period(loop)
+                if 0 < (longer := known * _repeats_after(remainder.term, symbol)) <= MAX_PERIOD:
+                    if is_carried:
+                        self.hints.modulus = longer
+                    else:
+                        self.hints.periods[loop] = longer
+                    raise Restart
+
+    def note(self, note: Note) -> None:
+        if not self.forks:
+            self.log.append((note, self.state.facts.exact))
+        elif note not in self.group.notes:
+            self.group.notes += (note,)
+
+    def where(self, condition: Term) -> tuple[int, int]:
+        """The threads in which a condition holds for certain, and those in which it may."""
+        if not isinstance(condition, Poly):
+            return (self.threads.where(condition),) * 2
+        low, high = (
+            np.broadcast_to(each, self.threads.shape) for each in lane_bounds(condition, self.state.facts)
+        )
+        return self.threads.lanes_of(low > 0), self.threads.lanes_of(high > 0)
+
+    def iteration(self) -> tuple[int, ...]:
+        exact = self.state.facts.exact
+        cycles = ((lap, exact.get(lap.clock, 0) if lap.cycles else 0) for lap in self.group.laps)
+        return tuple(self.period(lap.loop) * n + lap.phase for lap, n in cycles if isinstance(n, int))
+
+    def alarm(self, sighting: Sighting, exact: bool = True, hint: Constraint | bool = True) -> None:
+        """A proof keeps what leads to a hazard. A replay keeps the hazard, if it does happen."""
+        record, hazard = self.record, sighting.hazard
+        if self.forks:
+            leads = record.leads.setdefault(hazard, [])
+            if len(leads) < _MAX_LEADS:
+                past, link = [], self.state.past
+                while link is not None:
+                    past.append(link[0])
+                    link = link[1]
+                facts = self.state.facts.constraints() + ([] if isinstance(hint, bool) else [hint])
+                leads.append(Lead(tuple(facts), tuple(past)))
+        elif exact and hazard not in record.sightings:
+            iteration = self.iteration() if self.state.groups else ()
+            record.sightings[hazard] = sighting._replace(iteration=iteration, time=len(record.trace))
+
+    def trace(self, effect: Effect, waves: int, touch: Touch | None = None) -> int:
+        if not self.forks:
+            self.record.trace.append(Event("step", effect, waves, self.iteration(), touch))
+        return len(self.record.trace) - 1
+
+    def completed(self, cause: Effect, entries: Iterable[Entry]) -> None:
+        found = self.record.completes[cause]
+        for entry in entries:
+            found.add(entry.touch.effect)
+            if not self.forks:
+                self.record.trace.append(
+                    Event("complete", cause, entry.owners, self.iteration(), entry.touch, entry.serial)
+                )
+
+    def published(self, cause: Effect, entries: list[Entry], waves: int) -> None:
+        self.completed(cause, (entry for entry in entries if entry.stamps is not None))
+        for entry in () if self.forks else entries:
+            self.record.trace.append(
+                Event("publish", cause, waves, self.iteration(), entry.touch, entry.serial)
+            )

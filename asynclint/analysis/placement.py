@@ -1,0 +1,135 @@
+"""From an address term and a lane mask to the bytes that may be touched."""
+
+from collections.abc import Iterator
+from math import gcd
+from typing import NamedTuple
+
+import numpy as np
+
+from asynclint.analysis.layout import Slot
+from asynclint.analysis.ledger import Touch
+from asynclint.analysis.machine import Machine
+from asynclint.domain.arithmetic import negate
+from asynclint.domain.effects import Access, Transfer
+from asynclint.domain.footprints import Run, footprint
+from asynclint.domain.intervals import lane_bounds
+from asynclint.domain.substitution import assign
+from asynclint.domain.terms import (
+    Known,
+    Poly,
+    Term,
+    add,
+    atoms_of,
+    content,
+    mul,
+    split_constant,
+    spread,
+    vector,
+)
+
+_MAX_SPLITS = 3
+_CHOICES = ("select", "min", "max")
+_MARGIN = 1 << 16  # room for offsets below zero, in a footprint that leaves its shift out
+
+
+class Pointer(NamedTuple):
+    """An address for some threads."""
+
+    address: Term
+    lanes: int
+    guard: Term
+
+
+class Spot(NamedTuple):
+    """Where some threads point, in one allocation."""
+
+    slot: Slot
+    start: Known
+    unknown: Term  # is added to `start`
+    lanes: int
+    guard: Term
+
+
+def masked(machine: Machine, pointer: Pointer, mask: Term) -> Pointer:
+    if mask == 1 and pointer.guard == 1:
+        return pointer
+    guard = mul(pointer.guard, mask) if isinstance(mask, Poly) else pointer.guard
+    lanes = pointer.lanes if isinstance(mask, Poly) else pointer.lanes & machine.threads.where(mask)
+    sure, may = machine.where(guard)
+    return Pointer(pointer.address, lanes & may, guard if lanes & may & ~sure else 1)
+
+
+def alternatives(machine: Machine, pointer: Pointer, splits: int = _MAX_SPLITS) -> Iterator[Pointer]:
+    """Takes apart an address that chooses between others. Lanes that it switches off are left out."""
+    address = pointer.address
+    if not pointer.lanes:
+        return
+    if not isinstance(address, Poly):
+        lanes = sum(chosen for _, _, chosen in machine.layout.locate(address, pointer.lanes))
+        yield from [pointer._replace(lanes=lanes)] if lanes else []
+    elif splits and (choice := next((a for a in reversed(atoms_of(address)) if a.kind in _CHOICES), None)):
+        condition, first, second = choice.args
+        for mask, value in ((condition, first), (negate(condition), second)):
+            side = masked(machine, pointer._replace(address=assign(address, choice.term, value)), mask)
+            yield from alternatives(machine, side, splits - 1)
+    else:
+        yield pointer
+
+
+def spots(machine: Machine, pointer: Pointer) -> list[Spot]:
+    layout, (unknown, constant) = machine.layout, split_constant(pointer.address)
+    located = pointer.lanes
+    if unknown != 0 and layout.addresses:
+        # An allocation's address is in the known part. Without one, the pointer may be into any.
+        array = machine.threads.array(constant)[machine.threads.mask(located)]
+        if min(layout.region(array.min()), layout.region(array.max())) <= 0:
+            return [
+                Spot(slot, 0, add(pointer.address, -slot.base), located, pointer.guard)
+                for slot in layout.slots
+            ]
+    return [
+        Spot(slot, start, unknown, lanes, pointer.guard)
+        for slot, start, lanes in layout.locate(constant, located)
+    ]
+
+
+def _blurred(machine: Machine, spot: Spot, run: Run) -> Run:
+    """Covers every value of the unknown part that stays in the allocation."""
+    assert isinstance(spot.unknown, Poly)
+    threads, active = machine.threads, machine.threads.mask(spot.lanes)
+    stride = gcd(*(content(factor) for _, factor in spot.unknown.parts))
+    starts = threads.array(add(spot.start, spot.unknown.constant))  # type: ignore[arg-type]
+    low, high = lane_bounds(split_constant(spot.unknown)[0], machine.state.facts)
+    first = np.ceil(np.clip(low, -run.width - starts, run.size - starts) / stride)
+    last = np.floor(np.clip(high, -run.width - starts, run.size - starts) / stride)
+    repeats = int(np.broadcast_to(last - first, threads.shape)[active].max()) + 1
+    return run._replace(start=vector(starts + first * stride), stride=stride, repeats=max(repeats, 1))
+
+
+def touches(machine: Machine, effect: Transfer | Access, places: list[tuple[Spot, int, int]]) -> list[Touch]:
+    """`places` has each spot with its width and pattern. Those with one guard and one unknown share a touch."""
+    grouped: dict[tuple[Term, Term, int], tuple[list[Run], list[Run]]] = {}
+    for spot, width, pattern in places:
+        run = Run(spot.slot.origin, spot.slot.size, spot.start, spot.lanes, width, pattern)
+        runs, unshifted = grouped.setdefault(
+            (spot.guard, spot.unknown, 0 if spot.unknown == 0 else run.origin), ([], [])
+        )
+        runs.append(run if spot.unknown == 0 else _blurred(machine, spot, run))
+        if spot.unknown != 0 and not spread(spot.unknown):
+            start = add(spot.start, _MARGIN)
+            if (
+                isinstance(start, Known)
+                and 0
+                <= machine.threads.array(start).min()
+                <= machine.threads.array(start).max()
+                < 15 * _MARGIN
+            ):
+                unshifted.append(run._replace(size=32 * _MARGIN, start=start))
+    found = []
+    for (guard, unknown, _), (runs, unshifted) in grouped.items():
+        relative = footprint(tuple(unshifted), machine.threads) if len(unshifted) == len(runs) else None
+        exact = guard == 1 and unknown == 0
+        if exact or machine.forks:  # a replay shows only what does happen
+            bytes_ = footprint(tuple(runs), machine.threads)
+            found.append(Touch(effect, bytes_, guard, unknown if relative else 0, relative, None, exact))
+    return found

@@ -1,0 +1,75 @@
+"""Counts the marks and instructions that each wave has issued.
+
+One int holds a count for every wave, 32 bits apiece, so that all waves advance in one addition.
+"""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from asynclint.domain.effects import Counter, CounterWait, Effect, Family, MarkWait, Stage, Transfer
+from asynclint.domain.threads import Threads, members
+
+_FIELD = 32
+_TOP = 1 << _FIELD - 1
+SYNC_DMA = len(Counter)  # the queue of non-async transfers; the counters are queues by their own numbers
+Stamps: TypeAlias = tuple[tuple[int, int], ...]  # each queue, and its counts when an access was issued
+
+
+def mark_queue(stage: Stage, depth: int) -> int:
+    return 8 * (depth + 1) + stage
+
+
+class Queues:
+    def __init__(self, steps: Iterable[Effect], threads: Threads) -> None:
+        self.threads = threads
+        self.caps: dict[int, int] = {}  # the age past which no wait can tell accesses apart
+        for step in steps:
+            needs: dict[int, int] = {}
+            if isinstance(step, MarkWait):
+                needs = {mark_queue(stage, step.depth): step.count + 1 for stage in step.stages}
+            elif isinstance(step, CounterWait):
+                needs = {int(counter): count for counter, count in step.counts.items()}
+            elif isinstance(step, Transfer) and step.family is Family.SYNC:
+                needs = {SYNC_DMA: 1}
+            for queue, age in needs.items():
+                self.caps[queue] = max(age, self.caps.get(queue, 0))
+        self._ones: dict[int, int] = {}
+        self._waves: dict[int, int] = {}
+        self._all = self.ones(threads.all_waves)
+
+    def ones(self, waves: int) -> int:
+        if waves not in self._ones:
+            self._ones[waves] = sum(1 << wave * _FIELD for wave in members(waves))
+        return self._ones[waves]
+
+    def _flags(self, ages: int, least: int) -> int:
+        return (ages + (_TOP - least) * self._all) >> _FIELD - 1 & self._all
+
+    def reached(self, ages: int, least: int) -> int:
+        """The waves whose age is at least this."""
+        flags = self._flags(ages, least)
+        if flags not in self._waves:
+            self._waves[flags] = sum(
+                (flags >> wave * _FIELD & 1) << wave for wave in range(self.threads.wave_count)
+            )
+        return self._waves[flags]
+
+    def saturated(self, ages: int, queue: int, waves: int) -> int:
+        cap, ones = self.caps[queue], self.ones(waves)
+        old = self._flags(ages, cap) & ones
+        return ages & (ones - old) * (2 * _TOP - 1) | old * cap
+
+    def of(self, effect: Effect) -> list[int]:
+        """The queues in which the age of an access matters."""
+        queues: list[int] = [counter_of(effect)]
+        if isinstance(effect, Transfer):
+            stage = effect.family.stage
+            queues += [SYNC_DMA] * (effect.family.counter is Counter.VM)
+            queues += (
+                [mark_queue(stage, depth) for depth in range(effect.depth + 1)] if stage is not None else []
+            )
+        return [queue for queue in queues if self.caps.get(queue)]
+
+
+def counter_of(effect: Effect) -> Counter:
+    return effect.family.counter if isinstance(effect, Transfer) else Counter.DS

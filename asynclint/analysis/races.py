@@ -1,0 +1,116 @@
+"""Compares a new access with the open ones."""
+
+from asynclint.analysis.effort import Restart
+from asynclint.analysis.ledger import Entry, Kind, Touch, kind_of
+from asynclint.analysis.machine import Machine
+from asynclint.analysis.queues import SYNC_DMA, counter_of
+from asynclint.analysis.record import Hazard, Sighting
+from asynclint.domain.effects import Access, Family, Transfer
+from asynclint.domain.footprints import meet_only_in_one_lane, meetings
+from asynclint.domain.substitution import can_permute, permute
+from asynclint.domain.terms import Known, Term, add, mul, spread
+from asynclint.domain.threads import members
+
+# The kinds of open access that each kind of new one must not meet.
+_CONFLICTS = {
+    Kind.READ: (Kind.LOAD, Kind.STORE),
+    Kind.DRAIN: (Kind.LOAD, Kind.STORE),
+    Kind.STORE: (Kind.LOAD, Kind.READ, Kind.DRAIN),
+    Kind.LOAD: (Kind.LOAD, Kind.STORE, Kind.READ, Kind.DRAIN),
+}
+
+
+def _rule(new: Touch, entry: Entry, same_wave: bool) -> str:
+    effect, earlier = new.effect, entry.touch.effect
+    if not earlier.writes:
+        return "overwrite-in-use"
+    if effect.writes and not (isinstance(effect, Access) and effect.atomic):
+        return "conflicting-writes"
+    waited = entry.stamps is None or (isinstance(earlier, Access) and not same_wave)
+    return "missing-barrier" if waited else "read-before-wait"
+
+
+def source_of(machine: Machine, transfer: Transfer) -> tuple[Term, ...]:
+    """The global side of a transfer, which is in the slice only once something has asked for it."""
+    if transfer not in machine.program.sources:
+        machine.hints.tracked.add(transfer)
+        raise Restart
+    return tuple(machine.resolver.simplify(machine.value(term)) for term in machine.program.sources[transfer])
+
+
+def same_in(first: tuple[Term, ...], threads: Known, second: tuple[Term, ...], others: Known) -> bool:
+    """Whether some threads' terms are those of other threads."""
+    return all(
+        can_permute(a) and can_permute(b) and permute(a, threads) == permute(b, others)
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def _is_duplicate(machine: Machine, new: Touch, old: Touch, wave: int, owner: int) -> bool:
+    """Whether two waves on separate paths run one transfer with the same source and destination."""
+    if (
+        new.effect is not old.effect
+        or not isinstance(new.effect, Transfer)
+        or machine.group.waves >> owner & 1
+    ):
+        return False
+    source_of(machine, new.effect)
+    threads = machine.threads
+    ours, theirs = (add(threads.lane, each * threads.wave_size) for each in (wave, owner))
+    if (
+        new.source is None
+        or old.source is None
+        or max(wave, owner) * threads.wave_size + threads.wave_size > threads.count
+    ):
+        ours, theirs = wave * threads.wave_size, owner * threads.wave_size
+    assert isinstance(ours, Known) and isinstance(theirs, Known)
+    return new.source is not None and old.source is not None and same_in(new.source, ours, old.source, theirs)
+
+
+def _check(machine: Machine, new: Touch, entry: Entry) -> None:
+    old = entry.touch
+    first, second = old.footprint, new.footprint
+    if old.unshifted and new.unshifted and old.shift == new.shift:
+        first, second = old.unshifted, new.unshifted
+    met = meetings(first, second)
+    if not met:
+        return
+    if mul(old.guard, new.guard) == 0 and (
+        not spread(old.guard) + spread(new.guard) or meet_only_in_one_lane(first, second)
+    ):
+        return
+    # A wave's ordinary accesses keep their order.
+    in_order = entry.stamps is None or (isinstance(old.effect, Access) and isinstance(new.effect, Access))
+    pairs = [
+        (wave, owner)
+        for owner, waves in met
+        if entry.owners >> owner & 1
+        for wave in members(waves & ~entry.known & ~(in_order << owner))
+    ]
+    for wave, owner in sorted(pairs, key=lambda pair: (pair[0] == pair[1], pair)):
+        if not _is_duplicate(machine, new, old, wave, owner):
+            hazard = Hazard(_rule(new, entry, wave == owner), new.effect, old.effect)
+            shared = (
+                "" if machine.forks else machine.layout.spell(first.by_wave[owner] & second.by_wave[wave])
+            )
+            machine.alarm(Sighting(hazard, wave, "", shared, owner, entry))
+            return
+
+
+def issue(machine: Machine, effect: Transfer | Access, touches: list[Touch]) -> None:
+    """Checks an access against the ledger, and enters it."""
+    ledger, kind, waves = machine.state.ledger, kind_of(effect), machine.group.active.waves
+    for touch in touches:
+        for other in _CONFLICTS[kind]:
+            for entry in ledger.pools[other].near(touch.footprint):
+                _check(machine, touch, entry)
+    ledger.tick(counter_of(effect), waves)
+    stamps = ledger.stamps(effect)
+    if isinstance(effect, Transfer) and effect.family is Family.SYNC:
+        ledger.tick(SYNC_DMA, waves)
+    holders = frozenset((effect.holder,) if isinstance(effect, Access) and effect.holder is not None else ())
+    for touch in touches:
+        serial = machine.trace(effect, waves, touch)
+        ledger.pools[kind].add(Entry(touch, touch.footprint.waves, stamps, holders=holders, serial=serial))
+    if not touches:
+        machine.trace(effect, waves)

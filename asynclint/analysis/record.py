@@ -1,0 +1,69 @@
+"""What a run of the machine observes."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from asynclint.analysis.ledger import Entry, Touch
+from asynclint.domain.effects import Effect
+from asynclint.domain.facts import Constraint
+from asynclint.syntax.tree import Operation
+
+RACES = ("read-before-wait", "missing-barrier", "overwrite-in-use", "conflicting-writes")
+
+
+class Hazard(NamedTuple):
+    """Something that may go wrong at an effect."""
+
+    rule: str
+    effect: Effect
+    earlier: Effect | None = None  # the other side of a race
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Which race rule applies depends on the path."""
+        return ("race" if self.rule in RACES else self.rule, self.effect, self.earlier)
+
+
+class Sighting(NamedTuple):
+    """A hazard as it happens."""
+
+    hazard: Hazard
+    wave: int
+    detail: str = ""  # what is wrong, where the rule does not say it all
+    bytes: str = ""
+    other_wave: int | None = None
+    entry: Entry | None = None  # the earlier access
+    iteration: tuple[int, ...] = ()
+    time: int = 0  # the length of the trace
+
+
+class Event(NamedTuple):
+    """A line of a replay's trace. An access is issued, completed by a wait, and published by a barrier."""
+
+    kind: Literal["step", "complete", "publish", "exit", "skip"]
+    effect: Effect | None  # the step, or the one that causes the event
+    waves: int
+    iteration: tuple[int, ...]
+    touch: Touch | None = None
+    subject: int = -1  # the place in the trace where the access was issued
+
+
+class Lead(NamedTuple):
+    """What is known of the inputs on a path to a hazard."""
+
+    facts: tuple[Constraint, ...]
+    past: tuple[Constraint, ...]
+
+
+@dataclass
+class Record:
+    leads: dict[Hazard, list[Lead]] = field(default_factory=dict)
+    sightings: dict[Hazard, Sighting] = field(default_factory=dict)  # the first of each, in a replay
+    trace: list[Event] = field(default_factory=list)  # of a replay
+    # For each wait that ran: the accesses that it completes, and the transfers that it leaves in flight.
+    completes: defaultdict[Effect, set[Effect]] = field(default_factory=lambda: defaultdict(set))
+    leaves: defaultdict[Effect, set[Effect]] = field(default_factory=lambda: defaultdict(set))
+    marked: set[Effect] = field(default_factory=set)  # transfers that a mark covers on some path
+    unmarked: dict[Effect, Effect] = field(default_factory=dict)  # and a mark wait that meets one uncovered
+    rough: Operation | None = None  # the first place where precision was given up

@@ -1,0 +1,155 @@
+"""Works out what terms come to on one path, and splits the path where that is not yet settled."""
+
+from collections.abc import Callable
+from math import inf
+from typing import Protocol
+
+from asynclint.analysis.state import Note, State
+from asynclint.domain.arithmetic import mod
+from asynclint.domain.facts import Constraint, Facts, constraint
+from asynclint.domain.substitution import assign, substitute
+from asynclint.domain.terms import Atom, Poly, Symbol, Term, add, atoms_of, split_constant
+
+_CONDITIONS = ("negative", "zero")
+_REMAINDERS = ("mod", "srem", "urem")
+MAX_CASES = 16  # a value with more possibilities stays unknown
+
+
+class Fork(Exception):
+    """The step runs again under each of these assumptions. It has changed nothing yet."""
+
+    def __init__(self, cases: list[Constraint | bool]) -> None:
+        self.cases = cases
+
+
+class Host(Protocol):
+    state: State
+    forks: bool
+
+    def note(self, note: Note) -> None: ...
+
+    def find_period(self, remainder: Atom) -> None: ...
+
+
+def clocks_of(term: Term) -> list[Symbol]:
+    return [symbol for symbol in term.symbols if symbol.role == "clock"] if isinstance(term, Poly) else []
+
+
+def _base_remainder(atom: Atom) -> Term:
+    """`x mod m` for `(x + c) mod m`: one split then settles every slot of a ring."""
+    return mod(split_constant(atom.args[0])[0], atom.args[1])
+
+
+def _atom_value(atom: Atom, facts: Facts) -> tuple[Term, Note | None] | None:
+    if atom.kind in _CONDITIONS:
+        operand = atom.args[0]
+        low, high = facts.range(operand)
+        if atom.kind == "negative":
+            outcomes = [(1, -inf, -1), (0, 0, inf)]
+        else:
+            outcomes = [(1, 0, 0), (0, -inf, -1), (0, 1, inf)]
+        for value, least, most in outcomes:
+            if least <= low and high <= most:
+                return value, Note(operand, least, most) if clocks_of(operand) else None
+    elif atom.kind == "mod" and isinstance(base := _base_remainder(atom), Poly) and base is not atom.term:
+        low, high = (
+            facts.range(base)
+            if split_constant(base)[1] == 0 and not clocks_of(base)
+            else facts.intervals.get(base, (0, 1))
+        )
+        if low == high:
+            return mod(add(split_constant(atom.args[0])[1], int(low)), atom.args[1]), None
+    low, high = facts.intervals.get(atom.term, (0, 1))
+    return (
+        (int(low), None) if low == high and not (isinstance(atom, Symbol) and atom.role == "clock") else None
+    )
+
+
+class Resolver:
+    """A clock stays in a condition even where its value is known, so that the decision can be generalized."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    def simplify(self, term: Term) -> Term:
+        """Applies what the path has decided."""
+        if not isinstance(term, Poly):
+            return term
+        facts = self.host.state.facts
+        if term not in facts.memo:
+            facts.memo[term] = self._simplified(term, facts)
+        result: Term
+        result, notes = facts.memo[term]
+        for note in notes:
+            self.host.note(note)
+        return result
+
+    def _simplified(self, term: Term, facts: Facts) -> tuple[Term, list[Note]]:
+        notes, memo = [], facts.memo
+        while isinstance(term, Poly):
+            for atom in atoms_of(term):
+                if (atom,) not in memo:
+                    if atom.kind in _REMAINDERS:
+                        self.host.find_period(atom)
+                    memo[atom,] = _atom_value(atom, facts)
+                if (found := memo[atom,]) is not None:
+                    term = assign(term, atom.term, found[0])
+                    notes += [found[1]] if found[1] else []
+                    break
+            else:
+                break
+        return term, notes
+
+    def _fork(self, term: Poly, wanted: Callable[[Atom], bool]) -> None:
+        """Splits the path on the innermost wanted atom that has few cases."""
+        for atom in atoms_of(term) if self.host.forks else ():
+            if not wanted(atom):
+                continue
+            if atom.kind in _CONDITIONS and not atom.spread:
+                ranges = [(0, inf), (-inf, -1)] if atom.kind == "negative" else [(0, 0), (1, inf), (-inf, -1)]
+                raise Fork([constraint(atom.args[0], *each) for each in ranges])
+            part = (
+                _base_remainder(atom) if atom.kind == "mod" and isinstance(atom.args[1], int) else atom.term
+            )
+            part = part if isinstance(part, Poly) and part.atom is not None else atom.term
+            if not part.spread and not (isinstance(atom, Symbol) and atom.role == "clock"):
+                low, high = self.host.state.facts.range(part)
+                if high - low < MAX_CASES:
+                    raise Fork([constraint(part, value, value) for value in range(int(low), int(high) + 1)])
+
+    def choose(self, term: Term) -> Term:
+        """Also settles each condition in the term that all threads agree on."""
+        term = self.simplify(term)
+        if isinstance(term, Poly):
+            self._fork(term, lambda atom: atom.kind in _CONDITIONS or atom.bounds == (0, 1))
+        return term
+
+    def now(self, term: Term) -> Term:
+        """Puts in each clock whose value is known. What follows from it holds for this cycle only."""
+        exact = self.host.state.facts.exact
+        known = {clock: exact[clock] for clock in clocks_of(term) if clock in exact}
+        for clock in known:
+            self.host.note(Note(clock.term))
+        return self.simplify(substitute(term, known)) if known else term
+
+    def pin(self, term: Term) -> Term:
+        """As known a value as a few cases give."""
+        if not isinstance(term, Poly):
+            return term
+        term = self.choose(self.now(self.choose(term)))
+        if isinstance(term, Poly):
+            self._fork(term, lambda atom: atom.kind in _REMAINDERS)
+            self._fork(term, lambda atom: True)
+        return term
+
+    def decide(self, condition: Term) -> Term:
+        """0 or 1 for a condition that all threads agree on, wherever the path may be split."""
+        condition = self.choose(condition)
+        if isinstance(condition, Poly) and not condition.spread:
+            condition = self.pin(condition)
+        if isinstance(condition, Poly) and not condition.spread and self.host.forks:
+            low, high = self.host.state.facts.range(condition)
+            if low >= 1 or high <= 0:
+                return int(low >= 1)
+            raise Fork([constraint(condition, 1, inf), constraint(condition, -inf, 0)])
+        return condition

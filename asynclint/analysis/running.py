@@ -1,0 +1,116 @@
+"""Drives the machine: groups take turns on a path, and paths take turns at each iteration."""
+
+from asynclint.analysis import barriers, cells, loops
+from asynclint.analysis.branches import branch, take
+from asynclint.analysis.ledger import ACCESSES, Kind
+from asynclint.analysis.machine import Machine, PathEnds
+from asynclint.analysis.record import Event, Hazard, Sighting
+from asynclint.analysis.resolver import Fork, clocks_of
+from asynclint.analysis.state import ARRIVING
+from asynclint.analysis.steps import STEPS
+from asynclint.domain.effects import Poll, Transfer
+from asynclint.domain.facts import Constraint, constraint
+from asynclint.domain.substitution import substitute
+from asynclint.domain.threads import lowest
+
+_FORK_COST = 12  # in steps
+
+
+def _exit(machine: Machine) -> None:
+    """A wave that has exited is no longer counted by barriers."""
+    state, waves = machine.state, machine.group.waves
+    for wave, signal in state.signalled.items():
+        if waves >> wave & 1:
+            raise barriers.mismatch(
+                machine, signal, wave, "no wait follows this signal before the wave exits"
+            )
+    if not machine.forks:
+        machine.record.trace.append(Event("exit", None, waves, ()))
+    state.live &= ~waves
+    if state.live:
+        for kind in ACCESSES:
+            state.ledger.complete(kind, waves, lambda _: waves)
+        barriers.arrive(machine, waves)
+        del state.groups[0]
+        return
+    for entry in state.ledger.pools[Kind.LOAD].flying if machine.context.launch.is_kernel else ():
+        transfer = entry.touch.effect
+        if isinstance(transfer, Transfer) and transfer.family.stage is not None and not entry.known:
+            machine.alarm(
+                Sighting(Hazard("outstanding-at-exit", transfer), lowest(entry.owners), entry=entry)
+            )
+    raise PathEnds
+
+
+def _deadlock(machine: Machine) -> PathEnds:
+    waiting = [(group.block.steps[group.step], group) for group in machine.state.groups]
+    effect, group = next((each for each in waiting if isinstance(each[0], Poll)), waiting[0])
+    machine.state.groups.remove(group)
+    machine.state.groups.insert(0, group)
+    detail = "this wait never ends: no phase that it accepts gets all of its arrivals"
+    return barriers.mismatch(machine, effect, lowest(group.active.waves or group.waves), detail)
+
+
+def _advance(machine: Machine) -> None:
+    """Runs the current path until a loop iteration ends."""
+    groups, blocked = machine.state.groups, 0
+    while True:
+        group = groups[0]
+        block = group.block
+        machine.spend(1)
+        if not group.active.lanes:
+            take(machine, machine.state, None)
+        elif group.step == ARRIVING:
+            if loops.arrive(machine):
+                return
+        elif group.step < len(block.steps):
+            effect = block.steps[group.step]
+            if STEPS[type(effect)](machine, effect) is False:
+                groups.append(groups.pop(0))
+                blocked += 1
+                if blocked < len(groups):
+                    continue
+                if not cells.complete_phases(machine):
+                    raise _deadlock(machine)
+            else:
+                groups[0].step += 1
+        elif len(block.exits) == 1:
+            take(machine, machine.state, block.exits[0])
+        elif block.exits:
+            branch(machine, block)
+        else:
+            _exit(machine)
+        blocked = 0
+
+
+def _fork(machine: Machine, cases: list[Constraint | bool]) -> None:
+    state = machine.state
+    machine.spend(_FORK_COST * len(cases))
+    possible = [(case, facts) for case in cases if (facts := state.facts.assume(case)) is not None]
+    machine.has_forked |= len(possible) > 1
+    for number, (case, facts) in enumerate(reversed(possible), 1):
+        new = state if number == len(possible) else state.copy()
+        if isinstance(case, Constraint):
+            form = substitute(
+                case.form, {c: state.facts.exact[c] for c in clocks_of(case.form) if c in state.facts.exact}
+            )
+            if not clocks_of(form) and isinstance(
+                decision := constraint(form, case.low, case.high), Constraint
+            ):
+                new.past = (decision, state.past)
+        new.facts = facts
+        machine.pending.appendleft(new)
+
+
+def run(machine: Machine) -> None:
+    """Follows every path. Raises `Restart` or `GaveUp`."""
+    machine.pending.append(machine.state)
+    while machine.pending:
+        machine.state = machine.pending.popleft()
+        try:
+            _advance(machine)
+            machine.pending.append(machine.state)
+        except Fork as fork:
+            _fork(machine, fork.cases)
+        except PathEnds:
+            pass

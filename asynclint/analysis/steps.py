@@ -1,0 +1,99 @@
+"""Runs one effect for the running group."""
+
+from collections.abc import Callable
+from typing import Any
+
+from asynclint.analysis import barriers, cells, waits
+from asynclint.analysis.machine import Machine, PathEnds
+from asynclint.analysis.placement import Pointer, Spot, alternatives, masked, spots, touches
+from asynclint.analysis.races import issue
+from asynclint.analysis.transfers import run_transfer
+from asynclint.domain import effects
+from asynclint.domain.effects import Access, Assume, Counter, Define, Effect, GlobalAccess, Unknown
+from asynclint.domain.terms import Poly, Term, atom, mul, spread
+
+
+def _access(machine: Machine, access: Access) -> None:
+    active, resolver = machine.group.active, machine.resolver
+    places: list[tuple[Spot, int, int]] = []
+    for address, width, mask in access.pieces:
+        if isinstance(mask, Poly):
+            mask = machine.value(mask)
+            mask = resolver.now(resolver.choose(mask) if machine.effort.thorough else resolver.simplify(mask))
+        pointer = masked(machine, Pointer(machine.pinned(address), active.lanes, active.guard), mask)
+        sides = (
+            alternatives(machine, pointer)
+            if isinstance(pointer.address, Poly) or not pointer.lanes
+            else [pointer]
+        )
+        places += [(spot, width, 0) for side in sides for spot in spots(machine, side)]
+    found = touches(machine, access, places)
+    waits.wait_for_sync_dma(machine, access, found)
+    issue(machine, access, found)
+
+
+def _global_access(machine: Machine, access: GlobalAccess) -> None:
+    if machine.context.chip.stores_in_vmcnt or not access.writes:
+        machine.state.ledger.tick(Counter.VM, machine.group.active.waves, access.instructions)
+
+
+def _define(machine: Machine, define: Define) -> None:
+    group, root = machine.group, define.symbol
+    term = machine.value(define.term)
+    value: Term | None = None
+    if define.source == "term":
+        value = term
+    elif define.source == "lanes":
+        value = mul(machine.threads.indicator(group.active.lanes), group.active.guard)
+    elif machine.memory is not None and define.source != "opaque":
+        value = machine.memory(term)
+    elif define.source == "load":
+        value = atom("load", (term,), root.bounds)
+    if value is None:
+        value = machine.local(define, "opaque", group.block.loop, root.bounds, spread(term)).term
+    group.env[root] = value
+
+
+def _assume(machine: Machine, assume: Assume) -> None:
+    active = machine.group.active
+    if active.guard == 1 and machine.resolver.decide(machine.value(assume.condition)) == 0:
+        if not machine.forks:
+            machine.record.sightings.clear()  # these inputs are ruled out
+        raise PathEnds
+
+
+def _unknown(machine: Machine, unknown: Unknown) -> None:
+    """A proof may ignore what can only remove races. Nothing that follows is sure enough for an error."""
+    if not (unknown.only_orders and machine.forks):
+        raise PathEnds
+
+
+def _traced(step: Callable[[Machine, Any], None]) -> Callable[[Machine, Any], None]:
+    def run(machine: Machine, effect: Effect) -> None:
+        machine.trace(effect, machine.group.active.waves)
+        step(machine, effect)
+
+    return run
+
+
+# A step returns False if the group has to wait, and is then run again.
+STEPS: dict[type[Effect], Callable[[Machine, Any], bool | None]] = {
+    effects.Transfer: run_transfer,
+    Access: _access,
+    GlobalAccess: _traced(_global_access),
+    effects.Use: _traced(waits.run_use),
+    effects.Mark: _traced(waits.run_mark),
+    effects.MarkWait: _traced(waits.run_mark_wait),
+    effects.CounterWait: _traced(waits.run_counter_wait),
+    effects.Fence: _traced(waits.run_fence),
+    effects.Returned: _traced(waits.run_returned),
+    effects.Signal: barriers.run_signal,
+    effects.BarrierWait: barriers.run_wait,
+    effects.Join: barriers.run_join,
+    effects.InitBarrier: cells.initialize,
+    effects.Arrive: cells.run_arrive,
+    effects.Poll: cells.run_poll,
+    Define: _define,
+    Assume: _assume,
+    Unknown: _unknown,
+}

@@ -1,0 +1,251 @@
+"""Runs a transfer: where each family puts its bytes, and what can be wrong with one transfer alone."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from asynclint.analysis import cells
+from asynclint.analysis.bounds import check_allocation, check_source, check_view
+from asynclint.analysis.ledger import Touch
+from asynclint.analysis.machine import Machine
+from asynclint.analysis.placement import Pointer, Spot, alternatives, masked, spots, touches
+from asynclint.analysis.races import issue, same_in, source_of
+from asynclint.analysis.record import Hazard, Sighting
+from asynclint.domain.effects import Counter, Tile, Transfer
+from asynclint.domain.footprints import meetings, repeated
+from asynclint.domain.substitution import can_permute, permute
+from asynclint.domain.terms import LANE, Known, Poly, Term, add, memoized, mul, split_constant, spread, vector
+from asynclint.domain.threads import Threads, lowest, members
+
+_DWORD = 4
+
+
+def _pitch(transfer: Transfer) -> int:
+    """The bytes between lanes of a transfer with one base. A lane writes all of them."""
+    return _DWORD if transfer.width <= _DWORD else 16
+
+
+@memoized
+def _first_lanes(value: Known, lanes: int, pitch: int, threads: Threads) -> tuple[Known, int]:
+    """The value of each wave's first active lane, and the threads that disagree with it."""
+    array, active = threads.array(value), threads.mask(lanes)
+    first = array[np.arange(threads.wave_count), active.argmax(axis=1)][:, None]
+    differs = active & (array != first)
+    # Lane 0's base plus the lane's own offset is what the hardware does anyway.
+    follows = active[:, 0] & (~active | (array == first + pitch * np.arange(threads.wave_size))).all(axis=1)
+    return vector(np.broadcast_to(first, threads.shape)), threads.lanes_of(differs & ~follows[:, None])
+
+
+def _uniform(machine: Machine, transfer: Transfer, pointer: Pointer, pitch: int, what: str) -> Term:
+    """The value that each wave takes from its first active lane."""
+    threads, (unknown, constant) = machine.threads, split_constant(pointer.address)
+    if spread(pointer.address) < LANE:
+        return pointer.address
+    first, strays = _first_lanes(constant, pointer.lanes, pitch, threads)
+    if spread(unknown) == LANE:
+        unknown = permute(unknown, threads.stand_ins(pointer.lanes)) if can_permute(unknown) else unknown
+        strays |= pointer.lanes if spread(unknown) == LANE else 0
+    if isinstance(pointer.guard, Poly) and _first_lanes(constant, pointer.lanes, 0, threads)[1]:
+        for wave in members(threads.waves_with(pointer.lanes)):
+            guard = permute(pointer.guard, wave * threads.wave_size) if can_permute(pointer.guard) else None
+            if guard is None or machine.resolver.decide(guard) != 1:
+                strays |= pointer.lanes & threads.lanes_in(1 << wave)
+    if strays:
+        wave, lane = divmod(lowest(strays), threads.wave_size)
+        detail = (
+            f"{what} differs between lane {lowest(pointer.lanes >> wave * threads.wave_size)} and lane {lane}"
+        )
+        machine.alarm(
+            Sighting(Hazard("divergent-lds-base", transfer), wave, detail),
+            pointer.guard == 1 and unknown == 0,
+        )
+    return add(unknown, first)
+
+
+@memoized
+def _overlaps(
+    start: Known, lanes: int, width: int, threads: Threads
+) -> tuple[Known, tuple[int, int], bool] | None:
+    """If threads share bytes: the first one with each thread's start, a pair of them, and whether in part."""
+    chosen = np.flatnonzero(threads.mask(lanes))
+    offsets = threads.array(start).ravel()[chosen]
+    order = np.argsort(offsets, kind="stable")
+    gaps = np.diff(offsets[order])
+    if not (gaps < width).any():
+        return None
+    partly = (gaps > 0) & (gaps < width)
+    at = int((partly if partly.any() else gaps == 0).argmax())
+    leaders = np.full(threads.slots.size, chosen[0])
+    leaders[chosen] = chosen[order][np.searchsorted(offsets[order], offsets)]
+    return (
+        vector(leaders.reshape(threads.shape)),
+        (int(chosen[order][at]), int(chosen[order][at + 1])),
+        bool(partly.any()),
+    )
+
+
+def _collide(
+    machine: Machine, transfer: Transfer, spot: Spot, pair: tuple[int, int], width: int, exact: bool
+) -> None:
+    waves = [thread // machine.threads.wave_size for thread in pair]
+    starts = machine.threads.array(spot.start).ravel()[list(pair)].tolist()
+    shared = f"{spot.slot.name}[{max(starts)}..{min(starts) + width})"
+    who = f"waves {waves[0]} and {waves[1]}" if waves[0] != waves[1] else "two lanes of a wave"
+    machine.alarm(
+        Sighting(Hazard("conflicting-writes", transfer, transfer), waves[1], who, shared, waves[0]), exact
+    )
+
+
+def _check_lanes_apart(machine: Machine, transfer: Transfer, spot: Spot, width: int) -> None:
+    """Threads may write the same bytes only with the same data."""
+    threads = machine.threads
+    if found := _overlaps(spot.start, spot.lanes, width, threads):
+        leaders, pair, partly = found
+        exact = spot.guard == 1 and spot.unknown == 0
+        if not partly:
+            source = source_of(machine, transfer)
+            if same_in(
+                source, threads.stand_ins(spot.lanes), source, permute(leaders, threads.stand_ins(spot.lanes))
+            ):  # type: ignore[arg-type]
+                return
+            firsts = threads.array(leaders).ravel().tolist()
+            differing = (
+                t for t in members(spot.lanes) if firsts[t] != t and not same_in(source, t, source, firsts[t])
+            )
+            pair = next(((firsts[thread], thread) for thread in differing), pair)
+            exact = exact and not any(isinstance(term, Poly) and term.opaque for term in source)
+        _collide(machine, transfer, spot, pair, width, exact)
+
+
+def _check_waves_apart(machine: Machine, transfer: Transfer, found: list[Touch], pointer: Pointer) -> None:
+    """The same, where only whole waves can be compared."""
+    size = machine.threads.wave_size
+    for first, second in [*((touch, touch) for touch in found), *combinations(found, 2)]:
+        shifted = first.unshifted and second.unshifted and first.shift == second.shift
+        a, b = (first.unshifted, second.unshifted) if shifted else (first.footprint, second.footprint)
+        assert a is not None and b is not None
+        for wave, others in meetings(a, b):
+            for other in members(others & ~(1 << wave)):
+                terms = (pointer.address, *source_of(machine, transfer))
+                ours, theirs = (lowest(pointer.lanes >> each * size) + each * size for each in (wave, other))
+                if transfer.tile is None or not same_in(terms, ours, terms, theirs):
+                    shared = "" if machine.forks else machine.layout.spell(a.by_wave[wave] & b.by_wave[other])
+                    hazard = Hazard("conflicting-writes", transfer, transfer)
+                    machine.alarm(Sighting(hazard, other, f"waves {wave} and {other}", shared, wave))
+                    return
+
+
+@memoized
+def _tile_pattern(
+    row: int, iterations: int, step: int, interval: int, amount: int, limit: int
+) -> tuple[int, int]:
+    """The bytes of a tile, cut off at `limit`, and how far the whole reaches. All are in bytes."""
+    end = (iterations - 1) * step + row
+    dense = repeated((1 << min(row, limit)) - 1, step, min(iterations, limit // step + 1) if step else 1)
+    if not interval:
+        return dense, end
+    flags = np.unpackbits(
+        np.frombuffer(dense.to_bytes(-(-dense.bit_length() // 8), "little"), np.uint8), bitorder="little"
+    )
+    places = np.flatnonzero(flags)
+    places += places // interval * amount
+    padded = np.zeros(limit + 1, np.bool_)
+    padded[np.minimum(places, limit)] = True
+    return int.from_bytes(np.packbits(padded, bitorder="little").tobytes(), "little"), end + (
+        end - 1
+    ) // interval * amount
+
+
+def _tile_places(
+    machine: Machine, transfer: Transfer, tile: Tile, pointer: Pointer
+) -> Iterator[tuple[Spot, int, int]]:
+    threads, facts = machine.threads, machine.state.facts
+    fields = [machine.pinned(term) for term in tile[:6]]
+    shapes: dict[tuple[Term, ...], int] = {}
+    for wave in members(threads.waves_with(pointer.lanes)):
+        thread = lowest(pointer.lanes & threads.lanes_in(1 << wave))
+        shape = tuple(permute(field, thread) if can_permute(field) else field for field in fields)
+        shapes[shape] = shapes.get(shape, 0) | 1 << thread
+    for shape, leaders in shapes.items():
+        known = all(isinstance(field, int) for field in shape)
+        element, count, iterations, step, interval, amount = (
+            int(min(facts.range(f)[1], 2**40)) for f in shape
+        )
+        guard = machine.context.maybe if pointer.guard != 1 or not known else 1
+        for spot in spots(machine, Pointer(pointer.address, leaders, guard)) if count > 0 else ():
+            limit, least = spot.slot.size + 1, int(max(facts.range(shape[4])[0], 2))
+            interval = interval if known or not interval else least
+            pattern, reach = _tile_pattern(
+                count * element, iterations, step * element, _DWORD * interval, _DWORD * amount, limit
+            )
+            if known or machine.context.launch.is_kernel:
+                check_allocation(machine, transfer, spot, reach)
+            yield spot, min(reach, 2 * limit), pattern if known else (1 << min(reach, limit)) - 1
+
+
+def _run_tile(machine: Machine, transfer: Transfer, tile: Tile, pointer: Pointer) -> list[Touch]:
+    for word in machine.program.uniform[transfer]:
+        _uniform(
+            machine,
+            transfer,
+            pointer._replace(address=machine.resolver.simplify(machine.value(word))),
+            0,
+            "the descriptor",
+        )
+    pointer = pointer._replace(address=_uniform(machine, transfer, pointer, 0, "the descriptor"))
+    sides = alternatives(machine, pointer)
+    found = touches(
+        machine, transfer, [place for side in sides for place in _tile_places(machine, transfer, tile, side)]
+    )
+    if transfer.writes:
+        _check_waves_apart(machine, transfer, found, pointer)
+    return found
+
+
+def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[Touch]:
+    has_base = transfer.family.counter is Counter.VM
+    width = _pitch(transfer) if has_base else transfer.width
+    reach = max(transfer.width, _DWORD) if has_base else width
+    sides, places = list(alternatives(machine, pointer)), []
+    if has_base and len(sides) > 1 and spread(pointer.address) == LANE:
+        machine.alarm(Sighting(Hazard("divergent-lds-base", transfer), 0), exact=False)
+    for side in sides:
+        if has_base:
+            base = _uniform(machine, transfer, side, width, "the LDS base")
+            side = side._replace(address=add(base, mul(machine.threads.lane, width)))
+        here = spots(machine, side)
+        if all([check_allocation(machine, transfer, spot, reach) for spot in here]):
+            check_view(machine, transfer, side, reach)
+        for spot in here:
+            places.append((spot, width, 0))
+            if transfer.writes and not spread(spot.unknown):
+                _check_lanes_apart(machine, transfer, spot, width)
+    found = touches(machine, transfer, places)
+    if transfer.writes and (len(sides) > 1 or any(spread(spot.unknown) for spot, _, _ in places)):
+        _check_waves_apart(machine, transfer, found, pointer)
+    return found
+
+
+def run_transfer(machine: Machine, transfer: Transfer) -> None:
+    found: list[Touch] = []
+    active, tile, arrivals = machine.group.active, transfer.tile, {}
+    if transfer.is_legal:
+        check_source(machine, transfer)
+        resolver = machine.resolver
+        mask = machine.value(transfer.mask)
+        mask = resolver.now(resolver.simplify(mask) if machine.effort.predicates else resolver.choose(mask))
+        pointer = masked(machine, Pointer(machine.pinned(transfer.address), active.lanes, active.guard), mask)
+        if pointer.lanes:
+            found = (
+                _run_tile(machine, transfer, tile, pointer)
+                if tile
+                else _run_lanes(machine, transfer, pointer)
+            )
+        if transfer in machine.program.sources and len(machine.state.groups) > 1:
+            source = (pointer.address, *source_of(machine, transfer))
+            found = [touch._replace(source=source) for touch in found]
+        if tile and tile.arrives != 0:
+            arrivals = cells.tile_arrivals(machine, transfer, tile)
+    issue(machine, transfer, found)
+    cells.arrive(machine, arrivals, Counter.TENSOR)

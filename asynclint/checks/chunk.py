@@ -1,0 +1,95 @@
+"""Checks one chunk: every rule, on every function with transfers, for every chip."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from asynclint.checks.doubts import gave_up
+from asynclint.checks.finding import ChunkResult, Finding, Kernel, Verdict
+from asynclint.checks.kernel import Checked, check_kernel
+from asynclint.checks.reporter import Reporter
+from asynclint.checks.unit import Unit
+from asynclint.domain.limits import GaveUp
+from asynclint.domain.terms import term_scope
+from asynclint.syntax.chunks import Chunk
+from asynclint.syntax.source import MlirError
+from asynclint.syntax.tree import Operation
+from asynclint.target.options import TargetOptions
+
+
+class CheckedFunction(NamedTuple):
+    reporter: Reporter
+    runs: list[Checked]  # one for each chipset
+    failures: list[Finding]  # why there are no more
+
+
+def syntax_error(unit: Unit, error: MlirError, function: str = "") -> Finding:
+    start = min(max(error.offset, 0), len(unit.source.text))
+    line = unit.source.text[start : start + 200].partition("\n")[0].rstrip()
+    return Finding(
+        "syntax-error", "error", str(error), unit.source.locate(start, start + len(line)), function=function
+    )
+
+
+def check_function(unit: Unit, function: Operation, options: TargetOptions) -> CheckedFunction:
+    """Call within a `term_scope`."""
+    result = CheckedFunction(Reporter(unit, function), [], [])
+    try:
+        for target in unit.targets_of(function, options):
+            result.runs.append(check_kernel(result.reporter, target, options.llvm_version))
+    except MlirError as error:
+        error.offset = function.start if error.offset < 0 else error.offset
+        result.failures.append(syntax_error(unit, error, result.reporter.name))
+    except GaveUp as stop:
+        result.failures.append(gave_up(result.reporter, stop))
+    except RecursionError:
+        result.failures.append(
+            gave_up(result.reporter, GaveUp("it is nested too deeply", "check its parts apart"))
+        )
+    return result
+
+
+def merged_findings(result: CheckedFunction) -> Iterator[Finding]:
+    """A finding that several chips share is given once, and names them."""
+    merged: dict[object, tuple[Finding, dict[str, None]]] = {}
+    for run in result.runs:
+        for finding in run.findings:
+            chips = merged.setdefault((finding.rule, finding.level, finding.location), (finding, {}))[1]
+            chips[run.graph.context.chip.name] = None
+    for finding, chips in merged.values():
+        yield finding._replace(chipsets=tuple(chips)) if len(result.runs) > 1 else finding
+    yield from result.failures
+
+
+def _kernel(result: CheckedFunction, findings: list[Finding]) -> Kernel:
+    reporter = result.reporter
+    transfers = len({transfer.op for run in result.runs for transfer in run.transfers})
+    rules = {finding.rule for finding in findings if finding.level != "note"}
+    verdict: Verdict = "proved" if transfers else "no-transfers"
+    if rules:
+        verdict = "faulty" if rules - {"undecided", "syntax-error"} else "undecided"
+    chips = tuple(run.graph.context.chip.name for run in result.runs)
+    return Kernel(reporter.name, reporter.unit.locate(reporter.function), chips, transfers, verdict)
+
+
+def check_chunk(chunk: Chunk, options: TargetOptions) -> ChunkResult:
+    unit = Unit(chunk)
+    findings = [syntax_error(unit, error) for error in unit.errors]
+    kernels = []
+    for op in unit.strays[:1]:
+        message = "this transfer is outside any function, so it is not checked"
+        findings.append(
+            Finding(
+                "undecided", "warning", message, unit.locate(op), remedy="put it in a function", op=op.name
+            )
+        )
+    for function in unit.kernels():
+        with term_scope():
+            result = check_function(unit, function, options)
+            own = list(merged_findings(result))
+            kernels.append(_kernel(result, own))
+        findings += own
+    # A function that several kernels call is reported once.
+    distinct: dict[object, Finding] = {}
+    for finding in findings:
+        distinct.setdefault((finding.location[:2], finding.rule, finding.level), finding)
+    return ChunkResult(tuple(distinct[key] for key in sorted(distinct)), tuple(kernels))  # type: ignore[type-var]

@@ -1,0 +1,89 @@
+"""`undecided`: what is not modelled, what ran out of budget, and hazards that have no witness."""
+
+from collections.abc import Iterator
+
+from asynclint.analysis.outcome import Outcome
+from asynclint.analysis.record import RACES, Hazard
+from asynclint.checks.finding import Finding, Related
+from asynclint.checks.reporter import Reporter, noun_of
+from asynclint.domain.effects import Unknown
+from asynclint.domain.limits import GaveUp
+
+_DOUBTS = {
+    "lds-out-of-bounds": "this transfer may leave its allocation or view",
+    "divergent-lds-base": "the LDS base or descriptor of this transfer may differ between the lanes of a wave",
+    "barrier-mismatch": "the lanes or waves may disagree on this barrier",
+    "outstanding-at-exit": "this transfer may be in flight when the kernel ends",
+}
+
+
+def gave_up(reporter: Reporter, stop: GaveUp) -> Finding:
+    message = f"`@{reporter.name}` is not fully checked: {stop.reason}"
+    return reporter.finding("undecided", stop.op or reporter.function, message, "warning", remedy=stop.advice)
+
+
+def _unknowns(reporter: Reporter, unknowns: list[Unknown]) -> Iterator[Finding]:
+    by_reason: dict[str, list[Unknown]] = {}
+    for unknown in unknowns:
+        by_reason.setdefault(unknown.reason, []).append(unknown)
+    for first, *rest in by_reason.values():
+        related = [Related(reporter.unit.locate(each.op), "other", "also here") for each in rest]
+        reach = (
+            "a race after it cannot be confirmed"
+            if first.only_orders
+            else "only what comes before it is checked"
+        )
+        yield reporter.finding(
+            "undecided", first.op, f"{first.reason}; {reach}", "warning", related=related, remedy=first.advice
+        )
+
+
+def _unwitnessed(reporter: Reporter, outcome: Outcome, hazards: list[Hazard]) -> Finding:
+    first = min(hazards, key=lambda hazard: hazard.effect.op.start)
+    doubt = _DOUBTS.get(first.rule, "")
+    related = []
+    if first.earlier is not None:
+        other = (
+            "itself"
+            if first.earlier is first.effect
+            else f"the {noun_of(first.earlier)} at {reporter.line(first.earlier)}"
+        )
+        doubt = f"this {noun_of(first.effect)} may race with {other} ({first.rule})"
+        related.append(reporter.related(first.earlier, "may touch the same bytes"))
+    related += [reporter.related(hazard.effect, "is in doubt too") for hazard in hazards]
+    tried = f"{len(outcome.tried)} trial {'run' if len(outcome.tried) == 1 else 'runs'}"
+    return reporter.finding(
+        "undecided",
+        first.effect.op,
+        f"{doubt}: that could not be excluded, and {tried} did not show it",
+        "warning",
+        related=related,
+        remedy="let its address and conditions depend on thread ids, loop counters and integer arguments alone",
+    )
+
+
+def check_doubts(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
+    proof = outcome.proof
+    unknowns = [step for step in proof.program.steps if isinstance(step, Unknown)]
+    yield from _unknowns(reporter, [each for each in unknowns if not each.only_orders])
+    if proof.stop is not None:
+        yield gave_up(reporter, proof.stop)
+        return
+    # A fault that is reported already accounts for the other hazards of its ops.
+    seen = [found.sighting.hazard for found in outcome.witnessed.values()]
+    faulty = {
+        e.op for h in seen if h.rule != "outstanding-at-exit" for e in (h.effect, h.earlier) if e is not None
+    }
+    by_rule: dict[str, list[Hazard]] = {}
+    for hazard in outcome.open:
+        repeats = hazard.rule == "outstanding-at-exit" and any(each.rule == hazard.rule for each in seen)
+        if (
+            not repeats
+            and hazard.effect.op not in faulty
+            and not (hazard.earlier and hazard.earlier.op in faulty)
+        ):
+            by_rule.setdefault("race" if hazard.rule in RACES else hazard.rule, []).append(hazard)
+    if by_rule and (orderers := [each for each in unknowns if each.only_orders]):
+        yield from _unknowns(reporter, orderers)
+    else:
+        yield from (_unwitnessed(reporter, outcome, hazards) for hazards in by_rule.values())

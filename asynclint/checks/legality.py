@@ -1,0 +1,165 @@
+"""The rules that look at one op and one chip, and the LDS capacity."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from asynclint.checks.finding import Finding, Level, Related
+from asynclint.checks.reporter import Reporter
+from asynclint.domain.effects import Side, Transfer, Usage
+from asynclint.flow.graph import Graph
+from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, LDS, PRIVATE, spell
+from asynclint.target.chips import CHIPS, Chip
+
+_LANE_WIDTHS = (1, 4, 8, 16)
+_SPACES = {
+    GENERIC: "the default",
+    GLOBAL: "the global",
+    LDS: "the workgroup",
+    PRIVATE: "the private",
+    FAT_BUFFER: "the fat buffer",
+}
+
+
+class Fault(NamedTuple):
+    rule: str
+    message: str
+    remedy: str
+    level: Level = "error"
+
+
+def _either(items: list[str]) -> str:
+    return " or ".join(filter(None, (", ".join(items[:-1]), items[-1])))
+
+
+def _support(usage: Usage, chip: Chip) -> Iterator[Fault]:
+    if usage.feature not in chip.features:
+        others = [name for name, row in CHIPS.items() if usage.feature in row.features]
+        shown = (
+            _either(others)
+            if len(others) < 5
+            else f"a chip such as {_either([n for n in others if n in ('gfx942', 'gfx950', 'gfx1201', 'gfx1250')])}"
+        )
+        yield Fault(
+            "unsupported-op",
+            f"{chip.name} has no instruction for `{usage.op.name}`",
+            f"build this for {shown}",
+        )
+        return
+    bits = usage.moved.width if usage.moved else None if usage.width is None else 8 * usage.width
+    widths = chip.wave_dma_widths if usage.feature == "wave-dma" else _LANE_WIDTHS
+    if bits is not None and (
+        bits % 8 or bits // 8 not in widths or (usage.moved and usage.moved.element.name == "index")
+    ):
+        size = f"{bits} bits" if bits % 8 else f"{bits // 8} bytes"
+        size = "`index` values" if usage.moved and usage.moved.element.name == "index" else size
+        yield Fault(
+            "transfer-width",
+            f"{chip.name} cannot move {size} per lane",
+            f"move {_either(list(map(str, widths)))} bytes",
+        )
+    for name, value, least, most in usage.immediates:
+        if not least <= value <= most:
+            yield Fault(
+                "immediate-range",
+                f"{name} {value} does not fit its field on {chip.name}",
+                f"keep it from {least} to {most}",
+            )
+
+
+def _spaces(usage: Usage) -> Iterator[Fault]:
+    for side, what, allowed in ((usage.remote, "global", usage.remote_spaces), (usage.local, "LDS", (LDS,))):
+        if side and side.type.space not in allowed:
+            space = side.type.space
+            was_legal = space == GENERIC and what == "global" and side.type.kind == "memref"
+            message = f"the {what} operand is in {_SPACES.get(space, 'another')} address space"
+            message += ", which current MLIR rejects" * was_legal
+            remedy = f"put it in {_either([_SPACES[each] for each in allowed])} address space"
+            yield Fault("address-space", message, remedy, "warning" if was_legal else "error")
+
+
+def _memref(usage: Usage, side: Side, what: str) -> Iterator[Fault]:
+    type_, rank = side.type, len(side.type.shape)
+    if side.index_count != rank:
+        yield Fault(
+            "index-rank",
+            f"the {what} memref has rank {rank}, but is given {side.index_count} indices",
+            "give one index for each dimension",
+        )
+    if type_.strides is None:
+        yield Fault(
+            "memref-layout", f"the layout of the {what} memref is not strided", "give it a strided layout"
+        )
+    elif usage.moved and 0 < type_.element.width < 8:
+        message = f"the lowering steps a whole byte for each {spell(type_.element)} element"
+        yield Fault("memref-layout", message, "run narrow-type emulation first")
+    elif usage.moved and rank and type_.strides[-1] not in (1, None):
+        # A wave lays its lanes side by side in LDS, whatever each of them moves.
+        if usage.moved.width > type_.element.width or (what == "LDS" and usage.feature == "wave-dma"):
+            message = f"contiguous bytes are moved through the {what} memref's innermost stride of {type_.strides[-1]}"
+            yield Fault("memref-layout", message, "make the innermost dimension contiguous")
+
+
+def faults(usage: Usage, chip: Chip) -> Iterator[Fault]:
+    yield from _support(usage, chip)
+    yield from _spaces(usage)
+    remote, local = usage.remote, usage.local
+    if remote and local and remote.type.kind == local.type.kind == "memref":
+        if remote.type.element != local.type.element:
+            message = f"the global elements are {spell(remote.type.element)}, but those in LDS are {spell(local.type.element)}"
+            yield Fault("element-type", message, "give both memrefs one element type")
+        elif usage.feature == "tensor-dma" and remote.type.element.width not in (8, 16, 32, 64):
+            yield Fault(
+                "element-type",
+                f"tensor DMA cannot move {spell(remote.type.element)} elements",
+                "use elements of 1, 2, 4 or 8 bytes",
+            )
+        yield from _memref(usage, remote, "global")
+        yield from _memref(usage, local, "LDS")
+    for fault in usage.descriptor_faults:
+        yield Fault("tdm-descriptor", fault, "")
+
+
+def unsupported_ops(graph: Graph) -> int:
+    usages = (effect for effects in graph.effects.values() for effect in effects if isinstance(effect, Usage))
+    return sum(usage.feature not in graph.context.chip.features for usage in usages)
+
+
+def check_legality(reporter: Reporter, graph: Graph) -> list[Finding]:
+    """Also marks the transfers that are illegal, since what they would do is not defined."""
+    findings: dict[object, Finding] = {}
+    transfers: list[Transfer] = []
+    bad_descriptors = False
+    for effects in graph.effects.values():
+        own = [effect for effect in effects if isinstance(effect, Transfer)]
+        transfers += own
+        for usage in (effect for effect in effects if isinstance(effect, Usage)):
+            for fault in faults(usage, graph.context.chip):
+                finding = reporter.finding(
+                    fault.rule, usage.op, fault.message, fault.level, remedy=fault.remedy
+                )
+                key = (usage.op, fault.rule)
+                if key not in findings or findings[key].level != "error":
+                    findings[key] = finding
+                if fault.level == "error":
+                    bad_descriptors |= usage.op.name.startswith("amdgpu.make_")
+                    for transfer in own:
+                        transfer.is_legal = False
+    for transfer in transfers:
+        transfer.is_legal &= not (bad_descriptors and transfer.op.name.startswith("amdgpu.tensor_"))
+    return list(findings.values())
+
+
+def check_capacity(reporter: Reporter, graph: Graph) -> Iterator[Finding]:
+    chip = graph.context.chip
+    sized = [
+        (each, each.size) for each in graph.context.allocations.values() if each.size and not each.is_argument
+    ]
+    if (needed := sum(size for _, size in sized)) > chip.lds_bytes:
+        locate = reporter.unit.locate
+        yield reporter.finding(
+            "lds-capacity",
+            graph.function,
+            f"this kernel allocates {needed:,} bytes of LDS, but {chip.name} has {chip.lds_bytes:,}",
+            related=[Related(locate(each.op), "other", f"{size:,} bytes") for each, size in sized],
+            remedy="use smaller tiles or fewer stages",
+        )

@@ -1,0 +1,165 @@
+"""The four race rules. Races that share a rule and the place of their remedy are one finding."""
+
+from typing import NamedTuple
+
+from asynclint.analysis.outcome import Outcome, Witnessed
+from asynclint.analysis.queues import counter_of
+from asynclint.analysis.record import RACES
+from asynclint.checks.diagnosis import Diagnosis, diagnose
+from asynclint.checks.finding import Finding, Related
+from asynclint.checks.reporter import Reporter, noun_of, witness_of
+from asynclint.domain.effects import Access, Counter, CounterWait, Effect, Family, MarkWait, Transfer
+
+_COUNTERS = {
+    Counter.VM: "vmcnt",
+    Counter.ASYNC_LOAD: "asynccnt",
+    Counter.ASYNC_STORE: "asynccnt",
+    Counter.TENSOR: "tensorcnt",
+}
+
+
+class Race(NamedTuple):
+    found: Witnessed
+    diagnosis: Diagnosis
+
+    @property
+    def rule(self) -> str:
+        return self.found.sighting.hazard.rule
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Non-async transfers of one wave probably land in order, though nothing promises it."""
+        seen, pair = self.found.sighting, (self.diagnosis.access, self.diagnosis.earlier)
+        return seen.wave == seen.other_wave and all(
+            isinstance(e, Transfer) and e.family is Family.SYNC for e in pair
+        )
+
+
+def count_of(wait: Effect, earlier: Effect) -> int:
+    assert isinstance(wait, MarkWait | CounterWait)
+    return wait.count if isinstance(wait, MarkWait) else wait.counts[counter_of(earlier)]
+
+
+def _message(reporter: Reporter, race: Race) -> str:
+    seen, earlier = race.found.sighting, race.diagnosis.earlier
+    other = f"the {noun_of(earlier)} at {reporter.line(earlier)}"
+    if earlier is race.diagnosis.access:
+        other = "an earlier run of this transfer"
+    elif isinstance(earlier, Access) and seen.wave != seen.other_wave:
+        other = f"another wave's {noun_of(earlier)} at {reporter.line(earlier)}"
+    return {
+        "read-before-wait": f"reads {seen.bytes} while {other} may still be writing it",
+        "missing-barrier": f"reads {seen.bytes} with no barrier since {other} wrote it"
+        + " in another wave" * isinstance(earlier, Transfer),
+        "overwrite-in-use": f"overwrites {seen.bytes} while {other} may still be using it",
+        "conflicting-writes": f"writes {seen.bytes} in no fixed order with {other}",
+    }[race.rule]
+
+
+def _remedy(reporter: Reporter, diagnosis: Diagnosis) -> str:
+    wait, earlier, barrier = diagnosis.wait, diagnosis.earlier, diagnosis.barrier
+    here, then = f"this {noun_of(diagnosis.access)}", ", and add a barrier after it" * diagnosis.needs_barrier
+    if wait and diagnosis.cause == "count":
+        count, unit = count_of(wait, earlier), "mark" if isinstance(wait, MarkWait) else "instruction"
+        leaves = f"the wait at {reporter.line(wait)} leaves {count} {unit}{'s' * (count != 1)} outstanding"
+        return f"{leaves}; {diagnosis.safe} is the highest count that is safe{then}"
+    if wait and diagnosis.cause == "mark":
+        missing = f"no mark follows the transfer, so the wait at {reporter.line(wait)} does not cover it"
+        return (
+            f"{missing}; add `rocdl.asyncmark` after the transfer"
+            + ", and a barrier after the wait" * diagnosis.needs_barrier
+        )
+    if wait and diagnosis.cause == "phase":
+        return f"the wait at {reporter.line(wait)} can end too early; check the phase that it waits for, and the arrival count"
+    if diagnosis.cause == "wait":
+        before = f"the barrier at {reporter.line(barrier)}" if barrier else here
+        if isinstance(earlier, Transfer):
+            means = "a mark and `rocdl.wait.asyncmark`, or " * (earlier.family.stage is not None)
+            return f"wait for the transfer before {before}, with {means}a {_COUNTERS[earlier.family.counter]} wait{then}"
+        return f"the {noun_of(earlier)} is still pending at {before}; add `amdgpu.memory_counter_wait ds(0)` before that"
+    if wait and isinstance(wait, MarkWait | CounterWait):
+        instead = f", or move the wait before the barrier at {reporter.line(barrier)}" if barrier else ""
+        return f"add a barrier between the wait at {reporter.line(wait)} and {here}{instead}"
+    return f"add `amdgpu.lds_barrier` between the {noun_of(earlier)} at {reporter.line(earlier)} and {here}"
+
+
+def _flow(reporter: Reporter, race: Race) -> list[Related]:
+    diagnosis, seen = race.diagnosis, race.found.sighting
+    earlier, wait, barrier = diagnosis.earlier, diagnosis.wait, diagnosis.barrier
+    verb = "writes" if isinstance(earlier, Transfer | Access) and earlier.writes else "reads"
+    steps = [reporter.related(earlier, f"wave {seen.other_wave} {verb} these bytes")]
+    labels = {
+        "count": "leaves it in flight",
+        "mark": "does not cover it",
+        "phase": "can end before it arrives",
+    }
+    waits = (
+        [reporter.related(wait, labels.get(diagnosis.cause, "completes it, in that wave only"))]
+        if wait
+        else []
+    )
+    barriers = [reporter.related(barrier, "is reached before it is complete")] if barrier else []
+    late = diagnosis.cause in ("barrier", "phase") or diagnosis.needs_barrier
+    return steps + (barriers + waits if late else waits + barriers)
+
+
+def _finding(reporter: Reporter, races: list[Race], folded: list[Race]) -> tuple[Finding, Diagnosis]:
+    first = min(
+        races, key=lambda race: (race.is_doubtful, race.diagnosis.access.op.start, race.found.sighting.time)
+    )
+    alike = [race.diagnosis for race in races + folded if race.diagnosis[:1] == first.diagnosis[:1]]
+    diagnosis = first.diagnosis._replace(
+        safe=min(each.safe for each in alike if each.place is first.diagnosis.place)
+    )
+    access, flow = diagnosis.access, _flow(reporter, first)
+    verb = "writes" if first.rule in ("overwrite-in-use", "conflicting-writes") else "reads"
+    label = f"wave {first.found.sighting.wave} {verb} here"
+    others = sorted(races + folded, key=lambda race: race.diagnosis.access.op.start)
+    more = [reporter.related(race.diagnosis.access, "has the same fault") for race in others]
+    more += [reporter.related(race.diagnosis.earlier, "is affected too") for race in others]
+    finding = reporter.finding(
+        first.rule,
+        access.op,
+        _message(reporter, first),
+        "warning" if first.is_doubtful else "error",
+        label=label,
+        related=flow + more,
+        flow=(*flow, reporter.related(access, label)),
+        witness=witness_of(first.found),
+        remedy=_remedy(reporter, diagnosis),
+    )
+    return finding, diagnosis
+
+
+def _collision(reporter: Reporter, found: Witnessed) -> Finding:
+    seen = found.sighting
+    message = f"{seen.detail} write different data to {seen.bytes} in this transfer"
+    remedy = "give each wave, and each lane that has an address of its own, separate bytes"
+    return reporter.finding(
+        "conflicting-writes", seen.hazard.effect.op, message, witness=witness_of(found), remedy=remedy
+    )
+
+
+def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis | None]:
+    counts_stores = outcome.proof.program.context.chip.stores_in_vmcnt
+    findings: dict[Finding, Diagnosis | None] = {}
+    groups: dict[tuple[str, object], list[Race]] = {}
+    for found in outcome.witnessed.values():
+        if found.sighting.hazard.rule in RACES and found.sighting.entry is None:
+            findings[_collision(reporter, found)] = None
+        elif found.sighting.hazard.rule in RACES:
+            race = Race(found, diagnose(found, counts_stores))
+            groups.setdefault((race.rule, race.diagnosis.place), []).append(race)
+    # A transfer that is read too early is usually overwritten too early as well.
+    reads = {
+        race.diagnosis.earlier: key
+        for key, races in groups.items()
+        for race in races
+        if key[0] == "read-before-wait"
+    }
+    folded: dict[tuple[str, object], list[Race]] = {}
+    for key, races in list(groups.items()):
+        if key[0] == "conflicting-writes" and all(race.diagnosis.earlier in reads for race in races):
+            folded.setdefault(reads[races[0].diagnosis.earlier], []).extend(groups.pop(key))
+    findings.update(_finding(reporter, races, folded.get(key, [])) for key, races in groups.items())
+    return findings

@@ -1,0 +1,57 @@
+"""Makes the findings of one function."""
+
+from typing import Any
+
+from asynclint.analysis.outcome import Witnessed
+from asynclint.checks.finding import Finding, Level, Related, Role, Witness
+from asynclint.checks.unit import Unit
+from asynclint.domain.effects import Access, BarrierWait, Effect, Mark, Poll, Signal, Transfer
+from asynclint.syntax.tree import Operation
+
+
+def role_of(effect: Effect) -> Role:
+    if isinstance(effect, Access):
+        return "write" if effect.writes else "read"
+    if isinstance(effect, Signal | BarrierWait | Poll):
+        return "barrier"
+    return "transfer" if isinstance(effect, Transfer) else "mark" if isinstance(effect, Mark) else "wait"
+
+
+def noun_of(effect: Effect) -> str:
+    role = role_of(effect)
+    return "store" if role == "write" else role
+
+
+def witness_of(found: Witnessed) -> Witness:
+    seen = found.sighting
+    return Witness(seen.wave, seen.iteration, found.replay.values, seen.bytes, seen.other_wave)
+
+
+class Reporter:
+    def __init__(self, unit: Unit, function: Operation) -> None:
+        self.unit = unit
+        self.function = function
+        self.name = unit.name(function)
+
+    def line(self, effect: Effect) -> str:
+        return f"line {self.unit.locate.line(effect.op)}"
+
+    def related(self, effect: Effect, label: str) -> Related:
+        return Related(self.unit.locate(effect.op), role_of(effect), label)
+
+    def finding(self, rule: str, op: Operation, message: str, level: Level = "error", **rest: Any) -> Finding:
+        location = self.unit.locate(op)
+        others: dict[object, Related] = {}
+        for each in rest.pop("related", ()):
+            if each.location != location:
+                others.setdefault(each.location, each)
+        return Finding(
+            rule,
+            level,
+            message,
+            location,
+            related=tuple(others.values()),
+            function=self.name,
+            op=op.name,
+            **rest,
+        )

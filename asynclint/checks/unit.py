@@ -1,0 +1,151 @@
+"""A parsed chunk: the functions to check in it, and the targets to check each for."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import NamedTuple
+
+from asynclint.dialects.catalogue import CALLS, is_transfer
+from asynclint.domain.limits import GaveUp
+from asynclint.ir.attributes import string
+from asynclint.ir.locations import Locator
+from asynclint.ir.symbols import SymbolTable
+from asynclint.syntax.chunks import Chunk, may_hold_transfers
+from asynclint.syntax.source import MlirError, Source
+from asynclint.syntax.statements import is_function, parse_module
+from asynclint.syntax.tree import Operation
+from asynclint.target.chips import CHIPS, find_chip
+from asynclint.target.launch import Launch, Targets
+from asynclint.target.options import MAX_THREADS, TargetOptions
+
+ASSUMED_THREADS = 256
+_CANDIDATE_CHIPS = ("gfx950", "gfx1250")  # between them they have every op
+_BY_TEXT = ("llvm.call_intrinsic", "llvm.call", "llvm.inline_asm")
+_DESCRIPTORS = ("_dma_base", "_dma_descriptor")
+
+
+class Target(NamedTuple):
+    """With no chip given, `launches` has the candidates, and the one that fits best is used."""
+
+    launches: tuple[Launch, ...]
+    size_is_assumed: bool
+
+
+def _owner(op: Operation) -> Operation | None:
+    return next((each for each in op.ancestors() if is_function(each) or each.name == "gpu.launch"), None)
+
+
+class Unit:
+    def __init__(self, chunk: Chunk) -> None:
+        self.source = Source(chunk.text, chunk.first_line)
+        self.module, self.errors = parse_module(chunk.text)
+        self.symbols = SymbolTable(self.module)
+        self.locate = Locator(self.source, self.module.aliases)
+        self._targets: Targets | None = None
+        self.holders: dict[Operation, None] = {}  # the functions with transfer ops of their own
+        self.strays: list[Operation] = []  # transfer ops outside any function
+        self.callees: dict[Operation, set[Operation]] = {}
+        for op in self.module.ops:
+            name = op.name
+            if (("lds" in name and is_transfer(name)) or name.endswith(_DESCRIPTORS)) or (
+                name in _BY_TEXT and may_hold_transfers(f"{name} {op.text}") and self._callee(op) is None
+            ):
+                if owner := _owner(op):
+                    self.holders[owner] = None
+                else:
+                    self.strays.append(op)
+            elif name in CALLS and (owner := _owner(op)) and (callee := self._callee(op)):
+                self.callees.setdefault(owner, set()).add(callee)
+
+    def _callee(self, op: Operation) -> Operation | None:
+        try:
+            callee = self.symbols.find(self.symbols.decoder.form(op).symbol, op) if op.name in CALLS else None
+        except MlirError:  # it is reported with its function
+            return None
+        return callee if callee and callee.regions and callee.regions[0] else None
+
+    @property
+    def targets(self) -> Targets:
+        if self._targets is None:
+            self._targets = Targets(self.symbols)
+        return self._targets
+
+    def name(self, function: Operation) -> str:
+        named = next((op for op in (function, *function.ancestors()) if is_function(op)), function)
+        try:
+            return self.symbols.decoder.form(named).symbol
+        except MlirError:
+            return ""
+
+    def _reached(self, function: Operation) -> set[Operation]:
+        found, pending = {function}, [function]
+        while pending:
+            new = self.callees.get(pending.pop(), set()) - found
+            found |= new
+            pending += new
+        return found
+
+    def _is_private(self, function: Operation) -> bool:
+        form = self.symbols.decoder.form(function)
+        return not {"private", "internal"}.isdisjoint(
+            (*form.keywords, string(form.attributes.get("sym_visibility")))
+        )
+
+    def kernels(self) -> list[Operation]:
+        """The functions that nothing in the chunk calls, and that run a transfer op."""
+        if not self.callees:
+            return list(self.holders)
+        called = set().union(*self.callees.values())
+
+        def urgency(function: Operation) -> int:
+            """A private function that nothing calls is dead, unless only it leads to some transfer."""
+            try:
+                return 2 if function in called else int(self._is_private(function))
+            except MlirError:
+                return 0
+
+        chosen: list[Operation] = []
+        covered: set[Operation] = set()
+        for function in sorted(
+            self.holders.keys() | self.callees.keys(), key=lambda op: (urgency(op), op.start)
+        ):
+            holders = self._reached(function) & self.holders.keys() if function not in covered else set()
+            if holders - covered or (holders and not urgency(function)):
+                chosen.append(function)
+                covered |= self._reached(function)
+        return sorted(chosen, key=lambda op: op.start)
+
+    def _ops_in(self, function: Operation) -> Iterator[Operation]:
+        pending = [function]
+        while pending:
+            yield (op := pending.pop())
+            pending += op.children()
+
+    def targets_of(self, function: Operation, options: TargetOptions) -> list[Target]:
+        """One for each chipset. Raises `GaveUp` for a target that cannot be modelled."""
+        declared = self.targets.declared(function)
+        names = options.chipsets or declared.chipsets or options.run_chipsets or options.fallback_chipsets
+        given = options.workgroup_size or declared.workgroup_size or options.fallback_workgroup_size
+        size = (
+            given
+            or self.targets.bounded_size(list(self._ops_in(function)), ASSUMED_THREADS)
+            or (ASSUMED_THREADS, 1, 1)
+        )
+        if prod(size) > MAX_THREADS:
+            raise GaveUp(
+                f"its workgroup of {prod(size):,} threads is more than a chip can run",
+                "correct its block size",
+            )
+
+        def launch(name: str) -> Launch:
+            if (chip := find_chip(name)) is None:
+                known = ", ".join(each for each, row in CHIPS.items() if "marks" in row.features)
+                raise GaveUp(
+                    f"its chipset `{name}` is not known", f"pass `--chipset` with the nearest of {known}"
+                )
+            # What a file says of its waves is about its own chip.
+            own = not options.chipsets or not declared.chipsets or chip in map(find_chip, declared.chipsets)
+            wave_size = declared.wave_size if own and declared.wave_size in (32, 64) else chip.wave_size
+            return Launch(chip, size, wave_size, declared.is_kernel, declared.dynamic_lds_bytes)
+
+        choices = [(launch(name),) for name in names] or [tuple(map(launch, _CANDIDATE_CHIPS))]
+        return [Target(launches, given is None) for launches in dict.fromkeys(choices)]

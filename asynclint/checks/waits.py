@@ -1,0 +1,90 @@
+"""Transfers that nothing waits for, and waits that wait for nothing."""
+
+from collections.abc import Iterator
+
+from asynclint.analysis.outcome import Outcome
+from asynclint.checks.finding import Finding
+from asynclint.checks.reporter import Reporter, witness_of
+from asynclint.domain.effects import Counter, CounterWait, Effect, GlobalAccess, MarkWait, Transfer
+from asynclint.flow.graph import Graph
+
+
+def _unmarked(outcome: Outcome) -> dict[Effect, Effect]:
+    """Each transfer that no mark covers and nothing completes, with the mark wait that follows it."""
+    record = outcome.proof.record
+    settled = {effect.op for effect in record.marked.union(*record.completes.values())}
+    return (
+        {} if outcome.proof.stop else {t: wait for t, wait in record.unmarked.items() if t.op not in settled}
+    )
+
+
+def check_transfers(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
+    unmarked = _unmarked(outcome)
+    by_wait: dict[object, list[Effect]] = {}
+    for transfer in sorted(unmarked, key=lambda effect: effect.op.start):
+        by_wait.setdefault(unmarked[transfer].op, []).append(transfer)
+    for first, *rest in by_wait.values():
+        wait = unmarked[first]
+        yield reporter.finding(
+            "unmarked-transfer",
+            first.op,
+            f"no mark covers this transfer, so the wait at {reporter.line(wait)} does not complete it",
+            "warning",
+            related=[
+                reporter.related(wait, "waits for marks only"),
+                *(reporter.related(t, "has no mark either") for t in rest),
+            ],
+            remedy="add `rocdl.asyncmark` after the last transfer of the batch",
+        )
+    left = [f for f in outcome.witnessed.values() if f.sighting.hazard.rule == "outstanding-at-exit"]
+    left = sorted(
+        (f for f in left if f.sighting.hazard.effect not in unmarked),
+        key=lambda f: f.sighting.hazard.effect.op.start,
+    )
+    if left:
+        yield reporter.finding(
+            "outstanding-at-exit",
+            left[0].sighting.hazard.effect.op,
+            "this transfer may still be writing LDS when the kernel ends",
+            "warning",
+            related=[
+                reporter.related(found.sighting.hazard.effect, "may be in flight too") for found in left
+            ],
+            witness=witness_of(left[0]),
+            remedy="wait for all transfers before the kernel returns",
+        )
+
+
+def check_ineffective(reporter: Reporter, outcome: Outcome, graph: Graph) -> Iterator[Finding]:
+    """Call only if every path was followed to its end."""
+    record = outcome.proof.record
+    effective = {wait.op for wait, completed in record.completes.items() if completed}
+    uses_vmcnt = any(
+        isinstance(effect, GlobalAccess) for effects in graph.effects.values() for effect in effects
+    )
+    for wait, left in record.leaves.items():
+        if wait.op in effective:
+            continue
+        counters = {each.family.counter for each in left if isinstance(each, Transfer)}
+        if isinstance(wait, CounterWait):
+            # It may be there for ordinary accesses, which are not all tracked.
+            if (uses_vmcnt and Counter.VM in wait.counts and not counters - {Counter.VM}) or (
+                Counter.DS in wait.counts and not left
+            ):
+                continue
+            fits = not counters.isdisjoint(wait.counts)
+        else:
+            fits = isinstance(wait, MarkWait) and not record.marked.isdisjoint(left)
+        if not left:
+            cause, remedy = "no transfer is in flight", "remove it"
+        elif fits:
+            cause, remedy = "its count is too high", "lower its count, or remove it"
+        else:
+            cause, remedy = (
+                "it does not count the transfers in flight",
+                "mark them, or wait on their own counter",
+            )
+        effective.add(wait.op)
+        yield reporter.finding(
+            "ineffective-wait", wait.op, f"this wait completes nothing: {cause}", "note", remedy=remedy
+        )

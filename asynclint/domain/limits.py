@@ -1,0 +1,13 @@
+"""How the analysis gives up."""
+
+from asynclint.syntax.tree import Operation
+
+
+class GaveUp(Exception):
+    """A limit is reached, or something cannot be followed. It is reported as `undecided`."""
+
+    def __init__(self, reason: str, advice: str, op: Operation | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.advice = advice
+        self.op = op

@@ -1,0 +1,82 @@
+"""Terms as z3 expressions over the integers. Import this only when simpler means have failed."""
+
+from collections.abc import Iterable
+from functools import reduce
+from operator import mul
+from typing import Any
+
+import z3
+
+from asynclint.domain.arithmetic import BITWISE
+from asynclint.domain.facts import Constraint
+from asynclint.domain.terms import Atom, Poly, Term
+
+# z3's own measure of work, about a second's worth. Unlike a timeout, it gives the same answer on each run.
+RESOURCE_LIMIT = 2_000_000
+_BITS = 64
+
+
+class Solver:
+    """Takes terms that all threads agree on. An atom that it cannot express may have any value."""
+
+    def __init__(self) -> None:
+        self.context = z3.Context()
+        self.solver = z3.Solver(ctx=self.context)
+        self.solver.set("rlimit", RESOURCE_LIMIT)
+        self.atoms: dict[Atom, Any] = {}
+
+    def term(self, term: Term) -> Any:
+        if not isinstance(term, Poly):
+            return z3.IntVal(term, self.context)
+        products = (
+            reduce(mul, map(self._atom, monomial), self.term(factor)) for monomial, factor in term.parts
+        )
+        return sum(products, self.term(term.constant))
+
+    def require(self, value: Any, low: float, high: float) -> None:
+        self.solver.add(
+            *([value >= low] if isinstance(low, int) else []),
+            *([value <= high] if isinstance(high, int) else []),
+        )
+
+    def _atom(self, atom: Atom) -> Any:
+        if atom not in self.atoms:
+            value = None if atom.spread else self._operation(atom)
+            if value is None:
+                value = z3.Int(f"atom{int(atom)}", self.context)
+                self.require(value, *atom.bounds)
+            self.atoms[atom] = value
+        return self.atoms[atom]
+
+    def _operation(self, atom: Atom) -> Any:
+        kind = atom.kind
+        if kind == "symbol" or kind == "load" or kind.startswith("opaque"):
+            return None
+        args = [self.term(arg) for arg in atom.args]
+        one, zero = self.term(1), self.term(0)
+        if kind in ("negative", "zero"):
+            return z3.If(args[0] < 0 if kind == "negative" else args[0] == 0, one, zero)
+        if kind in ("select", "min", "max", "unsigned"):
+            return z3.If(args[0] != 0, args[1], args[2])
+        if kind in ("div", "mod"):
+            quotient = z3.If(args[1] > 0, args[0] / args[1], -args[0] / -args[1])
+            return quotient if kind == "div" else args[0] - quotient * args[1]
+        if kind in ("sdiv", "srem", "udiv", "urem"):
+            _, a, b, _ = args
+            if kind[0] == "u":
+                a, b = (each % (1 << atom.args[3]) for each in (a, b))  # type: ignore[operator]
+            quotient = z3.If(a >= 0, a / b, -(-a / b))
+            return quotient if kind.endswith("div") else a - quotient * b
+        if kind in BITWISE:
+            return z3.BV2Int(BITWISE[kind](*(z3.Int2BV(arg, _BITS) for arg in args)), is_signed=True)
+        return args[0] * args[1] if kind == "product" else None
+
+    def model(self, constraints: Iterable[Constraint]) -> dict[Atom, int] | None:
+        """A value for each atom, such that all constraints hold. None if z3 finds none."""
+        for form, low, high in constraints:
+            self.require(self.term(form), low, high)
+        if self.solver.check() != z3.sat:
+            return None
+        found = self.solver.model()
+        values = {atom: found.eval(value, model_completion=True) for atom, value in self.atoms.items()}
+        return {atom: value.as_long() for atom, value in values.items() if z3.is_int_value(value)}

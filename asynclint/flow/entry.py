@@ -1,0 +1,89 @@
+"""The values that a kernel starts with: its arguments, or what a `gpu.launch` sees of its host."""
+
+import re
+from functools import partial
+from math import inf
+
+from asynclint.dialects.context import Context
+from asynclint.dialects.site import VALUES, Scope, Site, evaluate, result_names
+from asynclint.domain.terms import Term
+from asynclint.domain.values import Value
+from asynclint.ir.form import full_text, ssa_names
+from asynclint.ir.symbols import Parameter, attributions, block_parameters, divisibility, function_parameters
+from asynclint.ir.types import INDEX
+from asynclint.syntax.statements import is_function
+from asynclint.syntax.tree import Operation
+
+
+def _input(declared: Parameter, op: Operation, scope: Scope) -> Site:
+    def rule(_: Site) -> Value:
+        return scope.context.input(declared.name, declared.type, op, divisibility(declared), declared.owned)
+
+    site = Site(op, scope, rule)
+    site.holds_lds = declared.type.holds_lds()
+    if declared.owned:  # it counts towards the chip's capacity even if nothing uses it
+        evaluate(site)
+    return site
+
+
+def _host_values(launch: Operation, scope: Scope) -> None:
+    """The host's arithmetic is followed. Whatever else it computes is an input."""
+    decoder = scope.context.decoder
+    for outer in launch.ancestors():
+        declared = [Parameter(name, INDEX, {}) for name in ssa_names(full_text(outer))]
+        declared += function_parameters(outer, decoder) if is_function(outer) else []
+        for block in (block for region in outer.regions for block in region):
+            declared += block_parameters(block, decoder)
+        scope.names.update({each.name: _input(each, outer, scope) for each in declared})
+        for op in outer.children():
+            names = result_names(op)
+            if len(names) == 1 and op.name in VALUES and "load" not in op.name:
+                scope.names[names[0]] = Site(op, scope)
+            else:
+                for name in names:
+                    scope.names[name] = _input(Parameter(name, decoder.form(op).result, {}), op, scope)
+        if is_function(outer):
+            break
+
+
+def _launch_values(launch: Operation, scope: Scope) -> None:
+    context, form = scope.context, scope.context.decoder.form(launch)
+    threads = context.threads
+
+    def grid(name: str, least: int) -> list[Term]:
+        return [context.unknown_input(f"{name} {axis}", (least, inf)) for axis in "xyz"]
+
+    ids, sizes = grid("block id", 0), grid("grid size", 1)
+    clusters = grid("cluster id", 0) + grid("cluster count", 1)
+    if launch.generic:
+        declared = block_parameters(launch.regions[0][0], context.decoder)
+        names = [each.name for each in declared if each.type == INDEX]
+        values = [*ids, *threads.ids, *sizes, *threads.size, *clusters]
+        owned = [each._replace(owned=True) for each in declared if each.type != INDEX]
+    else:
+        text = launch.text
+        names, values, owned = [], [], attributions(launch, form)
+        for keyword, given in (
+            ("clusters", clusters),
+            ("blocks", ids + sizes),
+            ("threads", [*threads.ids, *threads.size]),
+        ):
+            # `blocks(%x, %y, %z) in (%sx = %a, %sy = %b, %sz = %c)`
+            if match := re.search(rf"(?<![%\w]){keyword}\s*\(", text):
+                listed = ssa_names(text[match.end() :])
+                names += listed[:3] + listed[3:9:2]
+                values += given
+    for name, value in zip(names, values, strict=False):
+        scope.names[name] = Site(launch, scope, partial(lambda known, _: known, value))
+    scope.names.update({each.name: _input(each, launch, scope) for each in owned})
+
+
+def entry_scope(context: Context, function: Operation) -> Scope:
+    scope = Scope(context, None)
+    if function.name == "gpu.launch":
+        _host_values(function, scope)
+        _launch_values(function, scope)
+    else:
+        for declared in function_parameters(function, context.decoder):
+            scope.names[declared.name] = _input(declared, function, scope)
+    return scope

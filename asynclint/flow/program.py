@@ -1,0 +1,56 @@
+"""What the machine runs: a kernel's graph, cut down to what decides its LDS traffic."""
+
+from dataclasses import dataclass, field
+from enum import IntFlag, auto
+
+from asynclint.dialects.context import Context
+from asynclint.domain.effects import Effect, Transfer
+from asynclint.domain.terms import Symbol, Term
+from asynclint.flow.holders import Holders
+from asynclint.flow.structure import Loop
+from asynclint.syntax.tree import Operation
+
+
+class Holds(IntFlag):
+    """What lies between a branch and the place where its sides meet."""
+
+    EFFECTS = auto()
+    COUNTS = auto()  # it matters which waves come this way
+    BLOCKS = auto()  # a wave may wait here for another
+    LOOP = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Exit:
+    target: "Block"
+    moves: dict[Symbol, Term] = field(default_factory=dict)
+    holders: tuple[tuple[int, Holders], ...] = ()
+    expired: Holders = frozenset()  # holders that the next iteration defines anew
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    op: Operation
+    loop: Loop | None  # the innermost
+    heads: bool
+    steps: list[Effect] = field(default_factory=list)
+    condition: Term = 1
+    exits: list[Exit] = field(default_factory=list)
+    join: "Block | None" = None
+    holds: Holds = Holds.EFFECTS
+    merges: bool = False  # several edges lead here
+    live: frozenset[Symbol] = frozenset()  # what it or a later block needs
+
+
+@dataclass(eq=False)
+class Program:
+    context: Context
+    function: Operation
+    blocks: list[Block]  # the entry is first
+    sources: dict[Transfer, tuple[Term, ...]]  # the global side, of the transfers for which it is tracked
+    uniform: dict[Transfer, tuple[Term, ...]]  # descriptor words that may differ between lanes
+    indices: dict[Transfer, tuple[tuple[int, Term, int], ...]]  # dimension, source index and size
+
+    def __post_init__(self) -> None:
+        self.steps = [step for block in self.blocks for step in block.steps]
+        self.inputs = sorted(symbol for symbol in self.blocks[0].live if symbol.role == "argument")

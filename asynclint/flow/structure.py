@@ -1,0 +1,75 @@
+"""Loops, post-dominators and control dependence of a graph."""
+
+from dataclasses import dataclass, field
+
+import networkx as nx
+
+from asynclint.domain.limits import GaveUp
+from asynclint.domain.terms import Symbol
+from asynclint.flow.graph import Graph, Node
+
+
+@dataclass(eq=False)
+class Loop:
+    head: Node
+    body: set[Node]
+    parent: "Loop | None" = None
+    carried: list[Symbol] = field(default_factory=list)  # the roots that its back edges assign
+    counters: list[Symbol] = field(default_factory=list)  # those of them that only ever get added to
+
+    def encloses(self, inner: "Loop | None") -> bool:
+        return inner is not None and inner.head in self.body
+
+
+class Structure:
+    """Covers the nodes that the entry reaches. `order` has each before those that it dominates."""
+
+    def __init__(self, graph: Graph) -> None:
+        entry, self.exit = graph.nodes[:2]
+        self.cfg: nx.DiGraph[Node] = nx.DiGraph()
+        self.cfg.add_edges_from((node, edge.target) for node in graph.nodes for edge in node.edges)
+        self.order: list[Node] = list(nx.dfs_postorder_nodes(self.cfg, entry))[::-1]
+        self.rank = {node: number for number, node in enumerate(self.order)}
+        self.cfg.remove_nodes_from([node for node in graph.nodes if node not in self.rank])
+        self.loops: dict[Node, Loop] = {}  # by head
+        self.innermost: dict[Node, Loop] = {}
+        self._find_loops(entry)
+        if self.exit not in self.rank:
+            self.rank[self.exit] = len(self.order)
+            self.order.append(self.exit)
+        backward = self.cfg.reverse()
+        backward.add_node(self.exit)
+        ending = nx.descendants(backward, self.exit)
+        # A loop without an exit gets one here, so that all nodes have a post-dominator.
+        backward.add_edges_from((self.exit, head) for head in self.loops if head not in ending)
+        self.joins: dict[Node, Node] = nx.immediate_dominators(backward, self.exit)
+        # The branches that decide directly whether a node runs.
+        self.deciders: dict[Node, set[Node]] = nx.dominance_frontiers(backward, self.exit)
+
+    def _find_loops(self, entry: Node) -> None:
+        back = [(latch, head) for latch, head in self.cfg.edges if self.rank[head] <= self.rank[latch]]
+        dominators = nx.immediate_dominators(self.cfg, entry) if back else {}
+        for latch, head in back:
+            above = latch
+            while self.rank[above] > self.rank[head]:
+                above = dominators[above]
+            if above is not head:
+                raise GaveUp("this loop has more than one entry", "give it a single header", latch.op)
+            body, pending = self.loops.setdefault(head, Loop(head, {head})).body, [latch]
+            while pending:
+                if (node := pending.pop()) not in body:
+                    body.add(node)
+                    pending += self.cfg.predecessors(node)
+        for loop in sorted(self.loops.values(), key=lambda each: self.rank[each.head]):
+            loop.parent = self.innermost.get(loop.head)
+            self.innermost.update(dict.fromkeys(loop.body, loop))
+
+    def before(self, nodes: set[Node]) -> set[Node]:
+        """The nodes from which at least one edge leads on to one of these."""
+        found: set[Node] = set()
+        pending = [node for node in nodes if node in self.cfg]
+        while pending:
+            new = [each for each in self.cfg.predecessors(pending.pop()) if each not in found]
+            found.update(new)
+            pending += new
+        return found
