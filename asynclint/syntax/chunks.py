@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 # Each transfer op, intrinsic and instruction holds one of these, in every spelling.
-_TRANSFER_HINT = re.compile(r"lds(?:(?<=[._]to[._]lds)|(?<=from[._]lds)|(?<=load[._]lds))")
+_TRANSFER_HINT = re.compile(r"lds(?:(?<=[._]to[._]lds)|(?<=from[._]lds)|(?<=load[._]lds)|(?<=async[._]lds))")
 _OTHER_HINTS = ("_dma_base", "_dma_descriptor")
 _ASSEMBLY_HINT = re.compile(r"lds(?![a-z_])|_lds_")
 _SPLIT = re.compile(r"// -----(?:// (?:\*+ )?IR Dump (?P<banner>[^\n]*)|-*[ \t]*$)", re.MULTILINE)
