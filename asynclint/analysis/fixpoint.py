@@ -13,7 +13,7 @@ from asynclint.domain.terms import Atom, Poly, Symbol, atoms_of, symbols
 _MAX_WIDENINGS = 24  # of one state, before all that is known of its clocks is dropped
 
 
-def _loads(term: object) -> list[Atom]:
+def loads_in(term: object) -> list[Atom]:
     return (
         [atom for atom in atoms_of(term) if atom.kind == "load"]
         if isinstance(term, Poly) and term.depth
@@ -41,8 +41,8 @@ def prune(machine: Machine) -> None:
             *(side.exit.target.live for frame in each.frames for side in frame.sides)
         )
     if not machine.effort.thorough:
-        held = {load for term in terms for load in _loads(term)}
-        state.facts = state.facts.without(lambda form: not held.issuperset(_loads(form)))
+        held = {load for term in terms for load in loads_in(term)}
+        state.facts = state.facts.without(lambda form: not held.issuperset(loads_in(form)))
     related = {each.form for each in state.facts.related(wanted)}
     state.facts = state.facts.without(lambda form: form not in related)
 

@@ -59,7 +59,8 @@ def skip_cycles(machine: Machine) -> None:
             times = min((_slack(note, at, advance) for note, at in machine.log[position:]), default=inf)
             if times == inf:
                 raise PathEnds  # the loop never ends
-            if times > 1:
+            times -= 1  # the last such cycle runs, since an index has its extreme value there
+            if times > 0:
                 values = {
                     c.term: add(value, mul(advance.get(c, 0), int(times))) for c, value in clocks.items()
                 }

@@ -9,7 +9,7 @@ from math import inf
 
 from asynclint.analysis import cells
 from asynclint.analysis.effort import MAX_PERIOD, Restart
-from asynclint.analysis.fixpoint import checkpoint, end_if_covered, prune, remember, widen
+from asynclint.analysis.fixpoint import checkpoint, end_if_covered, loads_in, prune, remember, widen
 from asynclint.analysis.jumps import skip_cycles
 from asynclint.analysis.ledger import Entry
 from asynclint.analysis.machine import Machine
@@ -84,6 +84,8 @@ def _carried(machine: Machine, lap: Lap, stale: set[Symbol], ends: bool) -> tupl
             machine.resolver.simplify(env[root]) if root in templates else machine.resolver.choose(env[root])
         )
         regular = not mentions(value, stale) and not (machine.forks and root in machine.hints.wild)
+        # A chain of loads, as in a linked list, would grow for ever.
+        regular = regular and not any(loads_in(load.args[0]) for load in loads_in(value))
         if root in templates and ends and regular and template is not None:
             if not lap.cycles:
                 # In terms of the cycle that now ends, as the other values are.

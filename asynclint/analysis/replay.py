@@ -12,10 +12,13 @@ from asynclint.analysis.layout import Layout
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.record import Record
 from asynclint.analysis.running import run
+from asynclint.analysis.state import Env
 from asynclint.domain.limits import GaveUp
-from asynclint.domain.terms import Poly, Term, add, split_constant, symbols, vector
+from asynclint.domain.substitution import substitute
+from asynclint.domain.terms import Lanes, Term, symbols, vector
 from asynclint.flow.program import Program
 
+_BUFFER_BITS = 40
 _NOISE = (0, 0, 1, 1, 2, 3, 4, 5, 7)
 
 
@@ -26,14 +29,22 @@ class Replay(NamedTuple):
 
 
 class _Memory:
-    def __init__(self, inputs: Inputs) -> None:
-        self.listed, self.noise = dict(inputs.memory), inputs.noise
+    """Global memory. Each pointer argument gets an address, far from the others."""
+
+    def __init__(self, program: Program, inputs: Inputs) -> None:
+        self.pointers = [each for each in program.context.inputs.values() if each.role == "pointer"]
+        self.addresses: Env = {each: n << _BUFFER_BITS for n, each in enumerate(self.pointers, 1)}
+        self.listed = {substitute(address, self.addresses): value for address, value in inputs.memory}
+        self.noise = inputs.noise
         self.read: dict[str, int] = {}
         self.machine: Machine
 
-    def _at(self, base: Poly, offset: int) -> int:
-        name = f"{base.symbols[0].name}[{offset:+}]"
-        value = self.listed.get(add(base, offset))
+    def _at(self, address: int) -> int | None:
+        number, offset = divmod(address, 1 << _BUFFER_BITS)
+        if not 0 < number <= len(self.pointers):
+            return None
+        name = f"{self.pointers[number - 1].name}[{offset:+}]"
+        value = self.listed.get(address)
         if value is None:
             value = Random(f"{self.noise} {name}").choice(_NOISE) if self.noise else 0
         if value:
@@ -41,25 +52,22 @@ class _Memory:
         return value
 
     def __call__(self, address: Term) -> Term | None:
-        if any(symbol.role not in ("pointer", "clock") for symbol in symbols(address)):
+        if any(symbol.role != "clock" for symbol in symbols(address)):
             return None
         # Memory that is 0 throughout does not tie a replay to one cycle.
         if not self.noise and not any(self.listed.values()):
             return 0
-        base, offsets = split_constant(self.machine.resolver.now(address))
-        if not isinstance(base, Poly) or base.atom is None or base.depth:
-            return None
-        if isinstance(offsets, int):
-            return self._at(base, offsets)
-        distinct, places = np.unique(offsets.array, return_inverse=True)
-        return vector(
-            np.array([self._at(base, int(each)) for each in distinct])[places].reshape(offsets.array.shape)
-        )
+        address = self.machine.resolver.now(address)
+        if not isinstance(address, Lanes):
+            return self._at(address) if isinstance(address, int) else None
+        distinct, places = np.unique(address.array, return_inverse=True)
+        values = [self._at(int(each)) for each in distinct]
+        return None if None in values else vector(np.array(values)[places].reshape(address.array.shape))
 
 
 def replay(program: Program, hints: Hints, inputs: Inputs) -> Replay:
-    memory = _Memory(inputs)
-    machine = memory.machine = Machine(program, REPLAY, hints, dict(inputs.arguments), memory)
+    memory = _Memory(program, inputs)
+    machine = memory.machine = Machine(program, REPLAY, hints, memory.addresses | dict(inputs.arguments), memory)
     with suppress(GaveUp, Restart):  # what it saw until then stands
         run(machine)
     arguments = tuple((symbol.name, value * symbol.scale) for symbol, value in inputs.arguments)

@@ -15,6 +15,7 @@ from asynclint.ir.types import GENERIC, LDS, Type, read_type
 from asynclint.syntax.tree import Operand
 
 _DYNAMIC_INDEX = -(2**31)
+_NAMED_BARRIERS = 15  # their address space
 _ORDERINGS = {4: "acquire", 5: "release", 6: "acq_rel", 7: "seq_cst"}
 _DESCRIPTOR_FIELDS = 3  # two pointers and an offset; sizes and strides follow unless the rank is 0
 
@@ -22,7 +23,7 @@ _DESCRIPTOR_FIELDS = 3  # two pointers and an offset; sizes and strides follow u
 @value_of("llvm.mlir.addressof")
 def _address_of(site: Site) -> Value:
     context, name = site.context, "@" + site.form.symbol
-    if site.form.result.space != LDS:
+    if site.form.result.space not in (LDS, _NAMED_BARRIERS):
         return context.input(name, site.form.result, site.op)
     declaration = context.symbols.find(name[1:], site.op)
     if declaration is None:  # a dump of one function lacks the globals
