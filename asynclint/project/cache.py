@@ -84,7 +84,9 @@ class Cache:
 
     def _path(self, task: Task) -> Path:
         digest = sha256(self._program)
-        digest.update(ascii(task._replace(chunk=task.chunk._replace(text=""))).encode())
+        # The order of a set differs between processes.
+        rest = task._replace(chunk=task.chunk._replace(text=""), tuning=frozenset())
+        digest.update(ascii((rest, sorted(task.tuning))).encode())
         digest.update(task.chunk.text.encode(errors="surrogatepass"))
         return self._folder / f"{digest.hexdigest()}.result"
 

@@ -30,7 +30,9 @@ class _Contents(NamedTuple):
     sizes: tuple[WorkgroupSize, ...]
 
 
-def plan_dumps(chunks: Iterable[Chunk], target: TargetOptions) -> Iterator[Dump]:
+def plan_dumps(
+    chunks: Iterable[Chunk], target: TargetOptions, tuning: frozenset[str] = frozenset()
+) -> Iterator[Dump]:
     seen: dict[bytes, _Contents] = {}
     chipsets = target.fallback_chipsets
     # By function, since one log holds dispatches of many sizes.
@@ -49,7 +51,8 @@ def plan_dumps(chunks: Iterable[Chunk], target: TargetOptions) -> Iterator[Dump]
         if first:
             known = {sizes[name] for name in functions if name in sizes}
             size = known.pop() if len(known) == 1 else target.fallback_workgroup_size
-            task = Task(first, target._replace(fallback_chipsets=chipsets, fallback_workgroup_size=size))
+            own = target._replace(fallback_chipsets=chipsets, fallback_workgroup_size=size)
+            task = Task(first, own, tuning=tuning)
         yield Dump(chunk.banner, functions, task, is_repeat)
 
 

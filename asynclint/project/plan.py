@@ -6,7 +6,7 @@ from itertools import chain, islice
 from asynclint.checks.finding import ChunkResult, FileResult
 from asynclint.project.dumps import Dump, plan_dumps
 from asynclint.project.history import merge_dumps
-from asynclint.project.settings import Settings
+from asynclint.project.settings import OPT_IN_RULES, Settings
 from asynclint.project.suppressions import apply_suppressions, find_suppressions
 from asynclint.project.tasks import Task
 from asynclint.syntax.chunks import may_hold_transfers, split_chunks
@@ -14,28 +14,31 @@ from asynclint.target.hints import run_line_chipsets
 
 
 class Plan:
-    def __init__(self, path: str, text: str, settings: Settings) -> None:
+    def __init__(self, path: str, text: str, settings: Settings, fixes: bool = False) -> None:
         self.path = path
         self.tasks: list[Task] = []
         self._settings = settings
         self._suppressions = find_suppressions(text)
         self._dumps: list[Dump] = []
         if may_hold_transfers(text):
-            self._split(text)
+            self._split(text, fixes)
         # For excerpts. A pipe cannot be read twice, and a file may change in the meantime.
         self.text = text if self.tasks or self._suppressions else None
 
-    def _split(self, text: str) -> None:
+    def _split(self, text: str, fixes: bool) -> None:
+        tuning = self._settings.rules & OPT_IN_RULES
         target = self._settings.target._replace(run_chipsets=run_line_chipsets(text))
         rest = split_chunks(text)
         # Two dumps make a log, after what the compiler may have printed ahead of them.
         head = list(islice(rest, 3))
         chunks = chain(head, rest)
         if sum(bool(chunk.banner) for chunk in head) > 1:
-            self._dumps = list(plan_dumps(chunks, target))
+            self._dumps = list(plan_dumps(chunks, target, tuning))
             self.tasks = list(dict.fromkeys(dump.task for dump in self._dumps if dump.task))
         else:
-            self.tasks = [Task(chunk, target) for chunk in chunks if may_hold_transfers(chunk.text)]
+            self.tasks = [
+                Task(each, target, fixes, tuning) for each in chunks if may_hold_transfers(each.text)
+            ]
 
     def finish(self, results: Mapping[Task, ChunkResult]) -> FileResult:
         own = {task: self._with_levels(results[task]) for task in self.tasks}

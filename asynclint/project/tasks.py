@@ -15,6 +15,8 @@ class Task(NamedTuple):
 
     chunk: Chunk
     target: TargetOptions
+    fixes: bool = False  # attach validated fixes to the findings
+    tuning: frozenset[str] = frozenset()  # the opt-in rules to run
 
 
 def run_task(task: Task) -> ChunkResult:
