@@ -19,7 +19,7 @@ from asynclint.project.settings import (
 )
 
 _PYPROJECT = "pyproject.toml"
-_FILE_NAMES = (".asynclint.toml", "asynclint.toml", _PYPROJECT)
+FILE_NAMES = (".asynclint.toml", "asynclint.toml", _PYPROJECT)
 
 _Parsers = Mapping[str, Callable[[Any], Any]]
 
@@ -37,7 +37,7 @@ class Config(NamedTuple):
 
 def config_in(folder: str) -> Config | None:
     """The configuration that lies in `folder` itself."""
-    paths = (os.path.join(folder, name) for name in _FILE_NAMES)
+    paths = (os.path.join(folder, name) for name in FILE_NAMES)
     found = (_read(path) for path in paths if os.path.isfile(path))
     return next((config for config in found if config is not None), None)
 

@@ -25,7 +25,7 @@ class Resolver:
             self._configs[folder] = found or (Config() if parent == folder else self.config(parent))
         return self._configs[folder]
 
-    def settings(self, path: str) -> Settings:
+    def settings(self, path: str, *defaults: Layer) -> Settings:
         """The file need not exist: `-` gets the settings of the working directory."""
         path = os.path.abspath(path)
-        return settle(self.config(os.path.dirname(path)).layers(path), self._flags)
+        return settle([*defaults, *self.config(os.path.dirname(path)).layers(path)], self._flags)
