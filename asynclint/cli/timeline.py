@@ -1,0 +1,51 @@
+"""Draw each kernel's pipeline on one HTML page."""
+
+from argparse import ArgumentParser, Namespace
+
+from asynclint.cli import options
+from asynclint.cli.console import EXIT_CLEAN, EXIT_TROUBLE, complain, emit, say
+from asynclint.project.errors import UsageError, unknown_name
+from asynclint.report.wording import headline, plural
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "Exit code: 0 if the page is written, with or without hazards, and 2 on any trouble."
+    parser.add_argument("file", metavar="FILE", help="an MLIR file, or - for stdin")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write the page here, not to stdout")
+    parser.add_argument("--function", metavar="NAME", help="draw this kernel only")
+    options.add_target_options(parser)
+    options.add_rule_options(parser)
+
+
+def run(args: Namespace) -> int:
+    from asynclint.cli.reporting import refuse_overwriting
+    from asynclint.project.plan import Plan
+    from asynclint.project.reading import STDIN, read_text
+    from asynclint.project.run import run_plans
+    from asynclint.project.settings import INTERNAL_ERROR
+    from asynclint.report.pipeline.describe import describe_chunk
+    from asynclint.report.timeline.page import render_page
+
+    refuse_overwriting(args.output, [args.file])
+    settings = options.make_resolver(args).settings(args.file)
+    text, path = read_text(args.file), "standard input" if args.file == STDIN else args.file
+    plan = Plan(args.file, text, settings)
+    if sum(bool(task.chunk.banner) for task in plan.tasks) > 1:
+        raise UsageError(f"{path} is a pass log; copy the dump to draw into a file of its own")
+    [result] = run_plans([plan])
+    if crash := next((finding for finding in result.findings if finding.rule == INTERNAL_ERROR), None):
+        complain(f"{path}:{crash.location.line}: {headline(crash)}")
+        return EXIT_TROUBLE
+    name = None if args.function is None else args.function.removeprefix("@")
+    names = [kernel.name for kernel in result.kernels]
+    if name is not None and names and name not in names:
+        raise UsageError(unknown_name("kernel", name, names))
+    findings = [finding for finding in result.findings if name is None or finding.function in (name, "")]
+    pipelines = [each for task in plan.tasks for each in describe_chunk(task.chunk, task.target, name)]
+    if not pipelines:
+        cause = next((finding for finding in findings if finding.level != "note"), None)
+        why = f"line {cause.location.line}: {headline(cause)}" if cause else "no function has a transfer"
+        raise UsageError(f"{path} has no pipeline to draw: {why}")
+    emit(render_page(path, text, pipelines, findings), args.output)
+    say(f"Drew {plural(len(pipelines), 'pipeline')}, with {plural(len(findings), 'finding')}.")
+    return EXIT_CLEAN

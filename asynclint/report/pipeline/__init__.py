@@ -1,0 +1,1 @@
+"""A kernel's pipeline as plain data, for hovers, inlay hints and the timeline."""

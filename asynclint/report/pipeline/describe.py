@@ -1,0 +1,150 @@
+"""Describes the pipelines of a chunk, from the same proof and replays that check it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import get_args
+
+from asynclint.analysis.outcome import Outcome
+from asynclint.checks.chunk import check_function
+from asynclint.checks.reporter import Reporter
+from asynclint.checks.unit import Unit
+from asynclint.domain.effects import Access, Effect, Transfer, Unknown
+from asynclint.domain.limits import GaveUp
+from asynclint.domain.terms import term_scope
+from asynclint.report.pipeline.flight import count_flight
+from asynclint.report.pipeline.model import Buffer, Op, Pipeline, Place, Role, Run
+from asynclint.report.pipeline.samples import choose_runs
+from asynclint.report.pipeline.traces import read_run, role_of
+from asynclint.syntax.chunks import Chunk
+from asynclint.syntax.tree import Operation
+from asynclint.target.options import TargetOptions
+
+_MAX_PLACES = 4
+_Pairs = set[tuple[int, int]]
+
+
+def _ops(reporter: Reporter, steps: Iterable[Effect]) -> dict[Operation, Op]:
+    """In text order. An op with several effects takes the role that comes first in `Role`."""
+    by_op: defaultdict[Operation, list[Effect]] = defaultdict(list)
+    for step in steps:
+        by_op[step.op].append(step)
+    ops = {}
+    for op in sorted(by_op, key=lambda each: each.start):
+        roles = set(map(role_of, by_op[op]))
+        role: Role | None = next((each for each in get_args(Role) if each in roles), None)
+        if role:
+            writes = any(isinstance(step, Transfer | Access) and step.writes for step in by_op[op])
+            ops[op] = Op(reporter.unit.locate(op), role, writes)
+    return ops
+
+
+def _pairs(relation: Mapping[Effect, set[Effect]], numbers: Mapping[Operation, int]) -> _Pairs:
+    return {
+        (numbers[cause.op], numbers[each.op])
+        for cause, subjects in relation.items()
+        for each in subjects
+        if cause.op in numbers
+    }
+
+
+def _feeds(run: Run, ops: Sequence[Op]) -> Iterator[tuple[int, int]]:
+    """Each reader, with the ops that last wrote its bytes."""
+    written: dict[int, int] = {}
+    for span in run.spans:
+        op, bits = run.moments[span.issued].op, Place((), span.by_wave).union
+        met = [writer for writer, theirs in written.items() if theirs & bits]
+        if ops[op].writes:
+            for writer in met:
+                written[writer] &= ~bits
+            written[op] = written.get(op, 0) | bits
+        else:
+            yield from ((op, writer) for writer in met)
+
+
+def _publications(run: Run, ops: Sequence[Op]) -> Iterator[tuple[int, int]]:
+    for span in run.spans:
+        op = run.moments[span.issued].op
+        if span.published is not None and span.published < len(run.moments) and ops[op].role == "transfer":
+            yield run.moments[span.published].op, op
+
+
+def _places(run: Run) -> dict[int, list[Place]]:
+    by_moment: dict[int, tuple[int, ...]] = {}
+    for span in run.spans:
+        other = by_moment.get(span.issued)
+        both = tuple(a | b for a, b in zip(other, span.by_wave, strict=True)) if other else span.by_wave
+        by_moment[span.issued] = both
+    found: defaultdict[int, dict[tuple[int, ...], Place]] = defaultdict(dict)
+    for number, by_wave in by_moment.items():
+        moment = run.moments[number]
+        found[moment.op].setdefault(by_wave, Place(moment.iteration, by_wave))
+    return {op: list(places.values()) for op, places in found.items()}
+
+
+def _relate(ops: list[Op], field: str, pairs: Iterable[tuple[int, int]]) -> None:
+    others: defaultdict[int, set[int]] = defaultdict(set)
+    for op, other in pairs:
+        others[op].add(other)
+    for op, numbers in others.items():
+        ops[op] = ops[op]._replace(**{field: tuple(sorted(numbers))})  # type: ignore[arg-type]
+
+
+def _doubt(outcome: Outcome) -> str:
+    unknown = (step.reason for step in outcome.proof.program.steps if isinstance(step, Unknown))
+    return outcome.proof.stop.reason if outcome.proof.stop else next(unknown, "")
+
+
+def _describe(reporter: Reporter, outcome: Outcome) -> Pipeline:
+    program, proof = outcome.proof.program, outcome.proof.record
+    chip, waves = program.context.chip, program.context.threads.wave_count
+    replays = choose_runs(outcome)
+    # A witness may come from an earlier slice of the kernel.
+    traced = (event.effect for result in replays for event in result.record.trace if event.effect)
+    by_operation = _ops(reporter, dict.fromkeys([*program.steps, *traced]))
+    numbers = {op: number for number, op in enumerate(by_operation)}
+    ops = list(by_operation.values())
+    runs = [read_run(result, numbers, program) for result in replays]
+
+    for result, run in reversed(list(zip(replays, runs, strict=True))):  # the first run has the last word
+        trace = result.record.trace
+        rough = {numbers[event.touch.effect.op] for event in trace if event.touch and not event.touch.exact}
+        for op, places in _places(run).items():
+            ops[op] = ops[op]._replace(
+                values=run.values,
+                places=tuple(places[:_MAX_PLACES]),
+                more_places=len(places[_MAX_PLACES:]),
+                is_exact=op not in rough,
+            )
+        for wait, flight in count_flight(trace, waves, chip.stores_in_vmcnt).items():
+            ops[numbers[wait]] = ops[numbers[wait]]._replace(values=run.values, flight=flight)
+
+    completes = _pairs(proof.completes, numbers)
+    publishes = {pair for run in runs for pair in _publications(run, ops)}
+    _relate(ops, "completes", completes)
+    _relate(ops, "completed_by", (pair[::-1] for pair in completes))
+    _relate(ops, "leaves", _pairs(proof.leaves, numbers))
+    _relate(ops, "publishes", publishes)
+    _relate(ops, "published_by", (pair[::-1] for pair in publishes))
+    _relate(ops, "fed_by", {pair for run in runs for pair in _feeds(run, ops)})
+
+    buffers = tuple(Buffer(slot.name, slot.origin, slot.size) for slot in replays[0].layout.slots)
+    location = reporter.unit.locate(reporter.function)
+    return Pipeline(
+        reporter.name, location, chip.name, waves, buffers, tuple(ops), tuple(runs), _doubt(outcome)
+    )
+
+
+def describe_chunk(chunk: Chunk, options: TargetOptions, name: str | None = None) -> list[Pipeline]:
+    """A pipeline for each kernel, or each with that name, and each chip on which it can be analysed."""
+    unit, pipelines = Unit(chunk), []
+    for function in unit.kernels():
+        if name not in (None, unit.name(function)):
+            continue
+        with term_scope():
+            result = check_function(unit, function, options)
+            for checked in result.runs:
+                try:
+                    pipelines += [_describe(result.reporter, checked.outcome)] if checked.outcome else []
+                except GaveUp:  # its findings say why
+                    continue
+    return pipelines

@@ -1,0 +1,114 @@
+"""Counts what each wave has in flight at the waits of a trace.
+
+Marks and instructions are counted from the oldest access in flight, so a count that high waits for nothing.
+"""
+
+from collections import Counter as Counts
+from collections.abc import Hashable, Iterable
+from typing import Literal, NamedTuple
+
+from asynclint.analysis.queues import counter_of
+from asynclint.analysis.record import Event
+from asynclint.domain.effects import (
+    Access,
+    Counter,
+    CounterWait,
+    Effect,
+    GlobalAccess,
+    Mark,
+    MarkWait,
+    Transfer,
+)
+from asynclint.domain.threads import members
+from asynclint.report.pipeline.model import Tally
+from asynclint.syntax.tree import Operation
+
+_Unit = Literal["mark", "instruction", "transfer"]
+_Wait = MarkWait | CounterWait
+
+
+class _Issued(NamedTuple):
+    effect: Effect
+    step: int  # the same for the parts of one run of an op
+    before: Counts[Hashable]  # the wave's counts as it was issued
+
+
+class _Wave:
+    def __init__(self) -> None:
+        self.counts: Counts[Hashable] = Counts()  # by counter, and by mark queue
+        self.flying: dict[int, _Issued] = {}  # by place in the trace, oldest first
+
+    def _age(self, queue: Hashable, oldest: Iterable[_Issued]) -> int:
+        return next((self.counts[queue] - each.before[queue] for each in oldest), 0)
+
+    def tally(self, wait: _Wait) -> dict[_Unit, int]:
+        flying = self.flying.values()
+        transfers = [each for each in flying if isinstance(each.effect, Transfer)]
+        total = len({each.step for each in transfers})
+        if isinstance(wait, MarkWait):
+            ages = (
+                self._age((stage, wait.depth), (e for e in transfers if _stage(e.effect) is stage))
+                for stage in wait.stages
+            )
+            return {"mark": max(ages, default=0), "transfer": total}
+        # In a wait on several counters, the transfers' are the ones of interest.
+        counters = wait.counts.keys() - {Counter.DS} or wait.counts.keys()
+        ages = (self._age(each, (e for e in flying if counter_of(e.effect) is each)) for each in counters)
+        return {"instruction": sum(ages), "transfer": total}
+
+
+def _stage(effect: Effect) -> object:
+    return effect.family.stage if isinstance(effect, Transfer) else None
+
+
+def _ticks(effect: Effect | None, counts_stores: bool) -> dict[Hashable, int]:
+    if isinstance(effect, Mark):
+        return {(stage, effect.depth): 1 for stage in effect.stages}
+    if isinstance(effect, GlobalAccess) and (counts_stores or not effect.writes):
+        return {Counter.VM: effect.instructions}
+    return {counter_of(effect): 1} if isinstance(effect, Transfer | Access) else {}
+
+
+def _tallies(seen: dict[_Unit, set[tuple[int, int]]]) -> tuple[Tally, ...]:
+    if seen.get("instruction") == seen["transfer"]:  # every instruction is a transfer
+        del seen["transfer"]
+    tallies = []
+    for unit, pairs in seen.items():
+        before, after = zip(*pairs, strict=True)
+        tallies.append(Tally(unit, (min(before), max(before)), (min(after), max(after))))
+    return tuple(tallies)
+
+
+def count_flight(
+    trace: list[Event], wave_count: int, counts_stores: bool
+) -> dict[Operation, tuple[Tally, ...]]:
+    waves = [_Wave() for _ in range(wave_count)]
+    seen: dict[Operation, dict[_Unit, set[tuple[int, int]]]] = {}
+    waiting: list[tuple[_Wave, _Wait, dict[_Unit, int]]] = []
+    tracks_accesses = any(isinstance(e.effect, CounterWait) and Counter.DS in e.effect.counts for e in trace)
+    step = 0
+    for number, event in enumerate([*trace, Event("exit", None, 0, ())]):
+        effect = event.effect
+        if event.kind == "complete":
+            for wave in members(event.waves):
+                waves[wave].flying.pop(event.subject, None)
+            continue
+        for each, wait, before in waiting:  # the wait's completions are over
+            for unit, after in each.tally(wait).items():
+                seen.setdefault(wait.op, {}).setdefault(unit, set()).add((before[unit], after))
+        waiting = []
+        if event.kind != "step" or (isinstance(effect, Access) and not tracks_accesses):
+            continue
+        is_new = not number or trace[number - 1][:4] != event[:4]
+        step = number if is_new else step
+        ticks = _ticks(effect, counts_stores)
+        for wave in members(event.touch.footprint.waves if event.touch else 0):
+            assert effect
+            before_it = waves[wave].counts.copy()
+            before_it.subtract({} if is_new else ticks)
+            waves[wave].flying[number] = _Issued(effect, step, before_it)
+        for wave in members(event.waves if is_new else 0):
+            waves[wave].counts.update(ticks)
+            if isinstance(effect, _Wait):
+                waiting.append((waves[wave], effect, waves[wave].tally(effect)))
+    return {op: _tallies(units) for op, units in seen.items()}

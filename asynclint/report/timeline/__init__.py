@@ -1,0 +1,1 @@
+"""Draws pipelines on one self-contained page."""

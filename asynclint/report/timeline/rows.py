@@ -1,0 +1,108 @@
+"""The other axis: a band for each set of waves that act alike, and in it a row for each region of LDS."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import pairwise
+from operator import or_
+from typing import NamedTuple
+
+from asynclint.domain.threads import lowest, members
+from asynclint.report.pipeline.model import Pipeline, Role, Run, Span
+from asynclint.report.pipeline.phrases import ranges
+from asynclint.report.timeline.columns import Axis
+
+MAX_REGIONS = 32
+_PADDING = 128  # bytes; a wider gap parts two tiles
+_MAX_TILES = 4
+
+
+class Bar(NamedTuple):
+    """The columns in the life of some accesses."""
+
+    role: Role
+    writes: bool
+    issued: int
+    completed: int
+    published: int
+
+
+@dataclass
+class Row:
+    bits: int
+    bars: dict[Bar, dict[int, None]] = field(default_factory=dict)  # with their ops
+
+
+class Band(NamedTuple):
+    waves: int
+    rows: list[Row]
+
+
+def _union(sets: Iterable[int]) -> int:
+    return reduce(or_, sets, 0)
+
+
+def _tiles(bits: int) -> list[int]:
+    """Sets that lie apart, as the tiles of A and B do in one pool."""
+    pieces = ranges(bits)
+    cuts = [start for (_, end), (start, _) in pairwise(pieces) if start - end > _PADDING]
+    tiles = []
+    for cut in cuts if len(cuts) < _MAX_TILES else ():
+        tiles.append(bits & (1 << cut) - 1)
+        bits ^= tiles[-1]
+    return [*tiles, bits]
+
+
+def _regions(pipeline: Pipeline, run: Run, axis: Axis) -> list[int]:
+    """Bytes are one region if the same batches of transfers move them, as in a slot of a ring."""
+    batches: dict[int, int] = {}
+    accessed = 0
+    for span in run.spans:
+        column = axis.column(span.issued)
+        if axis.columns[column].role == "transfer":
+            batches[column] = batches.get(column, 0) | _union(span.by_wave)
+        elif axis.columns[column].role:
+            accessed |= _union(span.by_wave)
+    moved = _union(batches.values())
+    regions = [bits for buffer in pipeline.buffers if (bits := buffer.bits & moved)]
+    for batch in dict.fromkeys(batches.values()):
+        regions = [part for bits in regions for part in (bits & batch, bits & ~batch) if part]
+    regions = [tile for bits in regions for tile in _tiles(bits)]
+    regions += [bits for buffer in pipeline.buffers if (bits := buffer.bits & accessed & ~moved)]
+    regions.sort(key=lowest)
+    share = max(-(-len(regions) // MAX_REGIONS), 1)
+    return [_union(regions[start : start + share]) for start in range(0, len(regions), share)]
+
+
+def _alike(pipeline: Pipeline, axis: Axis) -> list[int]:
+    groups = [(1 << pipeline.waves) - 1]
+    for waves in dict.fromkeys(column.waves for column in axis.columns):
+        groups = [part for group in groups for part in (group & waves, group & ~waves) if part]
+    return sorted(groups, key=lowest)
+
+
+def bar_of(pipeline: Pipeline, run: Run, axis: Axis, span: Span, waves: int) -> Bar:
+    """It is complete once it is in all of these waves."""
+    moment = run.moments[span.issued]
+    owners = waves & sum(1 << wave for wave, bits in enumerate(span.by_wave) if bits)
+    done = [(at, finished) for at, finished in span.completed if finished & owners]
+    is_complete = done and not owners & ~_union(finished for _, finished in done)
+    completed = axis.column(done[-1][0] if is_complete else None)
+    writes = pipeline.ops[moment.op].writes
+    return Bar(moment.role, writes, axis.column(span.issued), completed, axis.column(span.published))
+
+
+def make_bands(pipeline: Pipeline, run: Run, axis: Axis) -> Sequence[Band]:
+    regions, bands = _regions(pipeline, run, axis), []
+    for waves in _alike(pipeline, axis):
+        rows, own = [Row(bits) for bits in regions], list(members(waves))
+        for span in run.spans:
+            bar = bar_of(pipeline, run, axis, span, waves)
+            # Of what starts in a gap, only a transfer that is still in flight after it is drawn.
+            if axis.columns[bar.issued].role or (bar.role == "transfer" and bar.completed > bar.issued):
+                bits = _union(span.by_wave[wave] for wave in own)
+                for row in rows:
+                    if row.bits & bits:
+                        row.bars.setdefault(bar, {})[run.moments[span.issued].op] = None
+        bands.append(Band(waves, [row for row in rows if row.bars]))
+    return bands

@@ -1,0 +1,59 @@
+"""Code actions: a finding's fix, and a comment that suppresses it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lsprotocol import types
+
+from asynclint.checks.finding import Edit, Finding, Fix
+from asynclint.project.settings import UNCHECKED_RULES
+from asynclint.report.wording import printable
+from asynclint.server.diagnostics import diagnostic
+from asynclint.server.text import Text
+from asynclint.syntax.source import Location
+
+# A comment would hide that a file is unchecked, or be about another comment.
+_NOT_TO_SUPPRESS = UNCHECKED_RULES | {"unused-suppression"}
+
+
+class Offer(NamedTuple):
+    finding: Finding
+    fix: Fix
+    is_preferred: bool
+
+
+def suppression(finding: Finding, text: Text) -> Fix | None:
+    """A comment on a line of its own, which stands for the next line of code."""
+    if finding.rule in _NOT_TO_SUPPRESS:
+        return None
+    number = finding.location.line
+    line = text.lines[number - 1].removeprefix("\ufeff")
+    indent = line[: len(line) - len(line.lstrip(" \t"))]
+    edit = Edit(Location(number, 1, number, 1), f"{indent}// asynclint: ignore[{finding.rule}]\n")
+    return Fix(f"Suppress {finding.rule} here", (edit,))
+
+
+def code_actions(
+    offers: Sequence[Offer], text: Text, *, versioned: bool, links: bool
+) -> list[types.CodeAction]:
+    """Findings that share a fix share its action. A client refuses a `versioned` edit that is stale."""
+    by_fix: dict[Fix, list[Offer]] = {}
+    for offer in offers:
+        by_fix.setdefault(offer.fix, []).append(offer)
+    actions = []
+    for fix, alike in by_fix.items():
+        edits = [text.edit(edit.location, edit.text) for edit in fix.edits]
+        change = types.WorkspaceEdit(changes={text.uri: edits})
+        if versioned:
+            document = types.OptionalVersionedTextDocumentIdentifier(uri=text.uri, version=text.version)
+            change = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
+        actions.append(
+            types.CodeAction(
+                title=printable(fix.title[:1].upper() + fix.title[1:]),
+                kind=types.CodeActionKind.QuickFix,
+                diagnostics=[diagnostic(offer.finding, text, links=links) for offer in alike],
+                is_preferred=alike[0].is_preferred or None,
+                edit=change,
+            )
+        )
+    return actions

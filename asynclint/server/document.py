@@ -1,0 +1,116 @@
+"""An open file, and what is known of it. It takes the command line's way: a `Plan`, and its tasks."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import Any
+
+from pygls.uris import to_fs_path
+
+from asynclint.checks.finding import ChunkResult, Finding
+from asynclint.project.plan import Plan
+from asynclint.project.reading import STDIN, normalize
+from asynclint.project.resolver import Resolver
+from asynclint.project.settings import OPT_IN_RULES, Layer
+from asynclint.project.tasks import Task, crashed, run_task
+from asynclint.report.pipeline.model import Pipeline
+from asynclint.server.pipelines import describe_task
+from asynclint.server.text import Text
+from asynclint.server.workers import Result, Worker, WorkerDied, Workers
+
+# An editor has the time for the rules that `check` runs only on request.
+_EDITOR_DEFAULTS = Layer(extend_select=OPT_IN_RULES)
+
+
+class Stale(Exception):
+    """The text that was asked about has been replaced or closed."""
+
+
+def _overlaps(task: Task, first: int, last: int) -> bool:
+    chunk = task.chunk
+    return chunk.first_line <= last and first <= chunk.first_line + chunk.text.count("\n")
+
+
+class Document:
+    """Each query raises `Stale` rather than answer for an old text, and `UsageError` for a bad setting."""
+
+    def __init__(self, text: Text, make_resolver: Callable[[], Resolver], workers: Workers) -> None:
+        self.text = text
+        self.published: tuple[Finding, ...] | None = None  # of this text
+        self._make_resolver, self._workers = make_resolver, workers
+        # A buffer with no file gets the settings of the working directory, as stdin does.
+        path = to_fs_path(text.uri)
+        self._path = path if path and "\0" not in path else os.path.abspath(STDIN)
+        self._jobs: dict[tuple[object, Task], asyncio.Task[Any]] = {}
+        self._is_open = True
+
+    def change(self, text: Text) -> None:
+        self.text, self.published = text, None
+
+    def close(self) -> None:
+        self._is_open = False
+        self._keep_jobs_of([])
+
+    async def findings(self, text: Text, *, tuning: bool) -> tuple[Finding, ...]:
+        plan = await self._plan(text, tuning=tuning)
+        worker = self._workers.tuning if tuning else self._workers.races
+        return plan.finish({task: await self._check(text, worker, task) for task in plan.tasks}).findings
+
+    async def with_fixes(self, text: Text, finding: Finding) -> tuple[Finding, ...]:
+        """The findings of the chunk that holds one, with their fixes validated."""
+        plan = await self._plan(text, tuning=finding.rule in OPT_IN_RULES, fixes=True)
+        results = dict.fromkeys(plan.tasks, ChunkResult())
+        for task in plan.tasks:
+            if task.fixes and _overlaps(task, finding.location.line, finding.location.line):
+                results[task] = await self._check(text, self._workers.requests, task)
+        return plan.finish(results).findings
+
+    async def pipelines(self, text: Text, first: int, last: int) -> list[Pipeline]:
+        """Those of the chunks that have some of these lines."""
+        found: list[Pipeline] = []
+        for task in (await self._plan(text, tuning=False)).tasks:
+            if _overlaps(task, first, last):
+                try:
+                    found += await self._run(text, self._workers.requests, describe_task, task)
+                except WorkerDied:  # the diagnostics say so
+                    continue
+        return found
+
+    async def _plan(self, text: Text, *, tuning: bool, fixes: bool = False) -> Plan:
+        def make() -> Plan:
+            # The configuration is read anew, so that an edit to it needs no restart.
+            settings = self._make_resolver().settings(self._path, _EDITOR_DEFAULTS)
+            rules = settings.rules if tuning else settings.rules - OPT_IN_RULES
+            return Plan(self._path, normalize(text.source), settings._replace(rules=rules), fixes)
+
+        plan = await asyncio.to_thread(make)
+        self._require(text)
+        self._keep_jobs_of(plan.tasks)
+        return plan
+
+    def _require(self, text: Text) -> None:
+        if text is not self.text or not self._is_open:
+            raise Stale
+
+    def _keep_jobs_of(self, tasks: list[Task]) -> None:
+        """A chunk that an edit leaves alone keeps its results. The others' jobs are stopped."""
+        current = {(task.chunk, task.target) for task in tasks}
+        for key in [key for key in self._jobs if (key[1].chunk, key[1].target) not in current]:
+            self._jobs.pop(key).cancel()
+
+    async def _check(self, text: Text, worker: Worker, task: Task) -> ChunkResult:
+        try:
+            return await self._run(text, worker, run_task, task)
+        except WorkerDied:
+            return crashed(task, "its worker process died, perhaps for lack of memory")
+
+    async def _run(self, text: Text, worker: Worker, job: Callable[[Task], Result], task: Task) -> Result:
+        if (job, task) not in self._jobs:
+            self._jobs[job, task] = asyncio.create_task(worker.run(job, task))
+        running: asyncio.Task[Result] = self._jobs[job, task]
+        if not running.done():
+            await asyncio.wait([running])  # a request that is cancelled leaves the job to the next one
+        self._require(text)
+        if running.cancelled():
+            raise Stale
+        return running.result()
