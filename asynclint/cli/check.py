@@ -1,6 +1,7 @@
 """Check MLIR files, folders or pass logs."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from asynclint.cli import options
@@ -10,8 +11,10 @@ if TYPE_CHECKING:
     from asynclint.checks.finding import FileResult
     from asynclint.project.baseline import Baseline
     from asynclint.project.plan import Plan
-    from asynclint.project.run import Inputs
+    from asynclint.project.resolver import Resolver
     from asynclint.report.places import ReadLines
+
+_FORMATS_WITH_FIXES = ("sarif", "json")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,6 +29,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_target_options(parser)
     options.add_rule_options(parser)
     options.add_report_options(parser)
+
+    group = parser.add_argument_group("fixes")
+    group.add_argument("--fix", action="store_true", help="edit the files, and report what is left")
+    group.add_argument("--diff", action="store_true", help="print what --fix would change, not the report")
+    group.add_argument(
+        "--show-fixes",
+        action=BooleanOptionalAction,
+        help="give each finding its fix in the report (default: in sarif and json)",
+    )
 
     group = parser.add_argument_group("baseline")
     group.add_argument("--baseline", metavar="FILE", help="do not report the findings that FILE lists")
@@ -45,33 +57,48 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    from functools import partial
+
     from asynclint.cli.reporting import report
     from asynclint.project.baseline import read_baseline, write_baseline
     from asynclint.project.errors import UsageError
-    from asynclint.project.run import line_reader
+    from asynclint.project.reading import STDIN
+    from asynclint.project.run import line_reader, read_inputs
 
-    if args.baseline is not None and args.write_baseline is not None:
-        raise UsageError("--baseline and --write-baseline exclude each other")
+    if args.write_baseline is not None and (args.baseline is not None or args.diff):
+        raise UsageError(f"{'--diff' if args.diff else '--baseline'} and --write-baseline exclude each other")
     baseline = None if args.baseline is None else read_baseline(args.baseline)
-    plans, problems = _read(args)
-    files = _check(args, plans)
+    resolver = options.make_resolver(args)
+    paths, problems = _discover(args, resolver)
+    if args.diff:
+        from asynclint.cli.fixing import show_diff
+
+        return show_diff(args, paths, resolver, partial(_check, args), baseline, problems)
+    if args.fix:
+        from asynclint.cli.fixing import fix_files
+
+        plans, files, remarks = fix_files(args, paths, resolver, partial(_check, args), baseline, problems)
+    else:
+        fixes = args.format in _FORMATS_WITH_FIXES if args.show_fixes is None else args.show_fixes
+        plans, unreadable = read_inputs(paths, resolver, stdin_name=args.stdin_filename, fixes=fixes)
+        files, remarks, problems = _check(args, plans), [], problems + unreadable
     read_lines = line_reader(plans)
-    remarks: list[str] = []
     if args.write_baseline is not None and problems:
         problems.append(f"{args.write_baseline} is not written, since it would be incomplete")
     elif args.write_baseline is not None:
         baseline = write_baseline(args.write_baseline, files, read_lines)
     if baseline is not None:
-        files, remarks = _hide(baseline, files, read_lines)
-    return report(args, files, read_lines, problems=problems, remarks=remarks)
+        files, accepted = _hide(baseline, files, read_lines)
+        remarks += accepted
+    is_filter = args.fix and STDIN in paths
+    return report(args, files, read_lines, problems=problems, remarks=remarks, stdout_is_taken=is_filter)
 
 
-def _read(args: Namespace) -> "Inputs":
+def _discover(args: Namespace, resolver: "Resolver") -> tuple[list[str], list[str]]:
+    """The files to check, and what could not be searched."""
     from asynclint.cli.reporting import refuse_overwriting
     from asynclint.project.discovery import Discovery
-    from asynclint.project.run import Inputs, read_inputs
 
-    resolver = options.make_resolver(args)
     discovery = Discovery(
         resolver,
         exclude=args.exclude,
@@ -81,11 +108,10 @@ def _read(args: Namespace) -> "Inputs":
     paths = discovery.files(args.paths)
     refuse_overwriting(args.output, paths)
     refuse_overwriting(args.write_baseline, paths)
-    plans, unreadable = read_inputs(paths, resolver, stdin_name=args.stdin_filename)
-    return Inputs(plans, discovery.problems + unreadable)
+    return paths, discovery.problems
 
 
-def _check(args: Namespace, plans: "list[Plan]") -> "list[FileResult]":
+def _check(args: Namespace, plans: "Sequence[Plan]") -> "list[FileResult]":
     from contextlib import closing
 
     from asynclint.cli.progress import ProgressBar

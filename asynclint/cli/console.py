@@ -33,7 +33,10 @@ def wants_colour(output: str | None) -> bool:
 
 def emit(text: str, output: str | None = None) -> None:
     """Writes UTF-8, whatever the locale, to the file `output` or to stdout."""
-    data = text.encode(errors="backslashreplace")
+    emit_bytes(text.encode(errors="backslashreplace"), output)
+
+
+def emit_bytes(data: bytes, output: str | None = None) -> None:
     if output is not None and output != "-":
         from asynclint.project.writing import write_file
 

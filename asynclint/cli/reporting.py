@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
 
-from asynclint.checks.finding import FileResult
+from asynclint.checks.finding import FileResult, Finding
 from asynclint.cli.console import EXIT_CLEAN, EXIT_FINDINGS, EXIT_TROUBLE, complain, emit, say, wants_colour
 from asynclint.project.errors import UsageError
 from asynclint.project.settings import INTERNAL_ERROR
@@ -19,6 +19,10 @@ def refuse_overwriting(output: str | None, inputs: Iterable[str]) -> None:
         raise UsageError(f"{output} is an input, and would be overwritten")
 
 
+def fails(fail_on: str, finding: Finding) -> bool:
+    return fail_on != "never" and finding.level in LEVELS[: LEVELS.index(fail_on) + 1]
+
+
 def report(
     args: Namespace,
     files: Sequence[FileResult],
@@ -26,13 +30,19 @@ def report(
     *,
     problems: Sequence[str] = (),
     remarks: Sequence[str] = (),
+    stdout_is_taken: bool = False,
 ) -> int:
     """`problems` are inputs that were not checked. They come last, where a long report does not bury them."""
     # An empty report would tell a CI service that all earlier findings are mended.
     if files or not problems:
-        colour = wants_colour(args.output)
+        to_stderr = stdout_is_taken and args.output in (None, "-")
+        colour = not to_stderr and wants_colour(args.output)
         text = render(args.format, files, read_lines, colour=colour, source_locations=args.source_locations)
-        emit(text, args.output)
+        if to_stderr:
+            for line in text.splitlines():
+                say(line)
+        else:
+            emit(text, args.output)
         for line in () if args.quiet else (*remarks, summary(files)):
             say(line)
     for problem in problems:
@@ -40,5 +50,4 @@ def report(
     findings = [finding for file in files for finding in file.findings]
     if problems or any(finding.rule == INTERNAL_ERROR for finding in findings):
         return EXIT_TROUBLE
-    failing = () if args.fail_on == "never" else LEVELS[: LEVELS.index(args.fail_on) + 1]
-    return EXIT_FINDINGS if any(finding.level in failing for finding in findings) else EXIT_CLEAN
+    return EXIT_FINDINGS if any(fails(args.fail_on, finding) for finding in findings) else EXIT_CLEAN

@@ -16,7 +16,7 @@ from asynclint.checks import finding
 from asynclint.checks.finding import ChunkResult
 from asynclint.project.errors import UsageError
 from asynclint.project.settings import INTERNAL_ERROR
-from asynclint.project.tasks import Task
+from asynclint.project.tasks import Task, is_fixable
 from asynclint.project.writing import write_file
 from asynclint.syntax import source
 
@@ -42,6 +42,11 @@ class Cache:
         self._folder = Path(folder)
 
     def get(self, task: Task) -> ChunkResult | None:
+        """A result with nothing to fix serves a task with fixes and one without."""
+        plain = self._read(task._replace(fixes=False))
+        return self._read(task) if task.fixes and (plain is None or is_fixable(plain)) else plain
+
+    def _read(self, task: Task) -> ChunkResult | None:
         path = self._path(task)
         with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
             checksum, _, payload = (path.read_bytes() if path.is_file() else b"").partition(b"\n")
@@ -54,7 +59,7 @@ class Cache:
         # A crash may be the machine's fault, so it is tried again.
         if any(found.rule == INTERNAL_ERROR for found in result.findings):
             return
-        path = self._path(task)
+        path = self._path(task if is_fixable(result) else task._replace(fixes=False))
         with suppress(OSError, UsageError, TypeError):
             payload = json.dumps(_encode(result), separators=(",", ":")).encode()
             path.unlink(missing_ok=True)  # never write through a link

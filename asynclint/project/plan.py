@@ -25,6 +25,10 @@ class Plan:
         # For excerpts. A pipe cannot be read twice, and a file may change in the meantime.
         self.text = text if self.tasks or self._suppressions else None
 
+    @property
+    def is_log(self) -> bool:
+        return bool(self._dumps)
+
     def _split(self, text: str, fixes: bool) -> None:
         tuning = self._settings.rules & OPT_IN_RULES
         target = self._settings.target._replace(run_chipsets=run_line_chipsets(text))

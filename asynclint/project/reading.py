@@ -24,12 +24,21 @@ _NOT_TEXT = {
 
 def read_text(path: str) -> str:
     """The text of a file or of `-`, gzipped or not. Bytes that are not UTF-8 become U+FFFD."""
+    data, _ = read_data(path)
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace").read()
+    except MemoryError:
+        raise UsageError(f"{_name(path)} does not fit in memory") from None
+
+
+def read_data(path: str) -> tuple[bytes, bool]:
+    """The bytes of the text, and whether they were gzipped."""
     try:
         data = _read_bytes(path)
-        if data.startswith(_GZIP):
-            data = _expand(data)
+        is_gzipped = data.startswith(_GZIP)
+        data = _expand(data) if is_gzipped else data
         _require_text(data)
-        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace").read()
+        return data, is_gzipped
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         cause = f"is a damaged gzip file: {error}"
     except OSError as error:
@@ -38,7 +47,11 @@ def read_text(path: str) -> str:
         cause = "does not fit in memory"
     except UsageError as error:
         cause = str(error)
-    raise UsageError(f"{'standard input' if path == STDIN else path} {cause}")
+    raise UsageError(f"{_name(path)} {cause}")
+
+
+def _name(path: str) -> str:
+    return "standard input" if path == STDIN else path
 
 
 def normalize(text: str) -> str:

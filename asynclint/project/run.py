@@ -23,13 +23,15 @@ class Inputs(NamedTuple):
     problems: list[str]  # one message for each file that could not be read
 
 
-def read_inputs(paths: Iterable[str], resolver: Resolver, *, stdin_name: str = STDIN) -> Inputs:
+def read_inputs(
+    paths: Iterable[str], resolver: Resolver, *, stdin_name: str = STDIN, fixes: bool = False
+) -> Inputs:
     inputs = Inputs([], [])
     for path in paths:
         name = stdin_name if path == STDIN else path
         settings = resolver.settings(name)  # a bad configuration stops the run; a bad file does not
         try:
-            inputs.plans.append(Plan(name, read_text(path), settings))
+            inputs.plans.append(Plan(name, read_text(path), settings, fixes))
         except UsageError as error:
             inputs.problems.append(str(error))
     return inputs

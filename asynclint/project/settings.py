@@ -13,6 +13,14 @@ from asynclint.target.options import MAX_THREADS, TargetOptions, WorkgroupSize
 ALL = "ALL"
 INTERNAL_ERROR = "internal-error"
 OPT_IN_RULES = frozenset({"overstrict-wait", "redundant-barrier"})
+FIXABLE_RULES = OPT_IN_RULES | {
+    "read-before-wait",
+    "missing-barrier",
+    "overwrite-in-use",
+    "conflicting-writes",
+    "unmarked-transfer",
+    "outstanding-at-exit",
+}
 # These say that a file was not checked at all, so `select` does not turn them off.
 UNCHECKED_RULES = frozenset({"syntax-error", INTERNAL_ERROR})
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding
 from asynclint.project.errors import show_traceback_if_asked
-from asynclint.project.settings import INTERNAL_ERROR
+from asynclint.project.settings import FIXABLE_RULES, INTERNAL_ERROR
 from asynclint.syntax.chunks import Chunk
 from asynclint.syntax.source import Location
 from asynclint.target.options import TargetOptions
@@ -23,22 +23,43 @@ def run_task(task: Task) -> ChunkResult:
     try:
         from asynclint.checks.chunk import check_chunk
 
-        return check_chunk(task.chunk, task.target)
+        result = check_chunk(task.chunk, task.target)
     except Exception as error:
-        import traceback
+        return crashed(task, _describe(error))
+    can_tune = task.tuning and any(kernel.verdict == "proved" for kernel in result.kernels)
+    if not can_tune and not (task.fixes and is_fixable(result)):
+        return result
+    try:
+        from asynclint.fixes.chunk import extend_result
 
-        show_traceback_if_asked()
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = frame.filename.rpartition("asynclint")[2].lstrip("/\\")
-        return crashed(task, f"{type(error).__name__}: {error} (in {frame.name}, {place}:{frame.lineno})")
+        return extend_result(
+            result, task.chunk, task.target, FIXABLE_RULES if task.fixes else (), task.tuning
+        )
+    except Exception as error:
+        failure = crashed(task, _describe(error), "is checked, but neither fixed nor tuned")
+        return result._replace(findings=result.findings + failure.findings)
 
 
-def crashed(task: Task, cause: str) -> ChunkResult:
+def is_fixable(result: ChunkResult) -> bool:
+    """If not, the result is the same with fixes and without."""
+    return any(finding.rule in FIXABLE_RULES for finding in result.findings)
+
+
+def _describe(error: Exception) -> str:
+    import traceback
+
+    show_traceback_if_asked()
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = frame.filename.rpartition("asynclint")[2].lstrip("/\\")
+    return f"{type(error).__name__}: {error} (in {frame.name}, {place}:{frame.lineno})"
+
+
+def crashed(task: Task, cause: str, state: str = "is not checked") -> ChunkResult:
     line = task.chunk.first_line
     finding = Finding(
         INTERNAL_ERROR,
         "error",
-        f"asynclint failed on the module that starts here, which is not checked: {cause}",
+        f"asynclint failed on the module that starts here, which {state}: {cause}",
         Location(line, 1, line, 2),
         remedy="this is a fault in asynclint; please report it, with the file",
     )

@@ -1,0 +1,1 @@
+"""Edits that remove a race or tune a pipeline, and their validation."""

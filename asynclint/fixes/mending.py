@@ -1,0 +1,45 @@
+"""Gives the findings of a chunk their fixes."""
+
+from collections.abc import Iterator, Sequence
+
+from asynclint.checks.finding import Finding, Fix
+from asynclint.fixes.bench import Bench, Problem, Trial, Workshop
+from asynclint.fixes.search import Search
+from asynclint.syntax.tree import Operation
+
+
+def _urgency(problem: Problem) -> int:
+    """A count goes first, since one that is too high causes other findings too."""
+    return 2 if problem.diagnosis is None else int(problem.diagnosis.cause != "count")
+
+
+def _fixes(bench: Bench, wanted: dict[tuple[str, Operation], Finding]) -> Iterator[tuple[Finding, Fix]]:
+    # Several chips may each have the finding, and it is gone when it is gone on all.
+    targets: dict[Finding, Problem] = {}
+    for problem in bench.base.problems:
+        if isinstance(problem.op, Operation) and (finding := wanted.get((problem.rule, problem.op))):
+            first = targets.get(finding, problem)
+            targets[finding] = first._replace(faults=first.faults | problem.faults)
+    found: list[Trial] = []
+    for finding, target in sorted(targets.items(), key=lambda pair: _urgency(pair[1])):
+        search = Search(bench, target)
+        # Findings with one cause share its fix.
+        trial = next(filter(search.mends, found), None) or search.run()
+        if trial is not None:
+            found.append(trial)
+            yield finding, bench.editor.fix(trial.changes)
+
+
+def find_fixes(shop: Workshop, findings: Sequence[Finding]) -> dict[Finding, Fix]:
+    """The fixes of those findings that have one."""
+    ops = {shop.unit.source.position(start): op for start, op in shop.ops.items()}
+    by_function: dict[str, dict[tuple[str, Operation], Finding]] = {}
+    for finding in findings:
+        if op := ops.get((finding.location.line, finding.location.column)):
+            by_function.setdefault(finding.function, {})[finding.rule, op] = finding
+    fixes: dict[Finding, Fix] = {}
+    for kernel in shop.kernels:
+        wanted = by_function.get(shop.unit.name(kernel))
+        if wanted and (bench := Bench.of(shop, kernel)):
+            fixes.update(_fixes(bench, wanted))
+    return fixes

@@ -1,0 +1,119 @@
+"""Proves an edited kernel free of hazards, for all trip counts, under stricter rules than a check's."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from asynclint.analysis.effort import COARSE, PATIENT, USUAL
+from asynclint.analysis.inputs import likely_inputs
+from asynclint.analysis.outcome import Proof, prove
+from asynclint.analysis.record import Event, Lead
+from asynclint.analysis.replay import replay
+from asynclint.checks.kernel import build_graph
+from asynclint.checks.reporter import Reporter
+from asynclint.domain.effects import Access, Effect, GlobalAccess, Transfer
+from asynclint.domain.limits import GaveUp
+from asynclint.domain.terms import term_scope
+from asynclint.fixes.bench import Bench, Copy, Origin
+from asynclint.fixes.changes import Changes
+from asynclint.flow.graph import Graph
+from asynclint.flow.slicing import Slicer
+from asynclint.syntax.source import MlirError
+from asynclint.syntax.tree import Operation
+
+
+class Proved(NamedTuple):
+    completing: frozenset[Origin]  # the ops that complete a transfer into LDS on some path
+    releasing: frozenset[Origin]  # and one out of it
+    in_flight: int  # the most transfers that the watched wait is seen to leave
+
+
+def _tighten(graph: Graph, *, order_stores: bool) -> None:
+    # A caller may rely on a function to leave nothing in flight.
+    graph.context.launch = graph.context.launch._replace(is_kernel=True)
+    for effects in graph.effects.values():
+        for index, effect in reversed(list(enumerate(effects))):
+            if isinstance(effect, GlobalAccess):
+                effect.instructions = 0  # the backend may merge or move it
+            elif order_stores and isinstance(effect, Access) and effect.writes:
+                # A check lets two stores meet, but not a store and a read.
+                effects.insert(index, replace(effect, writes=False, atomic=False, holder=None, stored=None))
+
+
+def _is_safe(proof: Proof) -> bool:
+    return proof.stop is None and all(each.rule == "source-out-of-bounds" for each in proof.record.leads)
+
+
+def _left_in_flight(trace: list[Event], copy: Copy, wait: Operation) -> Iterator[int]:
+    """The first wave's open transfers, each time that it has passed the wait."""
+    issues: dict[int, int] = {}  # one transfer may touch several places, each an event
+    previous: Effect | None = None
+    first = 0
+    for time, event in enumerate(trace):
+        if event.kind == "complete" and event.waves & 1:
+            issues.pop(event.subject, None)
+        elif event.kind in ("step", "exit") and event.waves & 1:
+            if previous and copy.origin(previous.op) is wait:
+                yield len(set(issues.values()))
+            if isinstance(event.effect, Transfer) and event.touch:
+                is_more = event.effect is previous and event.iteration == trace[first].iteration
+                issues[time] = first = first if is_more else time
+            previous = event.effect
+
+
+def _most_in_flight(proof: Proof, copy: Copy, wait: Operation) -> int:
+    program = proof.program
+    traces = (
+        replay(program, proof.hints, each).record.trace
+        for each in likely_inputs(program.inputs, [Lead((), ())])
+    )
+    return max((count for trace in traces for count in _left_in_flight(trace, copy, wait)), default=0)
+
+
+class Prover:
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._effort = USUAL
+
+    def start(self) -> Proved | None:
+        """Proves the kernel as it is, and keeps to the least effort that does."""
+        for self._effort in (USUAL, COARSE, PATIENT):
+            if proved := self.prove(()):
+                return proved
+        return None
+
+    def _proofs(self, copy: Copy, order_stores: bool) -> Iterator[Proof]:
+        options = self._bench.shop.options
+        for kernel in copy.kernels:
+            for target in copy.unit.targets_of(kernel, options):
+                graph = build_graph(Reporter(copy.unit, kernel), target.launches, options.llvm_version)
+                _tighten(graph, order_stores=order_stores)
+                slicer = Slicer(graph)
+                proof = prove(slicer)
+                yield (
+                    proof if self._effort is USUAL or _is_safe(proof) else prove(slicer, self._effort, proof)
+                )
+
+    def prove(
+        self, changes: Changes, *, order_stores: bool = False, watch: Operation | None = None
+    ) -> Proved | None:
+        """None unless it holds on every chip."""
+        copy = self._bench.copy(changes)
+        completers: dict[bool, set[Origin]] = {True: set(), False: set()}
+        in_flight = 0
+        try:
+            with term_scope():
+                for proof in self._proofs(copy, order_stores):
+                    if not _is_safe(proof):
+                        return None
+                    for cause, completed in proof.record.completes.items():
+                        for writes in {each.writes for each in completed if isinstance(each, Transfer)}:
+                            completers[writes].add(copy.origin(cause.op))
+                    in_flight = max(in_flight, _most_in_flight(proof, copy, watch) if watch else 0)
+        except (GaveUp, MlirError):
+            return None
+        return (
+            Proved(frozenset(completers[True]), frozenset(completers[False]), in_flight)
+            if copy.is_intact
+            else None
+        )

@@ -1,0 +1,207 @@
+"""Proposes changes for a finding, the likeliest first. Only a trial tells whether one works."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import takewhile
+
+from asynclint.analysis.queues import counter_of
+from asynclint.checks.diagnosis import Diagnosis
+from asynclint.domain.effects import (
+    Access,
+    CounterWait,
+    Effect,
+    GlobalAccess,
+    Mark,
+    MarkWait,
+    Stage,
+    Transfer,
+)
+from asynclint.fixes.bench import Bench, Origin, Problem, Trial
+from asynclint.fixes.changes import AddBarrier, AddMark, AddWait, Change, Changes, Recount
+from asynclint.fixes.outline import Point, Queue, after, block_of, count_in, enclosing, following, preceding
+from asynclint.syntax.tree import Operation
+
+_RETURNS = ("return", "gpu.terminator")
+
+
+def _stage(effect: Effect) -> Stage | None:
+    return effect.family.stage if isinstance(effect, Transfer) else None
+
+
+def _queue(wait: Effect, earlier: Effect) -> Queue:
+    return None if isinstance(wait, MarkWait) else counter_of(earlier)
+
+
+class Remedies:
+    """Each remedy is the trial's changes, and more."""
+
+    def __init__(self, bench: Bench, trial: Trial) -> None:
+        self._bench, self._outline, self._trial = bench, bench.outline, trial
+
+    def _origin(self, effect: Effect | None) -> Origin:
+        return self._trial.copy.origin(effect.op) if effect else None
+
+    def _op(self, effect: Effect | None) -> Operation | None:
+        """None for an op that was added, or that only another kernel runs."""
+        origin = self._origin(effect)
+        return origin if isinstance(origin, Operation) and origin in self._outline.effects else None
+
+    def _with(self, *changes: Change) -> Changes:
+        return tuple(dict.fromkeys((*self._trial.changes, *changes)))
+
+    def _ahead(self, effect: Effect | None) -> Point | None:
+        """Before a barrier and its fence."""
+        origin = self._origin(effect)
+        if isinstance(origin, Operation):
+            return Point(self._outline.barrier_ops(origin)[0])
+        return origin.point if origin else None
+
+    def _behind(self, effect: Effect | None) -> Point | None:
+        origin = self._origin(effect)
+        return after(origin) if isinstance(origin, Operation) else origin.point if origin else None
+
+    def _batch(self, op: Operation, ops: list[Operation]) -> Operation:
+        """The farthest of `ops` that does what `op` does, with nothing else to tell them apart."""
+        outline = self._outline
+        kind = Transfer if outline.has(op, Transfer) else Access
+        quiet = takewhile(lambda o: not o.regions and (o not in outline.effects or outline.has(o, kind)), ops)
+        return [op, *(each for each in quiet if each in outline.effects)][-1]
+
+    def _points_before(self, access: Effect) -> list[Point]:
+        """Ahead of a run of such accesses, the access itself, and each op around it."""
+        op = self._op(access)
+        ops = [self._batch(op, preceding(op)), *enclosing(op)] if op else []
+        return [Point(each) for each in dict.fromkeys(ops)]
+
+    def _points_after(self, op: Operation | None) -> list[Point]:
+        ops = [self._batch(op, following(op)), *enclosing(op)] if op else []
+        return [point for each in dict.fromkeys(ops) if (point := after(each))]
+
+    def lowered(self, diagnosis: Diagnosis | None) -> Changes | None:
+        """With the count that the witness shows to be the highest that can be safe."""
+        if diagnosis is None or diagnosis.cause != "count" or diagnosis.wait is None:
+            return None
+        queue, origin = _queue(diagnosis.wait, diagnosis.earlier), self._origin(diagnosis.wait)
+        count = min(diagnosis.safe, (count_in(diagnosis.wait, queue) or 0) - 1)
+        changes = self._trial.changes
+        if count >= 0 and isinstance(origin, AddWait) and origin.queue == queue:
+            return tuple(replace(origin, count=count) if each == origin else each for each in changes)
+        if count < 0 or (op := self._op(diagnosis.wait)) is None:
+            return None
+        rest = (each for each in changes if not (isinstance(each, Recount) and each.op is op))
+        return (*rest, Recount(op, queue, count))
+
+    def slows_a_loop(self, problem: Problem) -> bool:
+        """Whether the wait is in a loop that has no race, and a barrier past that loop lacks a wait."""
+        diagnosis, outline = problem.diagnosis, self._outline
+        wait, barrier = (self._op(diagnosis.wait), self._op(diagnosis.barrier)) if diagnosis else (None, None)
+        if wait is None or barrier is None:
+            return False
+        accesses = [fault[1] for fault in problem.faults if isinstance(fault[1], Operation)]
+        return not any(outline.shares_loop(wait, op) for op in (barrier, *accesses))
+
+    def _waits(self, point: Point, earlier: Effect) -> Iterator[Changes]:
+        stage, outline = _stage(earlier), self._outline
+        if stage is not None and any(outline.has(op, Mark, MarkWait) for op in outline.effects):
+            yield self._with(AddWait(point, None, stage))
+            yield self._with(AddMark(point, stage), AddWait(point, None, stage))
+        yield self._with(AddWait(point, counter_of(earlier), stage))
+
+    def _marks(self, transfer: Operation | None, stage: Stage | None, wait: Point | None) -> list[Changes]:
+        points = dict.fromkeys([*self._points_after(transfer), *filter(None, [wait])])
+        return [self._with(AddMark(point, stage)) for point in points]
+
+    def _moves(self, diagnosis: Diagnosis) -> Iterator[Changes]:
+        wait, barrier, outline = self._op(diagnosis.wait), self._op(diagnosis.barrier), self._outline
+        if wait is None or barrier is None or diagnosis.wait is None or wait not in following(barrier):
+            return
+        between = takewhile(lambda op: op is not wait, following(barrier))
+        if any(op.regions or outline.has(op, Transfer, Mark, GlobalAccess) for op in between):
+            return
+        queue = _queue(diagnosis.wait, diagnosis.earlier)
+        count = count_in(diagnosis.wait, queue)
+        if count is not None and self._bench.editor.speller.can_copy_wait(wait):
+            move = AddWait(Point(outline.barrier_ops(barrier)[0]), queue, None, count, wait)
+            yield tuple(c for c in self._with(move) if not (isinstance(c, Recount) and c.op is wait))
+
+    def _between_fences(self, access: Operation | None) -> list[Point]:
+        """Where two fences have lost the barrier between them, nearest ahead of the access first."""
+        outline = self._outline
+        fences = (op for op in outline.effects if outline.fence(op) == "release")
+        seconds = [op for fence in fences for op in following(fence)[:1] if outline.fence(op) == "acquire"]
+        start = access.start if access else 0
+        return [Point(op) for op in sorted(seconds, key=lambda op: (op.start > start, -op.start))[:3]]
+
+    def _dominating(self, access: Operation | None) -> list[Point]:
+        """The branches that lead to an access, where control flow is not nested."""
+        outline = self._outline
+        node, points = outline.nodes.get(access) if access else None, []
+        for _ in range(3):
+            deciders = outline.structure.deciders[node] - {node} if node else set()
+            node = max(deciders, key=outline.structure.rank.__getitem__, default=None)
+            points += [Point(node.op)] if node and node.op is block_of(node.op)[-1] else []
+        return points
+
+    def _barriers(self, diagnosis: Diagnosis) -> Iterator[Changes]:
+        access = self._op(diagnosis.access)
+        yield from (self._with(AddBarrier(point, "bare")) for point in self._between_fences(access))
+        pair = (diagnosis.spot, diagnosis.wait)
+        waits = [self._behind(each) for each in pair if isinstance(each, MarkWait | CounterWait)]
+        points = [
+            *filter(None, waits),
+            *self._points_before(diagnosis.access),
+            *self._dominating(access),
+            *self._points_after(self._op(diagnosis.earlier)),
+        ]
+        speller = self._bench.editor.speller
+        for point in dict.fromkeys(points):
+            yield self._with(AddBarrier(point, "own"))
+            if speller.own_barrier() != speller.draining_barrier():
+                yield self._with(AddBarrier(point, "draining"))
+
+    def _for_race(self, diagnosis: Diagnosis) -> Iterator[Changes]:
+        earlier, cause = diagnosis.earlier, diagnosis.cause
+        yield from self._moves(diagnosis)
+        if cause == "mark":
+            yield from self._marks(self._op(earlier), _stage(earlier), self._ahead(diagnosis.wait))
+        if barrier := self._ahead(diagnosis.barrier):
+            yield from self._waits(barrier, earlier)
+        elif cause != "barrier":
+            for point in self._points_before(diagnosis.access):
+                yield from self._waits(point, earlier)
+        if cause == "barrier" or diagnosis.needs_barrier:
+            yield from self._barriers(diagnosis)
+
+    def _at_exit(self, transfer: Transfer) -> Iterator[Changes]:
+        outline = self._outline
+        for op in reversed(outline.effects):
+            for queue in (None, transfer.family.counter):
+                if outline.count(op, queue) and not outline.loop_depth(op) and self._is_last(op):
+                    yield self._with(Recount(op, queue, 0))
+        ends = [Point(op) for op in outline.function.children() if op.name.endswith(_RETURNS)]
+        variants = [list(self._waits(point, transfer)) for point in ends]
+        for alike in zip(*variants, strict=True):
+            yield self._with(*(change for changes in alike for change in changes))
+
+    def _is_last(self, wait: Operation) -> bool:
+        """Whether no transfer and no other wait can follow it."""
+        outline = self._outline
+        kinds = (Transfer, type(outline.effects[wait][0]))
+        return not any(outline.has(op, *kinds) and outline.may_precede(wait, op) for op in outline.effects)
+
+    def others(self, problem: Problem) -> Iterator[Changes]:
+        """All but `lowered`."""
+        if problem.diagnosis is not None:
+            yield from self._for_race(problem.diagnosis)
+            return
+        op = problem.op if isinstance(problem.op, Operation) else None
+        transfer = (
+            next((e for e in self._outline.effects.get(op, ()) if isinstance(e, Transfer)), None)
+            if op
+            else None
+        )
+        if transfer and problem.rule == "unmarked-transfer":
+            wait = next((Point(each) for each in problem.others[:1] if isinstance(each, Operation)), None)
+            yield from self._marks(op, transfer.family.stage, wait)
+        elif transfer and problem.rule == "outstanding-at-exit":
+            yield from self._at_exit(transfer)

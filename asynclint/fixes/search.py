@@ -1,0 +1,155 @@
+"""Finds the smallest changes that remove a finding and bring no new one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from asynclint.dialects.waits import LARGEST_COUNT
+from asynclint.domain.effects import Counter
+from asynclint.fixes.bench import Bench, Problem, Trial
+from asynclint.fixes.changes import AddBarrier, AddWait, Changes, Recount
+from asynclint.fixes.remedies import Remedies
+
+_MAX_STEPS = 6
+_BEAM = 2
+# Trials, not seconds, so that the result does not depend on the machine.
+_TRIALS_PER_FINDING = 80
+_TRIALS_PER_KERNEL = 240
+_TRIALS_IF_UNDECIDED = 16  # each may run to the end of the analysis's own budget
+
+
+def highest(known: int, limit: int, holds: Callable[[int], bool]) -> int:
+    """The highest count up to `limit` that holds. `known` does, and the answer is usually near it."""
+    step = 1
+    while known < limit:
+        count = min(known + step, limit)
+        if holds(count):
+            known, step = count, step * 2
+        else:
+            limit, step = count - 1, max(step // 2, 1)
+    return known
+
+
+class Search:
+    def __init__(self, bench: Bench, target: Problem) -> None:
+        self._bench, self._target = bench, target
+        is_slow = any(problem.rule == "undecided" for problem in bench.base.problems)
+        most = _TRIALS_IF_UNDECIDED if is_slow else _TRIALS_PER_KERNEL
+        self._limit = min(len(bench.trials) + _TRIALS_PER_FINDING, most)
+
+    def _left(self, trial: Trial) -> list[Problem]:
+        """What is still to mend: the finding, and whatever the changes have brought to light."""
+        bench, faults = self._bench, self._target.faults
+        return [each for each in trial.problems if bench.is_new(each) or not each.faults.isdisjoint(faults)]
+
+    def _is_sound(self, trial: Trial) -> bool:
+        """A barrier that only some waves reach pairs all later ones anew, for global memory too."""
+        is_uneven = any(isinstance(each, AddBarrier) for each in trial.uneven)
+        return trial.copy.is_intact and not (is_uneven and not self._bench.base.uneven)
+
+    def mends(self, trial: Trial) -> bool:
+        gone = trial.faults.isdisjoint(self._target.faults) and trial.faults <= self._bench.base.faults
+        return gone and self._is_sound(trial) and not self._left(trial)
+
+    def _has_budget(self) -> bool:
+        return len(self._bench.trials) < self._limit
+
+    def _lower(self, changes: Changes) -> Trial:
+        """Each witness bounds a count, and the next may bound it further."""
+        trial = self._bench.trial(changes)
+        while self._has_budget():
+            remedies = Remedies(self._bench, trial)
+            lower = (
+                remedies.lowered(each.diagnosis)
+                for each in self._left(trial)
+                if not remedies.slows_a_loop(each)
+            )
+            again = next((each for each in lower if each and len(each) == len(changes)), None)
+            if again is None:
+                break
+            trial = self._bench.trial(again)
+        return trial
+
+    def _recounts(self, trial: Trial, problems: list[Problem], *, slowing: bool) -> Iterator[Changes]:
+        remedies = Remedies(self._bench, trial)
+        for problem in problems:
+            if remedies.slows_a_loop(problem) == slowing and (changes := remedies.lowered(problem.diagnosis)):
+                yield changes
+
+    def _step(self, start: Trial) -> Iterator[list[Trial]]:
+        """The trials one step on, in groups. Any that mends is better than all in later groups."""
+        left = self._left(start)[:1]
+        # One count that is too high may show as several findings, of which only one names it.
+        related = list({id(each): each for each in left + start.problems}.values())
+        others = (changes for problem in left for changes in Remedies(self._bench, start).others(problem))
+        slowing = self._recounts(start, left, slowing=True)
+        for group in (self._recounts(start, related, slowing=False), others, slowing):
+            trials = []
+            for changes in dict.fromkeys(group):
+                if self._has_budget() and changes != start.changes:
+                    trials.append(self._lower(changes))
+                    if not trials[-1].problems and self.mends(trials[-1]):
+                        break
+            yield trials
+
+    def _explore(self) -> Trial | None:
+        beam, target = [self._bench.base], self._target.faults
+        seen: set[frozenset[object]] = set()
+        for _ in range(_MAX_STEPS):
+            reached = []
+            for start in beam:
+                for trials in self._step(start):
+                    if mending := [trial for trial in trials if self.mends(trial)]:
+                        return min(mending, key=lambda trial: len(trial.faults))
+                    reached += [each for each in trials if self._is_promising(each, start)]
+            fresh = {frozenset(trial.changes): trial for trial in reached}
+            ranked = [trial for key, trial in fresh.items() if key not in seen]
+            beam = sorted(ranked, key=lambda t: (len(t.faults & target), len(t.faults)))[:_BEAM]
+            seen.update(frozenset(trial.changes) for trial in beam)
+        return None
+
+    def _is_promising(self, trial: Trial, start: Trial) -> bool:
+        """Whether it has changed what is wrong, and left nothing that no change mends."""
+
+        def state(each: Trial) -> object:
+            causes = (
+                (p.rule, p.op, p.diagnosis and (p.diagnosis.cause, p.diagnosis.safe))
+                for p in self._left(each)
+            )
+            return each.faults, list(causes)
+
+        left = self._left(trial)
+        is_stuck = any(each.rule in ("barrier-mismatch", "syntax-error") for each in left)
+        return self._is_sound(trial) and bool(left) and not is_stuck and state(trial) != state(start)
+
+    def _is_as_good(self, changes: Changes, best: Trial) -> bool:
+        trial = self._bench.trial(changes)
+        return self.mends(trial) and trial.faults <= best.faults
+
+    def _trimmed(self, best: Trial) -> Changes:
+        """Without steps that later ones made needless, and with each new count as high as is safe."""
+        changes = best.changes
+        for change in best.changes:
+            rest = tuple(each for each in changes if each != change)
+            if rest and self._is_as_good(rest, best):
+                changes = rest
+        for index, change in enumerate(changes):
+            if isinstance(change, AddWait) and change.moved is None and change.queue is not Counter.DS:
+                limit = LARGEST_COUNT - 1
+            elif isinstance(change, Recount) and len(best.changes) > 1:
+                limit = (self._bench.outline.count(change.op, change.queue) or 0) - 1
+            else:
+                continue
+            changes = self._raised(changes, index, change, limit, best)
+        return changes
+
+    def _raised(
+        self, changes: Changes, index: int, wait: AddWait | Recount, limit: int, best: Trial
+    ) -> Changes:
+        def with_count(count: int) -> Changes:
+            return (*changes[:index], replace(wait, count=count), *changes[index + 1 :])
+
+        return with_count(highest(wait.count, limit, lambda n: self._is_as_good(with_count(n), best)))
+
+    def run(self) -> Trial | None:
+        best = self._explore()
+        return best and self._bench.trial(self._trimmed(best))
