@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 
 from asynclint.analysis import cells
+from asynclint.analysis.groups import split_off
+from asynclint.analysis.lagging import perform
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.record import Hazard, Sighting
 from asynclint.domain.effects import BarrierWait, Effect, Join, Signal
@@ -59,23 +61,25 @@ def run_signal(machine: Machine, signal: Signal) -> None:
         _count(machine, signal, waves)
         machine.trace(signal, waves)
         return
-    if again := [wave for wave in state.signalled if waves >> wave & 1]:
-        raise mismatch(machine, signal, again[0], "this signal follows another with no wait between them")
-    machine.trace(signal, waves)
     following = group.block.steps[group.step + 1 : group.step + 2]
-    if (
-        waves == state.live
-        and following
-        and isinstance(wait := following[0], BarrierWait)
-        and wait.scope == "workgroup"
-    ):
+    wait = following[0] if following and isinstance(following[0], BarrierWait) else None
+    if wait and wait.scope == "workgroup" and waves == state.live and not state.signalled:
+        machine.trace(signal, waves)
         machine.trace(wait, waves)
         machine.published(wait, state.ledger.publish(), waves)
         cells.share_phases(state)
         group.step += 1
     else:
-        state.signalled.update(dict.fromkeys(members(waves), signal))
-        arrive(machine, waves)
+        perform(machine, _signal, signal)
+
+
+def _signal(machine: Machine, signal: Signal) -> None:
+    state, waves = machine.state, machine.threads.waves_with(machine.group.active.lanes)
+    if again := [wave for wave in state.signalled if waves >> wave & 1]:
+        raise mismatch(machine, signal, again[0], "this signal follows another with no wait between them")
+    machine.trace(signal, waves)
+    state.signalled.update(dict.fromkeys(members(waves), signal))
+    arrive(machine, waves)
 
 
 def run_join(machine: Machine, join: Join) -> None:
@@ -101,13 +105,18 @@ def run_wait(machine: Machine, wait: BarrierWait) -> bool:
             cells.pass_waves(machine, wait, names, lambda wave, cell, lag: lag < cell.behind[wave])
             is not None
         )
-    for wave in members(waves):
-        if wave not in state.signalled:
-            raise mismatch(machine, wait, wave, "this wait has no signal before it, so it never ends")
-    if state.arrived & waves:
+    if machine.hints.splits and state.arrived & waves == waves:
         return False
+    if machine.hints.splits and state.arrived & waves:
+        split_off(machine, state.arrived & waves)
+    perform(machine, _wait, wait)
+    return True
+
+
+def _wait(machine: Machine, wait: BarrierWait) -> None:
+    state, waves = machine.state, machine.threads.waves_with(machine.group.active.lanes)
     for wave in members(waves):
-        del state.signalled[wave]
+        if state.signalled.pop(wave, None) is None:
+            raise mismatch(machine, wait, wave, "this wait has no signal before it, so it never ends")
     machine.trace(wait, waves)
     machine.published(wait, state.ledger.learn(waves, {_CLOSED}, state.live), waves)
-    return True

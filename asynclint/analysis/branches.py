@@ -1,6 +1,8 @@
 """Follows branches. Where threads disagree, both sides run under masks and meet again, as on the hardware."""
 
+from asynclint.analysis.fixpoint import loads_in
 from asynclint.analysis.groups import split_off
+from asynclint.analysis.lagging import perform
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.ledger import ACCESSES, Entry
 from asynclint.analysis.state import ARRIVING, Active, Env, Frame, Group, Side, State
@@ -10,6 +12,8 @@ from asynclint.domain.terms import WAVE, Poly, Term, mul, symbols
 from asynclint.domain.threads import members
 from asynclint.flow.program import Block, Exit, Holds
 
+_REMEMBERED_LOADS = 4
+
 
 def _occupy(machine: Machine, condition: Term, settle: bool) -> Active:
     """The threads that take one side. With `settle`, the path is split until it is known which waves do."""
@@ -17,24 +21,27 @@ def _occupy(machine: Machine, condition: Term, settle: bool) -> Active:
     lanes = outer.lanes if isinstance(condition, Poly) else outer.lanes & threads.where(condition)
     guard = mul(outer.guard, condition) if isinstance(condition, Poly) else outer.guard
     sure, may = (each & lanes for each in machine.where(guard))
-    thorough = machine.effort.thorough
+    thorough = machine.effort.lanes
     if (settle or thorough) and may != sure and machine.forks and can_permute(guard):
         for wave in members(threads.waves_with(may & ~sure)):
             mine = threads.lanes_in(1 << wave) & may
-            undecided = members(mine & ~sure)
+            everyone = members(threads.lanes_in(1 << wave) & lanes)
             # The first and last lanes usually have the extreme values, which settle the others.
-            for lane in dict.fromkeys([undecided[0], undecided[-1], *undecided]):
+            for lane in dict.fromkeys([everyone[0], everyone[-1], *everyone]):
                 if mine & sure and not thorough:
                     break
                 alike = mine if isinstance(guard, Poly) and guard.spread <= WAVE else 1 << lane
-                if may & ~sure & alike:
+                if may & ~sure & 1 << lane:
                     taken = machine.resolver.decide(permute(guard, lane))
                     sure, may = (sure | alike, may) if taken == 1 else (sure, may & ~alike)
+    machine.record.has_masks |= may != sure
     # A replay takes the side of safety: a wait that may run does.
     return Active(may, guard if may != sure else 1, threads.waves_with(sure if machine.forks else may))
 
 
-def _pass_holders(state: State, waves: int, exit_: Exit) -> None:
+def _pass_holders(machine: Machine, exit_: Exit) -> None:
+    state, waves = machine.state, machine.threads.waves_with(machine.group.active.lanes)
+
     def change(entry: Entry) -> tuple[Entry, ...]:
         if not entry.holders or not entry.owners & waves:
             return (entry,)
@@ -75,16 +82,16 @@ def _merged(machine: Machine, group: Group, frame: Frame) -> Env:
     return merged
 
 
-def take(machine: Machine, state: State, exit_: Exit | None) -> None:
+def take(machine: Machine, exit_: Exit | None) -> None:
     """Moves the running group along an edge. Without one, its threads have all gone other ways."""
-    group = state.groups[0]
+    state, group = machine.state, machine.group
     while True:
         if exit_ is not None:
             target, env = exit_.target, group.env
             if exit_.moves:
                 env.update({root: substitute(term, env) for root, term in exit_.moves.items()})
             if exit_.holders or exit_.expired:
-                _pass_holders(state, machine.threads.waves_with(group.active.lanes), exit_)
+                perform(machine, _pass_holders, exit_)
             _leave_loops(machine, state, group, target)
             if not group.frames or target is not group.frames[-1].join:
                 break
@@ -100,13 +107,30 @@ def take(machine: Machine, state: State, exit_: Exit | None) -> None:
     group.block, group.step = target, ARRIVING if target.merges or target.heads else 0
 
 
+def _note_inputs(machine: Machine, block: Block, condition: Poly) -> None:
+    """Notes what an unknown condition is about to decide."""
+    state, laps, hints = machine.state, machine.group.laps, machine.hints
+    if machine.effort.patient or (len(state.groups) > 1 and block.holds & Holds.BLOCKS):
+        # Another group, or a later iteration, may load the same word and must decide alike.
+        loads = [each.term for each in loads_in(condition)]
+        state.recent = (*(each for each in state.recent if each not in loads), *loads)[-_REMEMBERED_LOADS:]
+    if (
+        laps
+        and any(_leaves_loop(block, each) for each in block.exits)
+        and condition.symbols != (laps[-1].clock,)
+    ):
+        state.open_trips |= any(each.role != "clock" for each in condition.symbols)
+        if outer := {lap.loop for lap in laps[:-1] if lap.loop.shared} - hints.uneven:
+            hints.uneven |= outer
+            hints.give_up([root for loop in outer for root in loop.shared if root in loop.counters], outer)
+
+
 def _condition(machine: Machine, block: Block) -> Term:
     resolver = machine.resolver
-    condition = resolver.simplify(machine.value(block.condition))
-    if block.holds & Holds.LOOP and any(
-        each.role != "clock" for each in symbols(machine.value(block.condition))
-    ):
-        machine.state.open_trips = True
+    condition = machine.value(block.condition)
+    if isinstance(condition, Poly) and machine.forks:
+        _note_inputs(machine, block, condition)
+    condition = resolver.simplify(condition)
     if not isinstance(condition, Poly):
         return condition
     if block.holds & ~Holds.EFFECTS or (block.holds and not machine.effort.predicates):
@@ -119,7 +143,7 @@ def branch(machine: Machine, block: Block) -> None:
     state, group = machine.state, machine.group
     condition = _condition(machine, block)
     if isinstance(condition, int):
-        return take(machine, state, block.exits[not condition])
+        return take(machine, block.exits[not condition])
     settle = bool(block.holds & Holds.COUNTS)
     actives = [_occupy(machine, condition, settle), _occupy(machine, negate(condition), settle)]
     sides = [
@@ -130,12 +154,12 @@ def branch(machine: Machine, block: Block) -> None:
     if len(sides) < 2:
         if not sides:
             raise PathEnds
-        return take(machine, state, sides[0].exit)
+        return take(machine, sides[0].exit)
     unknown = any(active.guard != group.active.guard and active.guard != 1 for active in actives)
     if unknown and not machine.forks and _may_hang(block):
         raise PathEnds
     first, second = (machine.threads.waves_with(active.lanes) for active in actives)
-    if block.holds & Holds.BLOCKS:
+    if block.holds & Holds.BLOCKS and (machine.hints.splits or block.holds & Holds.LOOP or machine.has_cells):
         for apart in (first & ~second, second & ~first, first & second):
             if apart and apart != group.waves:
                 return split_off(machine, group.waves & ~apart)
@@ -144,10 +168,10 @@ def branch(machine: Machine, block: Block) -> None:
         sides.reverse()
     if _leaves_loop(block, sides[0].exit) and not sides[1].active.waves:
         # No thread is sure to stay, so the loop may end here. The fixpoint covers the case that it goes on.
-        ended = state.copy()
-        take(machine, ended, sides[0].exit)
-        machine.pending.append(ended)
-        machine.has_forked = True
+        machine.state = state.copy()
+        take(machine, sides[0].exit)
+        machine.pending.append(machine.state)
+        machine.state, machine.has_forked = state, True
     if group.frames and group.frames[-1].join is block.join:
         group.frames = (
             *group.frames[:-1],
@@ -155,7 +179,7 @@ def branch(machine: Machine, block: Block) -> None:
         )
     else:
         group.frames += (Frame(block.join, group.active, tuple(sides)),)
-    take(machine, state, None)
+    take(machine, None)
 
 
 def _leaves_loop(block: Block, exit_: Exit) -> bool:

@@ -1,27 +1,34 @@
 """How hard one attempt at a proof tries, and what it has learned about the kernel's loops."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from asynclint.domain.effects import Transfer
 from asynclint.domain.terms import Symbol
 from asynclint.flow.structure import Loop
 
 MAX_PERIOD = 120
-MAX_STATES_PER_PLACE = 2_000
+MAX_STATES_PER_PLACE = 5_000
 
 
 class Effort(NamedTuple):
     steps: int = 150_000  # beyond those for a few passes over the whole kernel
     unroll: int = 20  # the cycles of a loop after which values that never repeat are given up
     predicates: bool = False  # a uniform unknown condition becomes a mask, not two paths
-    thorough: bool = False  # each lane's condition is decided, and loaded values are remembered
+    patient: bool = False  # short loops run exactly, and the latest loaded conditions are remembered
+    lanes: bool = False  # each lane's condition is decided
 
 
 USUAL = Effort()
 COARSE = Effort(predicates=True)
-PATIENT = Effort(steps=400_000, unroll=600, thorough=True)
-REPLAY = Effort(steps=60_000, unroll=4_000)
+PATIENT = Effort(steps=100_000, unroll=600, patient=True)
+LANE_BY_LANE = Effort(steps=100_000, lanes=True)
+REPLAY = Effort(steps=30_000)
+
+
+class Restart(Exception):
+    """The hints have changed, so the attempt begins again."""
 
 
 @dataclass
@@ -30,9 +37,14 @@ class Hints:
     rotations: dict[Loop, int] = field(default_factory=dict)  # how often carried values have made that longer
     modulus: int = 1  # a value that is given up keeps its remainder by this
     splits: bool = False  # waves take separate paths between barriers
+    uneven: set[Loop] = field(default_factory=set)  # loops around one whose trip count varies
+    irregular: set[Symbol] = field(default_factory=set)  # counters whose step varies
     wild: set[Symbol] = field(default_factory=set)  # carried values that never repeat
     tracked: set[Transfer] = field(default_factory=set)  # transfers whose global side matters
 
-
-class Restart(Exception):
-    """The hints have changed, so the attempt begins again."""
+    def give_up(self, counters: Iterable[Symbol], loops: Iterable[Loop]) -> NoReturn:
+        """These counters follow no rule, so the periods that were read from them mean nothing."""
+        self.irregular.update(counters)
+        for loop in loops:
+            self.periods.pop(loop, None)
+        raise Restart

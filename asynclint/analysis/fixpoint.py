@@ -40,9 +40,8 @@ def prune(machine: Machine) -> None:
         wanted |= each.block.live.union(
             *(side.exit.target.live for frame in each.frames for side in frame.sides)
         )
-    if not machine.effort.thorough:
-        held = {load for term in terms for load in loads_in(term)}
-        state.facts = state.facts.without(lambda form: not held.issuperset(loads_in(form)))
+    held = {load for term in (*terms, *state.recent) for load in loads_in(term)}
+    state.facts = state.facts.without(lambda form: not held.issuperset(loads_in(form)))
     related = {each.form for each in state.facts.related(wanted)}
     state.facts = state.facts.without(lambda form: form not in related)
 

@@ -175,6 +175,9 @@ class Ledger:
             lambda e: (e._replace(tags=frozenset([renamed.get(t, t) for t in e.tags])) if e.tags else e,)
         )
 
+    def untag(self, tag: Hashable) -> None:
+        self.pools[Kind.LOAD].replace(lambda e: (e._replace(tags=e.tags - {tag}) if tag in e.tags else e,))
+
     def learn(self, waves: int, tags: set[Hashable], live: int) -> list[Entry]:
         """Orders these waves after all that has one of the tags. Returns what that makes known to them."""
         learned = []

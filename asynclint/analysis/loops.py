@@ -5,21 +5,23 @@ A loop runs in cycles of `period` iterations. After the first cycle each counter
 come back. Once a state repeats, the facts about the clock are widened.
 """
 
+from dataclasses import replace
 from math import inf
 
 from asynclint.analysis import cells
 from asynclint.analysis.effort import MAX_PERIOD, Restart
 from asynclint.analysis.fixpoint import checkpoint, end_if_covered, loads_in, prune, remember, widen
 from asynclint.analysis.jumps import skip_cycles
-from asynclint.analysis.ledger import Entry
+from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine
-from asynclint.analysis.resolver import MAX_CASES, clocks_of
+from asynclint.analysis.resolver import MAX_CASES
 from asynclint.analysis.state import Active, Env, Lap, Note
 from asynclint.domain.arithmetic import mod
 from asynclint.domain.facts import Constraint, Facts, constraint
 from asynclint.domain.substitution import mentions, substitute
 from asynclint.domain.terms import (
     UNBOUNDED,
+    Atom,
     Poly,
     Symbol,
     Term,
@@ -37,6 +39,7 @@ from asynclint.flow.structure import Loop
 
 _SHORT_LOOP = 300  # cycles, up to which a loop with a constant bound runs exactly if it does not repeat
 _MAX_BATCHES = 8
+_REMEMBERED_KEYS = 8
 
 
 def _given_up(machine: Machine, loop: Loop, root: Symbol, value: Term) -> Term:
@@ -47,9 +50,13 @@ def _given_up(machine: Machine, loop: Loop, root: Symbol, value: Term) -> Term:
         return machine.context.varying if isinstance(value, Poly) and value.opaque else value
     low, high = machine.state.facts.range(value)
     is_wild = root in machine.hints.wild
-    if high - low < MAX_CASES and not is_wild and not isinstance(pinned := resolver.pin(value), Poly):
+    if (
+        high - low < MAX_CASES
+        and not is_wild
+        and root not in machine.hints.irregular
+        and not isinstance(pinned := resolver.pin(value), Poly)
+    ):
         return pinned
-    machine.record.rough = machine.record.rough or loop.head.op
     unknown, constant = split_constant(value)
     span = (0, inf) if low >= 0 else UNBOUNDED
     if spread(value if is_wild else unknown):
@@ -75,6 +82,7 @@ def _stale(machine: Machine, lap: Lap) -> set[Symbol]:
 def _carried(machine: Machine, lap: Lap, stale: set[Symbol], ends: bool) -> tuple[Env, list[Term | None]]:
     """The values for the next iteration, and the counters' templates."""
     loop, env, clock = lap.loop, dict(machine.group.env), lap.clock
+    hints = machine.hints
     templates = dict(zip(loop.counters, lap.templates, strict=True))
     for root in loop.carried:
         if root not in env or root not in machine.group.block.live:
@@ -83,7 +91,9 @@ def _carried(machine: Machine, lap: Lap, stale: set[Symbol], ends: bool) -> tupl
         value = (
             machine.resolver.simplify(env[root]) if root in templates else machine.resolver.choose(env[root])
         )
-        regular = not mentions(value, stale) and not (machine.forks and root in machine.hints.wild)
+        regular = not mentions(value, stale) and not (
+            machine.forks and (root in hints.wild or root in hints.irregular)
+        )
         # A chain of loads, as in a linked list, would grow for ever.
         regular = regular and not any(loads_in(load.args[0]) for load in loads_in(value))
         if root in templates and ends and regular and template is not None:
@@ -97,6 +107,8 @@ def _carried(machine: Machine, lap: Lap, stale: set[Symbol], ends: bool) -> tupl
             regular = regular and (template is not None or not ends)
         elif regular and isinstance(value, Poly) and value.bounds[1] - value.bounds[0] < MAX_CASES:
             value = machine.resolver.pin(value)
+        if machine.forks and root in templates and not regular and root not in hints.irregular:
+            hints.give_up([root], [loop])
         env[root] = value if regular else _given_up(machine, loop, root, value)
         if root in templates and not regular:
             templates[root] = None
@@ -109,9 +121,8 @@ def _forget(machine: Machine, lap: Lap, stale: set[Symbol], shift: Env) -> None:
     gone = stale | shift.keys()
     exact = {symbol: value for symbol, value in state.facts.exact.items() if symbol in gone}
 
-    def entry(old: Entry) -> tuple[Entry, ...]:
-        touch = old.touch
-        if mentions(touch.guard, gone):
+    def loosened(touch: Touch) -> Touch:
+        if mentions(touch.guard, gone | set(context.maybe.symbols)):
             touch = touch._replace(guard=1)
         if mentions(touch.shift, gone):
             touch = touch._replace(shift=0, unshifted=None)
@@ -120,7 +131,7 @@ def _forget(machine: Machine, lap: Lap, stale: set[Symbol], shift: Env) -> None:
             touch = touch._replace(
                 source=None if lost else tuple(substitute(term, shift) for term in touch.source)
             )
-        return (old._replace(touch=touch),)
+        return touch
 
     def value(term: Term) -> Term:
         term = substitute(term, exact)
@@ -135,7 +146,17 @@ def _forget(machine: Machine, lap: Lap, stale: set[Symbol], shift: Env) -> None:
         return old._replace(guard=context.maybe) if mentions(old.guard, gone) else old
 
     if any(not each.touch.exact or each.touch.source for each in state.ledger):
-        state.ledger.replace(entry)
+        state.ledger.replace(lambda entry: (entry._replace(touch=loosened(entry.touch)),))
+    state.held = tuple(
+        (
+            waves,
+            tuple(
+                replace(each, touches=tuple(map(loosened, each.touches)), active=active(each.active))
+                for each in actions
+            ),
+        )
+        for waves, actions in state.held
+    )
     # Threads that wait at a join keep the values that they had when they left.
     restart = lap._replace(cycles=0, templates=(None,) * len(lap.templates), history=())
     frames = [frame.rewritten(value, active) for frame in group.frames]
@@ -148,19 +169,23 @@ def _forget(machine: Machine, lap: Lap, stale: set[Symbol], shift: Env) -> None:
     group.frames = tuple(frames)
     if group.active.guard not in (1, lap.guard):
         group.active = group.active._replace(guard=context.maybe)
-        machine.record.rough = machine.record.rough or lap.loop.head.op
+    state.recent = tuple(substitute(load, shift) for load in state.recent if not mentions(load, stale))
     state.facts = state.facts.forget(stale)
+
+
+def _bends(atom: Atom) -> bool:
+    """Whether an atom is a function of a clock itself, and not of what is loaded by one."""
+    factors = (
+        each for arg in atom.args if isinstance(arg, Poly) for monomial, _ in arg.parts for each in monomial
+    )
+    return atom.kind != "load" and any(isinstance(each, Symbol) and each.role == "clock" for each in factors)
 
 
 def _guard(note: Note) -> Constraint | bool | None:
     """The note as a linear fact, or None if it held for one value of a clock alone."""
     unknown, constant = split_constant(note.term)
     assert isinstance(unknown, Poly)
-    if (
-        note.low > note.high
-        or unknown.spread
-        or any(atom.args and clocks_of(atom.term) and atom.kind != "load" for atom in atoms_of(unknown))
-    ):
+    if note.low > note.high or unknown.spread or any(map(_bends, atoms_of(unknown))):
         return None
     least, most = bounds(constant)
     return constraint(unknown, note.low - least, note.high - most)
@@ -174,7 +199,8 @@ def _guards(notes: tuple[Note, ...], shift: Env) -> list[Constraint]:
 def _learn(machine: Machine, lap: Lap, values: tuple[Term | None, ...]) -> None:
     """Finds the period of rotating values, and the values that have none."""
     hints, loop = machine.hints, lap.loop
-    if values in lap.history and values != lap.history[-1] and machine.hints.rotations.get(loop, 0) < 2:
+    rotates = values in lap.history and values != lap.history[-1]
+    if rotates and loop not in hints.uneven and hints.rotations.get(loop, 0) < 2:
         longer = machine.period(loop) * (lap.history[::-1].index(values) + 1)
         if longer <= MAX_PERIOD:
             hints.periods[loop], hints.rotations[loop] = longer, hints.rotations.get(loop, 0) + 1
@@ -200,7 +226,7 @@ def _close(machine: Machine, lap: Lap, pinned: bool) -> None:
     others = [each for group in state.groups[1:] for each in group.laps if each.cycles]
     exact = state.facts.exact
     for other in others:
-        if clock in exact and other.clock in exact:
+        if clock in exact and other.clock in exact and other.loop.barrier_depth == lap.loop.barrier_depth > 0:
             apart = sub(exact[clock], exact[other.clock])
             assert isinstance(apart, int)
             state.facts = (
@@ -210,10 +236,18 @@ def _close(machine: Machine, lap: Lap, pinned: bool) -> None:
     earlier = end_if_covered(machine, key)
     is_short = any(each.form is clock.term and each.high <= _SHORT_LOOP for each in lap.guards)
     overdue = lap.cycles >= machine.effort.unroll and not is_short
-    patient = machine.effort.thorough and is_short
-    if (earlier and not pinned and not patient) or overdue:
-        machine.record.rough = machine.record.rough or lap.loop.head.op
-        guards = [Constraint(clock.term, state.facts.range(clock.term)[0], inf), *lap.guards]
+    patient = machine.effort.patient and is_short
+    # A state that another path had is no sign yet that this one repeats.
+    least = state.facts.range(clock.term)[0]
+    repeats = key in lap.keys or len(
+        {low for old in earlier if (low := old.range(clock.term)[0]) < least}
+    ) > (2 if state.groups[1:] else 0)
+    machine.group.laps = (
+        *machine.group.laps[:-1],
+        machine.group.laps[-1]._replace(keys=(*lap.keys[-_REMEMBERED_KEYS:], key)),
+    )
+    if (repeats and not pinned and not patient) or overdue:
+        guards = [Constraint(clock.term, least, inf), *lap.guards]
         guards += [guard for other in others for guard in other.guards]
         guards += [guard for group in state.groups[1:] for guard in _guards(group.notes, {})]
         widen(state, {clock, *(other.clock for other in others)}, earlier, guards)

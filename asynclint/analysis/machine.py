@@ -12,8 +12,8 @@ from asynclint.analysis.ledger import Entry, Ledger, Touch
 from asynclint.analysis.queues import Queues
 from asynclint.analysis.record import Event, Lead, Record, Sighting
 from asynclint.analysis.resolver import Resolver
-from asynclint.analysis.state import Active, Env, Group, Note, State
-from asynclint.domain.effects import PHASE_SHIFT, PHASES, Effect, Poll
+from asynclint.analysis.state import Action, Active, Env, Group, Note, State
+from asynclint.domain.effects import PHASE_SHIFT, PHASES, BarrierWait, Effect, InitBarrier, Poll, Signal
 from asynclint.domain.facts import Constraint, Facts
 from asynclint.domain.intervals import lane_bounds
 from asynclint.domain.limits import GaveUp
@@ -83,10 +83,16 @@ class Machine:
         start = Group(threads.all_waves, program.blocks[0], everyone, self.layout.addresses | (inputs or {}))
         self.state = State([start], Ledger(Queues(program.steps, threads)), Facts({}), threads.all_waves)
         self.phases = _phases_told_apart(program)
+        self.has_cells = any(
+            isinstance(step, InitBarrier)
+            or (isinstance(step, Signal | BarrierWait) and step.scope != "workgroup")
+            for step in program.steps
+        )
         self.pending: deque[State] = deque()
         self.seen: dict[Hashable, list[Facts]] = {}
         self.visits: dict[object, int] = {}
         self.has_forked = False
+        self.action: Action | None = None  # the one that lagging waves are doing
         self.budget = effort.steps + _PASSES * (len(program.steps) + len(program.blocks))
         self.log: list[tuple[Note, dict[Symbol, Term]]] = []  # a replay's notes, with the clocks at the time
         self._locals: dict[Hashable, Symbol] = {}
@@ -134,7 +140,11 @@ class Machine:
     def period(self, loop: Loop) -> int:
         """Groups that wait for each other need cycles of one length."""
         periods = self.hints.periods
-        return lcm(*periods.values()) if self.hints.splits else periods.get(loop, 1)
+        if self.hints.splits and loop.barrier_depth:
+            return lcm(
+                *(period for each, period in periods.items() if each.barrier_depth == loop.barrier_depth)
+            )
+        return periods.get(loop, 1)
 
     def find_period(self, remainder: Atom) -> None:
         """Learns that a remainder of a counter repeats, so that it is a constant in each phase."""
@@ -166,6 +176,8 @@ class Machine:
         return self.threads.lanes_of(low > 0), self.threads.lanes_of(high > 0)
 
     def iteration(self) -> tuple[int, ...]:
+        if self.action is not None:
+            return self.action.iteration
         exact = self.state.facts.exact
         cycles = ((lap, exact.get(lap.clock, 0) if lap.cycles else 0) for lap in self.group.laps)
         return tuple(self.period(lap.loop) * n + lap.phase for lap, n in cycles if isinstance(n, int))
@@ -185,6 +197,8 @@ class Machine:
         elif exact and hazard not in record.sightings:
             iteration = self.iteration() if self.state.groups else ()
             record.sightings[hazard] = sighting._replace(iteration=iteration, time=len(record.trace))
+        elif exact:
+            record.repeats.append(sighting._replace(time=len(record.trace)))
 
     def trace(self, effect: Effect, waves: int, touch: Touch | None = None) -> int:
         if not self.forks:

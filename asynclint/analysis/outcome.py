@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from asynclint.analysis.effort import COARSE, PATIENT, USUAL, Effort, Hints, Restart
+from asynclint.analysis.effort import COARSE, LANE_BY_LANE, PATIENT, USUAL, Effort, Hints, Restart
 from asynclint.analysis.inputs import Inputs, likely_inputs, other_inputs
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.record import Hazard, Lead, Record, Sighting
@@ -17,7 +17,7 @@ from asynclint.flow.slicing import Slicer
 
 _ONLY_IF_PROVABLE = "source-out-of-bounds"
 _MAX_RESTARTS = 40
-_REPLAY_STEPS = 250_000  # for all replays of a kernel
+_REPLAY_STEPS = 100_000  # for all replays of a kernel
 
 
 class Proof(NamedTuple):
@@ -49,6 +49,10 @@ class Outcome:
             h: leads[h] for h in leads if h.identity not in self.witnessed and h.rule != _ONLY_IF_PROVABLE
         }
 
+    @property
+    def is_faulty(self) -> bool:
+        return any(each.sighting.hazard.rule != "outstanding-at-exit" for each in self.witnessed.values())
+
     def confirm(self, hazard: Hazard | None, candidates: Iterable[Inputs]) -> None:
         for inputs in () if hazard and hazard.identity in self.witnessed else candidates:
             if self.budget <= 0:
@@ -56,7 +60,7 @@ class Outcome:
             if inputs not in self.tried:
                 self.tried.add(inputs)
                 result = replay(self.proof.program, self.proof.hints, inputs)
-                self.budget -= 100 + len(result.record.trace)
+                self.budget -= 100 + result.steps
                 for each, sighting in result.record.sightings.items():
                     self.witnessed.setdefault(each.identity, Witnessed(sighting, result))
                 if hazard and hazard.identity in self.witnessed:
@@ -92,24 +96,24 @@ def _is_better(new: Proof, old: Proof) -> bool:
 
 def analyse(slicer: Slicer) -> Outcome:
     proof = prove(slicer)
-    if proof.stop is not None and _is_better(coarse := prove(slicer, COARSE, proof), proof):
-        proof = coarse
-    outcome = Outcome(proof)
-    program = proof.program
-    for hazard, leads in proof.record.leads.items():
+    outcome, program, record = Outcome(proof), proof.program, proof.record
+    for hazard, leads in record.leads.items():
         outcome.confirm(hazard, likely_inputs(program.inputs, leads))
     is_blind = any(isinstance(step, Unknown) for step in program.steps)
-    if (
-        outcome.open
-        and not outcome.witnessed
-        and not is_blind
-        and _is_better(patient := prove(slicer, PATIENT, proof), proof)
-    ):
-        outcome.proof = patient
-        for hazard, leads in outcome.open.items():
-            outcome.confirm(hazard, likely_inputs(patient.program.inputs, leads))
+    for effort in (COARSE,) if proof.stop else (PATIENT, LANE_BY_LANE) if record.has_masks else (PATIENT,):
+        in_doubt = outcome.proof.stop or (outcome.open and not is_blind)
+        if (
+            in_doubt
+            and not outcome.is_faulty
+            and _is_better(other := prove(slicer, effort, proof), outcome.proof)
+        ):
+            outcome.proof = other
+            for hazard, leads in outcome.open.items():
+                outcome.confirm(hazard, likely_inputs(other.program.inputs, leads))
     inputs = outcome.proof.program.inputs
     has_loads = any(isinstance(step, Define) and step.source in ("load", "data") for step in program.steps)
+    if outcome.is_faulty:  # what is still open is most likely the same fault
+        outcome.budget = min(outcome.budget, _REPLAY_STEPS // 10)
     for hazard, leads in outcome.open.items():
         outcome.confirm(hazard, other_inputs(inputs, leads, has_loads))
     if outcome.proof.stop is not None and not outcome.witnessed:

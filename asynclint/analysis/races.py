@@ -67,7 +67,7 @@ def _is_duplicate(machine: Machine, new: Touch, old: Touch, wave: int, owner: in
     return new.source is not None and old.source is not None and same_in(new.source, ours, old.source, theirs)
 
 
-def _check(machine: Machine, new: Touch, entry: Entry) -> None:
+def _check(machine: Machine, new: Touch, present: int, entry: Entry) -> None:
     old = entry.touch
     first, second = old.footprint, new.footprint
     if old.unshifted and new.unshifted and old.shift == new.shift:
@@ -85,7 +85,7 @@ def _check(machine: Machine, new: Touch, entry: Entry) -> None:
         (wave, owner)
         for owner, waves in met
         if entry.owners >> owner & 1
-        for wave in members(waves & ~entry.known & ~(in_order << owner))
+        for wave in members(waves & present & ~entry.known & ~(in_order << owner))
     ]
     for wave, owner in sorted(pairs, key=lambda pair: (pair[0] == pair[1], pair)):
         if not _is_duplicate(machine, new, old, wave, owner):
@@ -97,13 +97,16 @@ def _check(machine: Machine, new: Touch, entry: Entry) -> None:
             return
 
 
-def issue(machine: Machine, effect: Transfer | Access, touches: list[Touch]) -> None:
+def issue(machine: Machine, effect: Transfer | Access, *touches: Touch) -> None:
     """Checks an access against the ledger, and enters it."""
     ledger, kind, waves = machine.state.ledger, kind_of(effect), machine.group.active.waves
+    present = machine.threads.waves_with(machine.group.active.lanes)
+    twin = machine.action.twin if machine.action and effect.writes else None
     for touch in touches:
         for other in _CONFLICTS[kind]:
             for entry in ledger.pools[other].near(touch.footprint):
-                _check(machine, touch, entry)
+                if twin not in entry.tags:
+                    _check(machine, touch, present, entry)
     ledger.tick(counter_of(effect), waves)
     stamps = ledger.stamps(effect)
     if isinstance(effect, Transfer) and effect.family is Family.SYNC:
@@ -111,6 +114,8 @@ def issue(machine: Machine, effect: Transfer | Access, touches: list[Touch]) -> 
     holders = frozenset((effect.holder,) if isinstance(effect, Access) and effect.holder is not None else ())
     for touch in touches:
         serial = machine.trace(effect, waves, touch)
-        ledger.pools[kind].add(Entry(touch, touch.footprint.waves, stamps, holders=holders, serial=serial))
+        if owners := touch.footprint.waves & present:
+            tags = frozenset(() if twin is None else (twin,))
+            ledger.pools[kind].add(Entry(touch, owners, stamps, 0, tags, holders, serial))
     if not touches:
         machine.trace(effect, waves)

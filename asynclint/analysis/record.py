@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 from asynclint.analysis.ledger import Entry, Touch
 from asynclint.domain.effects import Effect
 from asynclint.domain.facts import Constraint
-from asynclint.syntax.tree import Operation
 
 RACES = ("read-before-wait", "missing-barrier", "overwrite-in-use", "conflicting-writes")
 
@@ -60,10 +59,11 @@ class Lead(NamedTuple):
 class Record:
     leads: dict[Hazard, list[Lead]] = field(default_factory=dict)
     sightings: dict[Hazard, Sighting] = field(default_factory=dict)  # the first of each, in a replay
+    repeats: list[Sighting] = field(default_factory=list)  # the later ones, without their iteration
     trace: list[Event] = field(default_factory=list)  # of a replay
     # For each wait that ran: the accesses that it completes, and the transfers that it leaves in flight.
     completes: defaultdict[Effect, set[Effect]] = field(default_factory=lambda: defaultdict(set))
     leaves: defaultdict[Effect, set[Effect]] = field(default_factory=lambda: defaultdict(set))
     marked: set[Effect] = field(default_factory=set)  # transfers that a mark covers on some path
     unmarked: dict[Effect, Effect] = field(default_factory=dict)  # and a mark wait that meets one uncovered
-    rough: Operation | None = None  # the first place where precision was given up
+    has_masks: bool = False  # it was not always known which lanes were active

@@ -26,6 +26,7 @@ class Replay(NamedTuple):
     record: Record
     layout: Layout
     values: tuple[tuple[str, int], ...]  # the arguments, and what was loaded that is not 0
+    steps: int
 
 
 class _Memory:
@@ -67,8 +68,13 @@ class _Memory:
 
 def replay(program: Program, hints: Hints, inputs: Inputs) -> Replay:
     memory = _Memory(program, inputs)
-    machine = memory.machine = Machine(program, REPLAY, hints, memory.addresses | dict(inputs.arguments), memory)
+    machine = memory.machine = Machine(
+        program, REPLAY, hints, memory.addresses | dict(inputs.arguments), memory
+    )
+    budget = machine.budget
     with suppress(GaveUp, Restart):  # what it saw until then stands
         run(machine)
     arguments = tuple((symbol.name, value * symbol.scale) for symbol, value in inputs.arguments)
-    return Replay(machine.record, machine.layout, arguments + tuple(memory.read.items()))
+    return Replay(
+        machine.record, machine.layout, arguments + tuple(memory.read.items()), budget - machine.budget
+    )

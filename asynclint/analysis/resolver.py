@@ -8,7 +8,7 @@ from asynclint.analysis.state import Note, State
 from asynclint.domain.arithmetic import mod
 from asynclint.domain.facts import Constraint, Facts, constraint
 from asynclint.domain.substitution import assign, substitute
-from asynclint.domain.terms import Atom, Poly, Symbol, Term, add, atoms_of, split_constant
+from asynclint.domain.terms import Atom, Poly, Symbol, Term, add, atoms_of, split_constant, sub
 
 _CONDITIONS = ("negative", "zero")
 _REMAINDERS = ("mod", "srem", "urem")
@@ -52,17 +52,37 @@ def _atom_value(atom: Atom, facts: Facts) -> tuple[Term, Note | None] | None:
             if least <= low and high <= most:
                 return value, Note(operand, least, most) if clocks_of(operand) else None
     elif atom.kind == "mod" and isinstance(base := _base_remainder(atom), Poly) and base is not atom.term:
-        low, high = (
-            facts.range(base)
-            if split_constant(base)[1] == 0 and not clocks_of(base)
-            else facts.intervals.get(base, (0, 1))
-        )
+        low, high = facts.intervals.get(base, base.bounds) if clocks_of(base) else facts.range(base)
         if low == high:
             return mod(add(split_constant(atom.args[0])[1], int(low)), atom.args[1]), None
+    elif atom.kind == "load" and not atom.spread:
+        known = [
+            each for form in facts.intervals if form.depth for each in atoms_of(form) if each.kind == "load"
+        ]
+        for other in known if atom not in known else ():
+            if facts.range(sub(atom.args[0], other.args[0])) == (0, 0) and atom not in atoms_of(other.term):
+                return other.term, None
     low, high = facts.intervals.get(atom.term, (0, 1))
-    return (
-        (int(low), None) if low == high and not (isinstance(atom, Symbol) and atom.role == "clock") else None
-    )
+    if low != high or (isinstance(atom, Symbol) and atom.role == "clock"):
+        return None
+    return int(low), Note(atom.term, low, high) if clocks_of(atom.term) else None
+
+
+def _cases(condition: Atom) -> list[Constraint | bool]:
+    operand = condition.args[0]
+    if condition.kind == "negative":
+        return [constraint(operand, 0, inf), constraint(operand, -inf, -1)]
+    assert isinstance(operand, Poly)
+    if (
+        len(operand.parts) == 1
+        and (operand.opaque or operand.parts[0][0][0].kind == "load")
+        and operand.bounds[0] < 0
+    ):
+        return [
+            constraint(operand, 0, 0),
+            constraint(condition.term, 0, 0),
+        ]  # the sign of a flag does not matter
+    return [constraint(operand, 0, 0), constraint(operand, 1, inf), constraint(operand, -inf, -1)]
 
 
 class Resolver:
@@ -106,8 +126,7 @@ class Resolver:
             if not wanted(atom):
                 continue
             if atom.kind in _CONDITIONS and not atom.spread:
-                ranges = [(0, inf), (-inf, -1)] if atom.kind == "negative" else [(0, 0), (1, inf), (-inf, -1)]
-                raise Fork([constraint(atom.args[0], *each) for each in ranges])
+                raise Fork(_cases(atom))
             part = (
                 _base_remainder(atom) if atom.kind == "mod" and isinstance(atom.args[1], int) else atom.term
             )

@@ -2,6 +2,7 @@
 
 from asynclint.analysis import barriers, cells, loops
 from asynclint.analysis.branches import branch, take
+from asynclint.analysis.lagging import release
 from asynclint.analysis.ledger import ACCESSES, Kind
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.record import Event, Hazard, Sighting
@@ -16,9 +17,9 @@ from asynclint.domain.threads import lowest
 _FORK_COST = 12  # in steps
 
 
-def _exit(machine: Machine) -> None:
+def _retire(machine: Machine, waves: int) -> None:
     """A wave that has exited is no longer counted by barriers."""
-    state, waves = machine.state, machine.group.waves
+    state = machine.state
     for wave, signal in state.signalled.items():
         if waves >> wave & 1:
             raise barriers.mismatch(
@@ -31,7 +32,16 @@ def _exit(machine: Machine) -> None:
         for kind in ACCESSES:
             state.ledger.complete(kind, waves, lambda _: waves)
         barriers.arrive(machine, waves)
+        release(machine)
+
+
+def _exit(machine: Machine) -> None:
+    state = machine.state
+    while waves := machine.group.waves & state.live:
+        _retire(machine, waves & ~sum(held for held, _ in state.held))
+    if state.live:
         del state.groups[0]
+        state.recent = state.recent if state.groups[1:] or machine.effort.patient else ()
         return
     for entry in state.ledger.pools[Kind.LOAD].flying if machine.context.launch.is_kernel else ():
         transfer = entry.touch.effect
@@ -59,9 +69,14 @@ def _advance(machine: Machine) -> None:
         block = group.block
         machine.spend(1)
         if not group.active.lanes:
-            take(machine, machine.state, None)
+            take(machine, None)
         elif group.step == ARRIVING:
-            if loops.arrive(machine):
+            repeats = loops.arrive(machine)
+            if block.heads and block.loop and block.loop.barrier_depth:
+                groups.append(
+                    groups.pop(0)
+                )  # so that groups stay in step, even through trips with no barrier
+            if repeats:
                 return
         elif group.step < len(block.steps):
             effect = block.steps[group.step]
@@ -75,7 +90,7 @@ def _advance(machine: Machine) -> None:
             else:
                 groups[0].step += 1
         elif len(block.exits) == 1:
-            take(machine, machine.state, block.exits[0])
+            take(machine, block.exits[0])
         elif block.exits:
             branch(machine, block)
         else:
@@ -106,7 +121,7 @@ def run(machine: Machine) -> None:
     """Follows every path. Raises `Restart` or `GaveUp`."""
     machine.pending.append(machine.state)
     while machine.pending:
-        machine.state = machine.pending.popleft()
+        machine.state, machine.action = machine.pending.popleft(), None
         try:
             _advance(machine)
             machine.pending.append(machine.state)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from asynclint.analysis.ledger import Ledger
+from asynclint.analysis.ledger import Ledger, Touch
 from asynclint.domain.effects import Signal
 from asynclint.domain.facts import Constraint, Facts
 from asynclint.domain.terms import Symbol, Term
@@ -43,7 +43,8 @@ class Lap(NamedTuple):
     phase: int = 0
     cycles: int = 0  # in the first, there is no clock yet
     guards: tuple[Constraint, ...] = ()  # what held in the last cycle
-    history: tuple[Hashable, ...] = ()
+    history: tuple[Any, ...] = ()  # of each cycle: in a proof the rotating values, in a replay the clocks
+    keys: tuple[Hashable, ...] = ()  # the states at the ends of the last cycles
 
     def key(self) -> Hashable:
         return (self.loop, self.templates, self.phase, self.cycles > 0)
@@ -118,6 +119,18 @@ class Group:
                 yield from (side.active.guard, *side.env.values())
 
 
+@dataclass(frozen=True, slots=True)
+class Action:
+    """What some waves will do once they are past a barrier."""
+
+    run: Callable[..., Any]
+    subject: Any
+    touches: tuple[Touch, ...]
+    active: Active
+    twin: int | None
+    iteration: tuple[int, ...] = field(compare=False)
+
+
 class Batch(NamedTuple):
     """Arrivals at a cell that no completed phase is sure to include."""
 
@@ -143,9 +156,11 @@ class State:
     live: int  # the waves that have not exited
     signalled: dict[int, Signal] = field(default_factory=dict)  # by wave, until it has waited
     arrived: int = 0  # at the workgroup barrier's current phase
+    held: tuple[tuple[int, tuple[Action, ...]], ...] = ()  # waves that lag, and what they have yet to do
     cells: dict[Hashable, Cell] = field(default_factory=dict)
     joined: dict[int, Hashable] = field(default_factory=dict)  # each wave's named barrier
     past: Past = None
+    recent: tuple[Term, ...] = ()  # loads whose facts are kept though no value holds them
     open_trips: bool = False  # an input has decided how long a loop runs
 
     def copy(self) -> "State":
@@ -162,4 +177,4 @@ class State:
             frozenset(self.cells.items()),
             frozenset(self.joined.items()),
         )
-        return (tuple(map(Group.key, self.groups)), self.ledger.key(), barriers)
+        return (tuple(map(Group.key, self.groups)), self.ledger.key(), barriers, self.held)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from asynclint.analysis import barriers, cells, waits
+from asynclint.analysis.lagging import perform
+from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.placement import Pointer, Spot, alternatives, masked, spots, touches
 from asynclint.analysis.races import issue
@@ -19,7 +21,7 @@ def _access(machine: Machine, access: Access) -> None:
     for address, width, mask in access.pieces:
         if isinstance(mask, Poly):
             mask = machine.value(mask)
-            mask = resolver.now(resolver.choose(mask) if machine.effort.thorough else resolver.simplify(mask))
+            mask = resolver.now(resolver.choose(mask) if machine.effort.lanes else resolver.simplify(mask))
         pointer = masked(machine, Pointer(machine.pinned(address), active.lanes, active.guard), mask)
         sides = (
             alternatives(machine, pointer)
@@ -27,9 +29,12 @@ def _access(machine: Machine, access: Access) -> None:
             else [pointer]
         )
         places += [(spot, width, 0) for side in sides for spot in spots(machine, side)]
-    found = touches(machine, access, places)
+    perform(machine, _issue_access, access, *touches(machine, access, places))
+
+
+def _issue_access(machine: Machine, access: Access, *found: Touch) -> None:
     waits.wait_for_sync_dma(machine, access, found)
-    issue(machine, access, found)
+    issue(machine, access, *found)
 
 
 def _global_access(machine: Machine, access: GlobalAccess) -> None:
@@ -73,7 +78,7 @@ def _traced(step: Callable[[Machine, Any], None]) -> Callable[[Machine, Any], No
         machine.trace(effect, machine.group.active.waves)
         step(machine, effect)
 
-    return run
+    return lambda machine, effect: perform(machine, run, effect)
 
 
 # A step returns False if the group has to wait, and is then run again.

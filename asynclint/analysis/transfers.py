@@ -7,6 +7,7 @@ import numpy as np
 
 from asynclint.analysis import cells
 from asynclint.analysis.bounds import check_allocation, check_source, check_view
+from asynclint.analysis.lagging import perform
 from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.placement import Pointer, Spot, alternatives, masked, spots, touches
@@ -242,10 +243,10 @@ def run_transfer(machine: Machine, transfer: Transfer) -> None:
                 if tile
                 else _run_lanes(machine, transfer, pointer)
             )
-        if transfer in machine.program.sources and len(machine.state.groups) > 1:
+        if transfer in machine.program.sources and machine.hints.splits:
             source = (pointer.address, *source_of(machine, transfer))
             found = [touch._replace(source=source) for touch in found]
         if tile and tile.arrives != 0:
             arrivals = cells.tile_arrivals(machine, transfer, tile)
-    issue(machine, transfer, found)
+    perform(machine, issue, transfer, *found)
     cells.arrive(machine, arrivals, Counter.TENSOR)

@@ -20,6 +20,7 @@ from asynclint.domain.effects import (
     Transfer,
     Use,
 )
+from asynclint.domain.terms import mul
 
 _ALL = -1  # waves
 
@@ -27,7 +28,18 @@ _ALL = -1  # waves
 def complete(
     machine: Machine, cause: Effect, kinds: tuple[Kind, ...], finished: Callable[[Entry], int]
 ) -> None:
-    ledger, waves = machine.state.ledger, machine.group.active.waves
+    ledger, active = machine.state.ledger, machine.group.active
+    waves, unguarded = machine.threads.waves_with(active.lanes), finished
+
+    def guarded(entry: Entry) -> int:
+        """A wave that issued an access under this mask, or a narrower one, is here too."""
+        touch = entry.touch
+        within = mul(touch.guard, active.guard) == touch.guard and not any(
+            r.lanes & ~active.lanes for r in touch.footprint.runs
+        )
+        return unguarded(entry) & (waves if within else active.waves)
+
+    finished = finished if waves == active.waves else guarded
     machine.completed(
         cause,
         [e for kind in kinds if ledger.pools[kind].flying for e in ledger.complete(kind, waves, finished)],
@@ -120,7 +132,7 @@ def _backend_sees_alias(transfer: Scopes, access: Scopes) -> bool:
     )
 
 
-def wait_for_sync_dma(machine: Machine, access: Access, touches: list[Touch]) -> None:
+def wait_for_sync_dma(machine: Machine, access: Access, touches: tuple[Touch, ...]) -> None:
     """The backend waits for a wave's own non-async transfers into an allocation before it accesses that."""
     ledger, scopes = machine.state.ledger, access.scopes
     if SYNC_DMA not in ledger.counts or scopes is None:

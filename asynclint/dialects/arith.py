@@ -13,6 +13,7 @@ from asynclint.domain.arithmetic import (
     is_zero,
     less,
     maximum,
+    may_wrap_by_design,
     minimum,
     mod,
     negate,
@@ -20,6 +21,7 @@ from asynclint.domain.arithmetic import (
     select,
     unsigned,
     wrap,
+    wrap_if_known,
 )
 from asynclint.domain.terms import Poly, Term, add, atom, bounds, mul, sub, total
 from asynclint.domain.values import MAX_ELEMENTS, Value, combine, leaves, type_bounds, unknown_value
@@ -38,7 +40,9 @@ def bits_of(type_: Type) -> int:
 
 def fit(term: Term, bits: int) -> Term:
     """Known values wrap exactly, and so do narrow ones. Wide unknowns are assumed to fit."""
-    return term if isinstance(term, Poly) and bits >= 32 else wrap(term, bits)
+    if not isinstance(term, Poly) or bits < 32:
+        return wrap(term, bits)
+    return wrap_if_known(term, bits) if bits < 64 and may_wrap_by_design(term) else term
 
 
 def opaque(site: Site) -> Value:
@@ -172,11 +176,7 @@ def bitcast(site: Site) -> Value:
     if before.kind == after.kind == "pointer":
         return site.value(0)
     parts, old, new = list(leaves(site.value(0))), bits_of(before), bits_of(after)
-    if (
-        {before.element.kind, after.element.kind} != {"integer"}
-        or len(parts) * old != after.width
-        or old == 1
-    ):
+    if {before.element.kind, after.element.kind} != {"integer"} or len(parts) * old != after.width:
         return opaque(site)
     if old > new:
         parts = [wrap(floor_div(part, 1 << shift), new) for part in parts for shift in range(0, old, new)]
@@ -184,6 +184,15 @@ def bitcast(site: Site) -> Value:
         shifted = [mul(mod(part, 1 << old), 1 << (n * old % new)) for n, part in enumerate(parts)]
         parts = [fit(total(shifted[n : n + new // old]), new) for n in range(0, len(parts), new // old)]
     return tuple(parts) if after.kind == "vector" else parts[0]
+
+
+@value_of("llvm.intr.cttz math.cttz")
+def _trailing_zeros(site: Site) -> Value:
+    """The lowering of tensor DMA takes the logarithm of its pad interval this way."""
+    bits = bits_of(site.form.result)
+    if bits > 32:
+        return opaque(site)
+    return combine(lambda a: total([is_zero(mod(a, 2 << n)) for n in range(bits)]), site.value(0))
 
 
 def _elements(literal: Part, type_: Type) -> list[int] | None:
@@ -223,8 +232,8 @@ def _zero(site: Site) -> Value:
 _PURE = """addf subf mulf divf remf negf maximumf minimumf maxnumf minnumf cmpf extf truncf sitofp uitofp
 fptosi fptoui"""
 _PURE_LLVM = """fadd fsub fmul fdiv frem fneg fcmp fpext fptrunc sitofp uitofp fptosi fptoui intr.maxnum
-intr.minnum intr.fabs intr.abs intr.ctlz intr.cttz intr.ctpop intr.bitreverse intr.fshl intr.fshr"""
+intr.minnum intr.fabs intr.abs intr.ctlz intr.ctpop intr.bitreverse intr.fshl intr.fshr"""
 VALUES.update(dict.fromkeys([f"arith.{name}" for name in _PURE.split()], opaque))
 VALUES.update(dict.fromkeys([f"llvm.{name}" for name in _PURE_LLVM.split()], opaque))
-VALUES.update(dict.fromkeys(["math.absi", "math.absf", "math.ctlz", "math.cttz", "math.ctpop"], opaque))
+VALUES.update(dict.fromkeys(["math.absi", "math.absf", "math.ctlz", "math.ctpop"], opaque))
 PASSES_ON.update(("llvm.shufflevector", "vector.shuffle", "vector.transpose", "vector.interleave"))

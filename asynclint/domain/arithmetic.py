@@ -132,6 +132,29 @@ def wrap(a: Term, bits: int) -> Term:
     return a if (-half <= low and high < half) or bits >= 64 else sub(mod(add(a, half), 2 * half), half)
 
 
+def may_wrap_by_design(a: Poly) -> bool:
+    """Whether a term adds so much to a carried value, or scales it so, that it is no plain counter."""
+    scales = [
+        bounds(factor) for monomial, factor in a.parts if any(_has_root(each.term) for each in monomial)
+    ]
+    large = max(map(abs, bounds(a.constant))) >= 1 << 24 or any(
+        max(-low, high) >= 1 << 20 for low, high in scales
+    )
+    return bool(scales) and large
+
+
+def _has_root(a: Poly) -> bool:
+    return any(symbol.role == "root" for symbol in a.symbols)
+
+
+def wrap_if_known(a: Term, bits: Term) -> Term:
+    """Wraps once the roots have their values, if the result is then known."""
+    assert isinstance(bits, int)
+    if not isinstance(a, Poly):
+        return wrap(a, bits)
+    return atom("wrap", (a, bits)) if _has_root(a) else a
+
+
 def is_negative(a: Term) -> Term:
     return int(a < 0) if isinstance(a, int) else _is_negative(a)
 
@@ -389,6 +412,7 @@ CONSTRUCTORS: dict[str, Callable[..., Term]] = {
     "select": select,
     "unsigned": lambda natural, a, raised: _unsigned(negate(natural), a, raised),
     "power": power_of_two,
+    "wrap": wrap_if_known,
     **{kind: partial(_extreme, kind) for kind in ("min", "max")},
     **{kind: partial(_divide, kind) for kind in ("sdiv", "srem", "udiv", "urem")},
     **{kind: partial(bitwise, kind) for kind in BITWISE},

@@ -28,7 +28,7 @@ from asynclint.flow.graph import Graph, Node
 from asynclint.flow.holders import Holdings
 from asynclint.flow.program import Block, Exit, Holds, Program
 from asynclint.flow.roots import Roots, roots_of
-from asynclint.flow.structure import Structure
+from asynclint.flow.structure import Loop, Structure
 
 
 def _sees_uses(effect: Effect) -> bool:
@@ -230,6 +230,13 @@ class _Slice:
             ]
             loop.carried = sorted({root for moves in back for root in moves})
             loop.counters = [root for root in loop.carried if self.roots.is_counter(root, loop)]
+            loop.shared = [root for root in loop.carried if self.roots.is_shared(root, loop)]
+        for block in blocks.values():
+            if block.loop and any(slicer.holds(step) & Holds.BLOCKS for step in block.steps):
+                around: Loop | None = block.loop
+                depth = 1
+                while around and around.barrier_depth < depth:
+                    around.barrier_depth, around, depth = depth, around.parent, depth + 1
         reached = self._reached(blocks[order[0]], list(blocks.values()))
         self._find_live(reached)
         graph = slicer.graph
