@@ -98,6 +98,7 @@ class _Lexer:
         text, ops, head_at = self.text, self.ops, _HEAD.match
         regions: list[tuple[bool, Operation, int]] = []  # generic form, owner, offset
         owner: Operation | None = None
+        early = None  # a function's `}` that is indented as an inner region's would be
         at = len(text) - len(text.lstrip())
         while at < len(text):
             if head := head_at(text, at):
@@ -114,6 +115,12 @@ class _Lexer:
                 at, owner = opening.end(), None
             elif text[at] == "}" and regions:
                 generic, owner, opened = regions.pop()
+                if (
+                    early is None
+                    and is_function(owner)
+                    and _indent(text, at) > _indent(text, owner.start) >= 0
+                ):
+                    early = at
                 yield Token("_CLOSE", None, at)
                 at += 1
                 if generic:
@@ -140,6 +147,8 @@ class _Lexer:
                 at, owner = self._text_end(at + 1), None
             elif alias and regions:
                 break
+            elif text[at] == "}" and early is not None:
+                raise MlirError("this `}` ends its function too early", early)
             else:
                 raise MlirError(_surprise(text, at), at)
         if regions and not self.lenient:
@@ -155,6 +164,12 @@ class _Lexer:
             for _, outer, opened in regions:
                 if is_function(outer):
                     raise MlirError("this `{` is not closed before the next function", opened)
+
+
+def _indent(text: str, at: int) -> int:
+    """-1 for what is not the first thing on its line."""
+    before = text[max(at - 200, 0) : at].rpartition("\n")[2]
+    return -1 if before.strip() else len(before)
 
 
 def _surprise(text: str, at: int) -> str:
