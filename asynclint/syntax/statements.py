@@ -238,4 +238,7 @@ def parse_module(text: str) -> tuple[Module, list[MlirError]]:
                     break
                 start = error.offset
             text = text[:start] + blank(text[start:end]) + text[end:]
+            # A module that has lost its only function and its end is no second error.
+            if (rest := text.rstrip()).endswith("{"):
+                text += "})" if rest.endswith("({") else "}"
     return Module([], [], {}), errors
