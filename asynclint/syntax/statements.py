@@ -59,6 +59,9 @@ _CONTAINER = re.compile(
     rf"{_FUNCTION.pattern}|(?<![\w.])(?:\w+\.)?(?:module\b|mlir\.global\b)|\n[#!]{NAME} *="
 )
 
+# A module whose only function was left out, and with it the module's own end.
+_EMPTIED = re.compile(rf"\{{\s*+(?:\Z|[#!]{NAME}\s*+=)")
+
 
 def is_function(op: Operation) -> bool:
     return op.name.endswith(".func")
@@ -228,7 +231,8 @@ def parse_module(text: str) -> tuple[Module, list[MlirError]]:
             return _parse(text, lenient=bool(errors)), errors
         except MlirError as error:
             error.offset = max(error.offset, 0)
-            errors.append(error)
+            if not (errors and _EMPTIED.match(text, error.offset)):
+                errors.append(error)
             bounds = [0, *(match.start() for match in _CONTAINER.finditer(text)), len(text)]
             index = min(bisect_right(bounds, error.offset), len(bounds) - 1)
             start, end = bounds[index - 1], bounds[index]
