@@ -107,6 +107,7 @@ class Trial(NamedTuple):
     problems: list[Problem]
     faults: frozenset[Fault]
     uneven: frozenset[Origin]  # the barriers that not all waves may reach
+    uncovered: dict[Origin, Origin]  # each transfer that may lack a mark at a mark wait, with that wait
 
 
 def _hazards(run: Checked) -> Iterator[Hazard]:
@@ -168,6 +169,7 @@ class Bench:
         problems = [] if copy.is_intact else [Problem("syntax-error", None, (), frozenset(), None)]
         faults: set[Fault] = set()
         uneven: set[Origin] = set()
+        uncovered: dict[Origin, Origin] = {}
         for kernel in copy.kernels:
             with term_scope():
                 result = check_function(copy.unit, kernel, self.shop.options)
@@ -176,8 +178,10 @@ class Bench:
                     problems += [_problem(copy, each, run) for each in run.findings if each.level != "note"]
                     faults.update(_fault(copy, hazard) for hazard in _hazards(run))
                     uneven.update(map(copy.origin, uneven_barriers(run.slicer) if run.slicer else ()))
+                    unmarked = run.outcome.proof.record.unmarked if run.outcome else {}
+                    uncovered |= {copy.origin(t.op): copy.origin(wait.op) for t, wait in unmarked.items()}
         faults.update(fault for problem in problems for fault in problem.faults)
-        return Trial(changes, copy, problems, frozenset(faults), frozenset(uneven))
+        return Trial(changes, copy, problems, frozenset(faults), frozenset(uneven), uncovered)
 
     def is_new(self, problem: Problem) -> bool:
         """A finding may move to another of its ops when its first one is mended."""

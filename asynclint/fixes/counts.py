@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from asynclint.dialects.site import Site
-from asynclint.dialects.waits import LARGEST_COUNT, largest_lgkm, unpack_waitcnt
+from asynclint.dialects.waits import LARGEST_COUNT, pack_waitcnt, unpack_waitcnt
 from asynclint.domain.effects import Counter
 from asynclint.fixes.outline import Outline, Queue
 from asynclint.fixes.patches import Patch
@@ -37,21 +37,12 @@ class Respelling(NamedTuple):
     constant: str = ""  # a statement that must precede the wait
 
 
-def pack_waitcnt(bits: int, counter: Counter, count: int, chip: Chip) -> int:
-    """`bits` with one field replaced."""
-    if chip.waitcnt_layout == 11:
-        shift = 10 if counter is Counter.VM else 4
-        return bits & ~(LARGEST_COUNT << shift) | count << shift
-    if counter is Counter.VM:
-        return bits & ~0xC00F | count & 15 | count >> 4 << 14
-    return bits & ~(largest_lgkm(chip) << 8) | count << 8
-
-
-def lone_waitcnt(counter: Counter, count: int, chip: Chip) -> int:
-    """The operand of an `s_waitcnt` that waits on one counter alone."""
-    expcnt = 7 if chip.waitcnt_layout == 11 else 7 << 4
-    idle = pack_waitcnt(expcnt, Counter.VM, LARGEST_COUNT, chip)
-    return pack_waitcnt(pack_waitcnt(idle, Counter.DS, largest_lgkm(chip), chip), counter, count, chip)
+def _repacked(bits: int, counter: Counter, count: int, chip: Chip) -> int:
+    """The operand of an `s_waitcnt`, with one field replaced."""
+    vm, lgkm, exp = unpack_waitcnt(bits, chip)
+    return (
+        pack_waitcnt(chip, count, lgkm, exp) if counter is Counter.VM else pack_waitcnt(chip, vm, count, exp)
+    )
 
 
 def _value(text: str) -> int:
@@ -81,7 +72,7 @@ def _in_assembly(outline: Outline, op: Operation, counter: Counter, count: int) 
             if counter is Counter.DS and bits & LARGEST_COUNT == old:
                 yield _replacing(op, match, bits & ~LARGEST_COUNT | count)
         elif counter <= Counter.DS and unpack_waitcnt(bits, chip)[counter] == old:
-            yield _replacing(op, match, pack_waitcnt(bits, counter, count, chip))
+            yield _replacing(op, match, _repacked(bits, counter, count, chip))
 
 
 def _in_clauses(op: Operation, counter: Counter, count: int) -> Iterator[Patch]:
@@ -138,7 +129,7 @@ def recount(
     if op.name == "amdgpu.memory_counter_wait":
         return Respelling([] if queue is None else list(_in_clauses(op, queue, count)))
     if op in outline.bits and queue is not None:
-        count = pack_waitcnt(outline.bits[op], queue, count, outline.launch.chip)
+        count = _repacked(outline.bits[op], queue, count, outline.launch.chip)
     if site.operands:
         return _in_operand(site, count, new_name, is_copy)
     match = _immediate(op)

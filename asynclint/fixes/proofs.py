@@ -11,7 +11,16 @@ from asynclint.analysis.record import Event, Lead
 from asynclint.analysis.replay import replay
 from asynclint.checks.kernel import build_graph
 from asynclint.checks.reporter import Reporter
-from asynclint.domain.effects import Access, Effect, GlobalAccess, Transfer
+from asynclint.domain.effects import (
+    Access,
+    Counter,
+    CounterWait,
+    Effect,
+    GlobalAccess,
+    MarkWait,
+    Signal,
+    Transfer,
+)
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.terms import term_scope
 from asynclint.fixes.bench import Bench, Copy, Origin
@@ -38,23 +47,36 @@ def _tighten(graph: Graph, *, order_stores: bool) -> None:
             elif order_stores and isinstance(effect, Access) and effect.writes:
                 # A check lets two stores meet, but not a store and a read.
                 effects.insert(index, replace(effect, writes=False, atomic=False, holder=None, stored=None))
+    # A check lets non-async transfers outlive the kernel. This wait shows whether any does.
+    end = next(iter(graph.effects)).derive(lambda _: 0)
+    graph.nodes[1].sites.append(end)
+    graph.effects[end] = [CounterWait(graph.function, {Counter.VM: 0})]
 
 
 def _is_safe(proof: Proof) -> bool:
-    return proof.stop is None and all(each.rule == "source-out-of-bounds" for each in proof.record.leads)
+    record, function = proof.record, proof.program.function
+    outlives = any(completed for cause, completed in record.completes.items() if cause.op is function)
+    return not (proof.stop or outlives or any(each.rule != "source-out-of-bounds" for each in record.leads))
 
 
 def _left_in_flight(trace: list[Event], copy: Copy, wait: Operation) -> Iterator[int]:
-    """The first wave's open transfers, each time that it has passed the wait."""
+    """The first wave's open transfers, at its first access or barrier after each run of the wait.
+
+    By then, a fence or the backend may have completed what the wait left.
+    """
     issues: dict[int, int] = {}  # one transfer may touch several places, each an event
     previous: Effect | None = None
-    first = 0
+    first, has_waited = 0, False
     for time, event in enumerate(trace):
         if event.kind == "complete" and event.waves & 1:
             issues.pop(event.subject, None)
-        elif event.kind in ("step", "exit") and event.waves & 1:
-            if previous and copy.origin(previous.op) is wait:
+        elif event.kind == "step" and event.effect and event.waves & 1:
+            if has_waited and isinstance(event.effect, Access | Transfer | Signal):
+                has_waited = False
                 yield len(set(issues.values()))
+            has_waited |= (
+                isinstance(event.effect, MarkWait | CounterWait) and copy.origin(event.effect.op) is wait
+            )
             if isinstance(event.effect, Transfer) and event.touch:
                 is_more = event.effect is previous and event.iteration == trace[first].iteration
                 issues[time] = first = first if is_more else time

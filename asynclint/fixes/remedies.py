@@ -21,6 +21,7 @@ from asynclint.fixes.changes import AddBarrier, AddMark, AddWait, Change, Change
 from asynclint.fixes.outline import Point, Queue, after, block_of, count_in, enclosing, following, preceding
 from asynclint.syntax.tree import Operation
 
+_MOST_PLACES = 3  # of one kind to try
 _RETURNS = ("return", "gpu.terminator")
 
 
@@ -111,12 +112,27 @@ class Remedies:
         points = dict.fromkeys([*self._points_after(transfer), *filter(None, [wait])])
         return [self._with(AddMark(point, stage)) for point in points]
 
+    def _transfer(self, origin: Origin) -> Transfer | None:
+        effects = self._outline.effects.get(origin, []) if isinstance(origin, Operation) else []
+        return next((effect for effect in effects if isinstance(effect, Transfer)), None)
+
+    def missing_marks(self, problem: Problem) -> list[Changes]:
+        """A mark after each batch of transfers that a wait finds without one, or before that wait."""
+        found: dict[Changes, None] = {}
+        uncovered = self._trial.uncovered
+        for origin in sorted(uncovered, key=lambda each: each not in (problem.op, *problem.others)):
+            wait = uncovered[origin]
+            if (transfer := self._transfer(origin)) and len(found) < 2 * _MOST_PLACES:
+                point = Point(wait) if isinstance(wait, Operation) else None
+                found |= dict.fromkeys(self._marks(transfer.op, transfer.family.stage, point))
+        return list(found)
+
     def _moves(self, diagnosis: Diagnosis) -> Iterator[Changes]:
         wait, barrier, outline = self._op(diagnosis.wait), self._op(diagnosis.barrier), self._outline
         if wait is None or barrier is None or diagnosis.wait is None or wait not in following(barrier):
             return
         between = takewhile(lambda op: op is not wait, following(barrier))
-        if any(op.regions or outline.has(op, Transfer, Mark, GlobalAccess) for op in between):
+        if any(op.regions or outline.has(op, Transfer, Mark, Access, GlobalAccess) for op in between):
             return
         queue = _queue(diagnosis.wait, diagnosis.earlier)
         count = count_in(diagnosis.wait, queue)
@@ -130,13 +146,15 @@ class Remedies:
         fences = (op for op in outline.effects if outline.fence(op) == "release")
         seconds = [op for fence in fences for op in following(fence)[:1] if outline.fence(op) == "acquire"]
         start = access.start if access else 0
-        return [Point(op) for op in sorted(seconds, key=lambda op: (op.start > start, -op.start))[:3]]
+        return [
+            Point(op) for op in sorted(seconds, key=lambda op: (op.start > start, -op.start))[:_MOST_PLACES]
+        ]
 
     def _dominating(self, access: Operation | None) -> list[Point]:
         """The branches that lead to an access, where control flow is not nested."""
         outline = self._outline
         node, points = outline.nodes.get(access) if access else None, []
-        for _ in range(3):
+        for _ in range(_MOST_PLACES):
             deciders = outline.structure.deciders[node] - {node} if node else set()
             node = max(deciders, key=outline.structure.rank.__getitem__, default=None)
             points += [Point(node.op)] if node and node.op is block_of(node.op)[-1] else []
@@ -164,12 +182,16 @@ class Remedies:
         yield from self._moves(diagnosis)
         if cause == "mark":
             yield from self._marks(self._op(earlier), _stage(earlier), self._ahead(diagnosis.wait))
+        # A wait ahead of an earlier barrier would do too, but stalls the pipeline.
+        has_wait = diagnosis.wait is not None and (cause == "barrier" or diagnosis.needs_barrier)
+        if has_wait:
+            yield from self._barriers(diagnosis)
         if barrier := self._ahead(diagnosis.barrier):
             yield from self._waits(barrier, earlier)
         elif cause != "barrier":
             for point in self._points_before(diagnosis.access):
                 yield from self._waits(point, earlier)
-        if cause == "barrier" or diagnosis.needs_barrier:
+        if not has_wait and (cause == "barrier" or diagnosis.needs_barrier):
             yield from self._barriers(diagnosis)
 
     def _at_exit(self, transfer: Transfer) -> Iterator[Changes]:
@@ -190,18 +212,10 @@ class Remedies:
         return not any(outline.has(op, *kinds) and outline.may_precede(wait, op) for op in outline.effects)
 
     def others(self, problem: Problem) -> Iterator[Changes]:
-        """All but `lowered`."""
+        """All but `lowered` and `missing_marks`."""
         if problem.diagnosis is not None:
             yield from self._for_race(problem.diagnosis)
             return
-        op = problem.op if isinstance(problem.op, Operation) else None
-        transfer = (
-            next((e for e in self._outline.effects.get(op, ()) if isinstance(e, Transfer)), None)
-            if op
-            else None
-        )
-        if transfer and problem.rule == "unmarked-transfer":
-            wait = next((Point(each) for each in problem.others[:1] if isinstance(each, Operation)), None)
-            yield from self._marks(op, transfer.family.stage, wait)
-        elif transfer and problem.rule == "outstanding-at-exit":
+        transfer = self._transfer(problem.op)
+        if transfer and problem.rule == "outstanding-at-exit":
             yield from self._at_exit(transfer)

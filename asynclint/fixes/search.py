@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from asynclint.dialects.waits import LARGEST_COUNT
 from asynclint.domain.effects import Counter
@@ -82,7 +83,12 @@ class Search:
         related = list({id(each): each for each in left + start.problems}.values())
         others = (changes for problem in left for changes in Remedies(self._bench, start).others(problem))
         slowing = self._recounts(start, left, slowing=True)
-        for group in (self._recounts(start, related, slowing=False), others, slowing):
+        counts = self._recounts(start, related, slowing=False)
+        # Where a mark is missing, a lower count may make up for it only in part.
+        marks = (
+            changes for problem in left for changes in Remedies(self._bench, start).missing_marks(problem)
+        )
+        for group in (chain(counts, marks), others, slowing):
             trials = []
             for changes in dict.fromkeys(group):
                 if self._has_budget() and changes != start.changes:

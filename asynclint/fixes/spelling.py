@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from asynclint.dialects.waits import pack_waitcnt
 from asynclint.domain.effects import (
     BarrierWait,
     Counter,
@@ -12,7 +13,7 @@ from asynclint.domain.effects import (
     Signal,
     Stage,
 )
-from asynclint.fixes.counts import lone_waitcnt, recount
+from asynclint.fixes.counts import recount
 from asynclint.fixes.outline import Outline, Queue
 from asynclint.fixes.patches import Draft
 from asynclint.ir.form import split_location
@@ -85,7 +86,8 @@ class Speller:
         if self._dialect == "amdgpu" and (clause := _CLAUSES.get(queue)):
             return self._op("amdgpu.memory_counter_wait", f"{clause}({count})", f"{clause} = {count} : i32")
         if "packed-waitcnt" in chip.features:
-            bits = lone_waitcnt(queue, count, chip)
+            vm, lgkm = (count, None) if queue is Counter.VM else (None, count)
+            bits = pack_waitcnt(chip, vm, lgkm, None)
             return self._op("rocdl.s.waitcnt", str(bits), f"bitfield = {bits} : i32")
         return self._op(f"rocdl.s.wait.{_SPLIT.get(queue, 'asynccnt')}", str(count), f"count = {count} : i16")
 

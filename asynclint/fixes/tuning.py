@@ -11,6 +11,7 @@ from asynclint.checks.reporter import Reporter
 from asynclint.dialects.waits import LARGEST_COUNT
 from asynclint.domain.effects import (
     Access,
+    Arrive,
     BarrierWait,
     Counter,
     CounterWait,
@@ -80,7 +81,9 @@ class _Tuner:
         change = Recount(op, queue, best)
         before, after = (self._prover.prove((*self.changes, *more), watch=op) for more in ((), (change,)))
         gain = after.in_flight - before.in_flight if before and after else 0
-        more = f"{gain} more transfer{'s' * (gain != 1)}" if gain > 0 else "more transfers"
+        if gain <= 0:
+            return None
+        more = f"{gain} more transfer{'s' * (gain != 1)}"
         message = f"{best} is just as safe as this {count}, and keeps {more} in flight"
         message += ", if the workgroup has the assumed size" * self._size_is_assumed
         return self._accept(change, "overstrict-wait", op, message, remedy=f"raise its count to {best}")
@@ -126,9 +129,12 @@ class _Tuner:
             self._size_is_assumed
             or not self._outline.launch.is_kernel
             or any(
-                isinstance(e, Unknown | InitBarrier | Join)
+                isinstance(e, Unknown | InitBarrier | Join | Arrive)
                 or (isinstance(e, Signal) and e.scope != "workgroup")
-                or (isinstance(e, Transfer) and e.family is Family.CLUSTER)
+                or (
+                    isinstance(e, Transfer)
+                    and (e.family is Family.CLUSTER or (e.tile and e.tile.arrives != 0))
+                )
                 for e in self._effects
             )
             or self._bench.base.uneven

@@ -12,6 +12,7 @@ from asynclint.project.reading import normalize
 from asynclint.project.resolver import Resolver
 from asynclint.project.run import run_plans
 from asynclint.project.settings import OPT_IN_RULES, Settings, flag_layer, string_list
+from asynclint.report.wording import LEVELS
 
 RunPlans = Callable[[Sequence[Plan]], list[FileResult]]
 Wanted = Callable[[Plan, FileResult], Iterable[Finding]]  # the findings whose fixes may be applied
@@ -44,7 +45,8 @@ class Fixing:
         chosen: list[Fix] = []
         functions: set[tuple[int, str]] = set()
         lines: set[int] = set()
-        for finding in findings:
+        # What mends an error often mends a warning too.
+        for finding in sorted(findings, key=lambda finding: LEVELS.index(finding.level)):
             fix = finding.fix
             if fix is None or finding.rule in self._skipped:
                 continue

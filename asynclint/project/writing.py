@@ -31,8 +31,17 @@ def _replace(path: str, data: bytes) -> None:
         with open(temporary, "xb") as stream:
             stream.write(data)
         with suppress(FileNotFoundError):
+            _copy_owner(path, temporary)
             shutil.copymode(path, temporary)
         os.replace(temporary, path)
     finally:
         with suppress(OSError):
             os.unlink(temporary)
+
+
+def _copy_owner(path: str, temporary: str) -> None:
+    """Root, as in a container, would otherwise take the file from its owner."""
+    old = os.stat(path)
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(temporary, old.st_uid, old.st_gid)
