@@ -21,7 +21,8 @@ class Effort(NamedTuple):
 
 
 USUAL = Effort()
-COARSE = Effort(predicates=True)
+BRIEF = Effort(steps=15_000)
+COARSE = Effort(steps=30_000, predicates=True)
 PATIENT = Effort(steps=100_000, unroll=600, patient=True)
 LANE_BY_LANE = Effort(steps=100_000, lanes=True)
 REPLAY = Effort(steps=30_000)

@@ -55,7 +55,7 @@ def _restricted(machine: Machine, group: Group, waves: int) -> Group:
 def split_off(machine: Machine, waves: int) -> None:
     """Makes a new group of some waves of the running one."""
     if not machine.hints.splits:
-        machine.hints.splits = machine.forks
+        machine.hints.splits |= machine.forks
         raise Restart
     group, groups = machine.group, machine.state.groups
     groups[:1] = [_restricted(machine, group, group.waves & ~waves), _restricted(machine, group, waves)]

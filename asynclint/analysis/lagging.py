@@ -13,7 +13,7 @@ from asynclint.analysis.effort import Restart
 from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.state import Action, Active
-from asynclint.domain.effects import BarrierWait, Transfer
+from asynclint.domain.effects import BarrierWait, GlobalAccess, Transfer
 from asynclint.flow.program import Exit
 
 _MAX_ACTIONS = 1_000
@@ -35,16 +35,12 @@ def _is_queued(machine: Machine, twin: int | None) -> bool:
 
 
 def _extended(machine: Machine, actions: tuple[Action, ...], new: Action) -> tuple[Action, ...]:
-    if isinstance(new.subject, Exit):
-        # Going round a loop that does nothing moves loaded values as far in two trips as in more.
-        idle = list(takewhile(lambda each: isinstance(each.subject, Exit), reversed(actions)))
-        if idle.count(new) > 1:
-            return actions
-    if (
-        sum(each.subject is new.subject and each.touches == new.touches for each in actions) >= _MAX_LAG
-        or len(actions) > _MAX_ACTIONS
-    ):
-        machine.hints.splits = machine.forks
+    # Two trips that only move values do as much as more, and a proof is safe with fewer vmcnt ticks.
+    idle = (Exit, GlobalAccess) if machine.forks else (Exit,)
+    if list(takewhile(lambda each: isinstance(each.subject, idle), reversed(actions))).count(new) > 1:
+        return actions
+    if len(actions) > _MAX_ACTIONS or (machine.forks and actions.count(new) >= _MAX_LAG):
+        machine.hints.splits |= machine.forks
         raise Restart
     return (*actions, new)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from asynclint.analysis.effort import COARSE, LANE_BY_LANE, PATIENT, USUAL, Effort, Hints, Restart
+from asynclint.analysis.effort import BRIEF, COARSE, LANE_BY_LANE, PATIENT, USUAL, Effort, Hints, Restart
 from asynclint.analysis.inputs import Inputs, likely_inputs, other_inputs
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.record import Hazard, Lead, Record, Sighting
@@ -27,6 +27,7 @@ class Proof(NamedTuple):
     hints: Hints
     record: Record
     stop: GaveUp | None
+    effort: Effort
 
 
 class Witnessed(NamedTuple):
@@ -80,32 +81,43 @@ def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) 
         except Restart:
             continue
         except GaveUp as stop:
-            return Proof(program, hints, machine.record, stop)
-        return Proof(program, hints, machine.record, None)
-    return Proof(
-        program,
-        hints,
-        machine.record,
-        GaveUp("its loops do not settle into a cycle", "simplify its ring indices"),
-    )
+            return Proof(program, hints, machine.record, stop, effort)
+        return Proof(program, hints, machine.record, None, effort)
+    unsettled = GaveUp("its loops do not settle into a cycle", "simplify its ring indices")
+    return Proof(program, hints, machine.record, unsettled, effort)
 
 
 def _is_better(new: Proof, old: Proof) -> bool:
-    return new.stop is None and (old.stop is not None or len(new.record.leads) < len(old.record.leads))
+    if old.stop is not None:
+        return new.stop is None or new.effort is USUAL
+    return new.stop is None and (len(new.record.leads) < len(old.record.leads) or old.effort is COARSE)
+
+
+def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
+    proof = outcome.proof
+    if effort is COARSE:
+        return proof.stop is not None
+    if proof.stop is not None:
+        return effort is USUAL
+    if (
+        not outcome.open
+        or outcome.is_faulty
+        or any(isinstance(step, Unknown) for step in proof.program.steps)
+    ):
+        return False
+    if effort is USUAL:
+        return proof.effort is COARSE
+    return proof.effort is not COARSE and (effort is PATIENT or proof.record.has_masks)
 
 
 def analyse(slicer: Slicer) -> Outcome:
-    proof = prove(slicer)
-    outcome, program, record = Outcome(proof), proof.program, proof.record
-    for hazard, leads in record.leads.items():
+    outcome = Outcome(prove(slicer, BRIEF))
+    program = outcome.proof.program
+    for hazard, leads in outcome.proof.record.leads.items():
         outcome.confirm(hazard, likely_inputs(program.inputs, leads))
-    is_blind = any(isinstance(step, Unknown) for step in program.steps)
-    for effort in (COARSE,) if proof.stop else (PATIENT, LANE_BY_LANE) if record.has_masks else (PATIENT,):
-        in_doubt = outcome.proof.stop or (outcome.open and not is_blind)
-        if (
-            in_doubt
-            and not outcome.is_faulty
-            and _is_better(other := prove(slicer, effort, proof), outcome.proof)
+    for effort in (COARSE, USUAL, PATIENT, LANE_BY_LANE):
+        if _is_worth_trying(effort, outcome) and _is_better(
+            other := prove(slicer, effort, outcome.proof), outcome.proof
         ):
             outcome.proof = other
             for hazard, leads in outcome.open.items():
