@@ -12,8 +12,6 @@ from asynclint.domain.terms import WAVE, Poly, Term, mul, symbols
 from asynclint.domain.threads import members
 from asynclint.flow.program import Block, Exit, Holds
 
-_REMEMBERED_LOADS = 4
-
 
 def _occupy(machine: Machine, condition: Term, settle: bool) -> Active:
     """The threads that take one side. With `settle`, the path is split until it is known which waves do."""
@@ -113,7 +111,9 @@ def _note_inputs(machine: Machine, block: Block, condition: Poly) -> None:
     if machine.effort.patient or (len(state.groups) > 1 and block.holds & Holds.BLOCKS):
         # Another group, or a later iteration, may load the same word and must decide alike.
         loads = [each.term for each in loads_in(condition)]
-        state.recent = (*(each for each in state.recent if each not in loads), *loads)[-_REMEMBERED_LOADS:]
+        state.recent = (*(each for each in state.recent if each not in loads), *loads)[
+            -machine.effort.loads :
+        ]
     if (
         laps
         and any(_leaves_loop(block, each) for each in block.exits)

@@ -17,13 +17,14 @@ class Effort(NamedTuple):
     unroll: int = 20  # the cycles of a loop after which values that never repeat are given up
     predicates: bool = False  # a uniform unknown condition becomes a mask, not two paths
     patient: bool = False  # short loops run exactly, and the latest loaded conditions are remembered
+    loads: int = 1  # the loaded conditions that are remembered, where any are
     lanes: bool = False  # each lane's condition is decided
 
 
 USUAL = Effort()
 BRIEF = Effort(steps=15_000)
 COARSE = Effort(steps=30_000, predicates=True)
-PATIENT = Effort(steps=100_000, unroll=600, patient=True)
+PATIENT = Effort(steps=100_000, unroll=600, patient=True, loads=4)
 LANE_BY_LANE = Effort(steps=100_000, lanes=True)
 REPLAY = Effort(steps=30_000)
 

@@ -80,10 +80,14 @@ def _halves(facts: Facts) -> Iterator[Constraint]:
         )
 
 
+def without_clocks(facts: Facts, clocks: set[Symbol]) -> Facts:
+    return facts.without(lambda form: not clocks.isdisjoint(form.symbols))
+
+
 def widen(state: State, moving: set[Symbol], earlier: list[Facts], guards: list[Constraint]) -> None:
     """Keeps, of what is known about the moving clocks, the guards and what held at an earlier visit too."""
     facts = state.facts
-    stable = facts.without(lambda form: not moving.isdisjoint(form.symbols))
+    stable = without_clocks(facts, moving)
     candidates = [
         *guards,
         *(half for old in earlier for half in _halves(old) if not moving.isdisjoint(half.form.symbols)),

@@ -1,6 +1,5 @@
 """Splits a group whose waves must go on apart, since some will wait for the others."""
 
-from asynclint.analysis.effort import Restart
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.state import Active, Group, Lap
 from asynclint.domain.facts import constraint
@@ -55,7 +54,6 @@ def _restricted(machine: Machine, group: Group, waves: int) -> Group:
 def split_off(machine: Machine, waves: int) -> None:
     """Makes a new group of some waves of the running one."""
     if not machine.hints.splits:
-        machine.hints.splits |= machine.forks
-        raise Restart
+        machine.use_groups()
     group, groups = machine.group, machine.state.groups
     groups[:1] = [_restricted(machine, group, group.waves & ~waves), _restricted(machine, group, waves)]

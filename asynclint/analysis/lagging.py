@@ -9,7 +9,6 @@ from dataclasses import replace
 from itertools import count, takewhile
 from typing import Any
 
-from asynclint.analysis.effort import Restart
 from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.state import Action, Active
@@ -40,8 +39,7 @@ def _extended(machine: Machine, actions: tuple[Action, ...], new: Action) -> tup
     if list(takewhile(lambda each: isinstance(each.subject, idle), reversed(actions))).count(new) > 1:
         return actions
     if len(actions) > _MAX_ACTIONS or (machine.forks and actions.count(new) >= _MAX_LAG):
-        machine.hints.splits |= machine.forks
-        raise Restart
+        machine.use_groups()
     return (*actions, new)
 
 
@@ -66,6 +64,12 @@ def _route(machine: Machine, action: Action) -> None:
         group.active, machine.action = active, None
         if action.twin is not None and not _is_queued(machine, action.twin):
             state.ledger.untag(action.twin)
+
+
+def require_lockstep(machine: Machine) -> None:
+    """Two waves' parts of one op meet only if no barrier lies between them."""
+    if machine.state.held:
+        machine.use_groups()
 
 
 def release(machine: Machine) -> None:

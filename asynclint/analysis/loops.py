@@ -10,7 +10,15 @@ from math import inf
 
 from asynclint.analysis import cells
 from asynclint.analysis.effort import MAX_PERIOD, Restart
-from asynclint.analysis.fixpoint import checkpoint, end_if_covered, loads_in, prune, remember, widen
+from asynclint.analysis.fixpoint import (
+    checkpoint,
+    end_if_covered,
+    loads_in,
+    prune,
+    remember,
+    widen,
+    without_clocks,
+)
 from asynclint.analysis.jumps import skip_cycles
 from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine
@@ -39,6 +47,7 @@ from asynclint.flow.structure import Loop
 
 _SHORT_LOOP = 300  # cycles, up to which a loop with a constant bound runs exactly if it does not repeat
 _MAX_BATCHES = 8
+_MAX_LEAD = 4
 _REMEMBERED_KEYS = 8
 
 
@@ -220,6 +229,18 @@ def _rotating(machine: Machine, loop: Loop) -> tuple[Term | None, ...]:
     )
 
 
+def _keeps_step(fact: Constraint) -> bool:
+    """Whether a fact says that two clocks are a few cycles apart."""
+    form, low, high = fact
+    is_difference = len(form.symbols) == 2 and form is sub(form.symbols[0].term, form.symbols[1].term)
+    return (
+        is_difference
+        and low == high
+        and abs(low) <= _MAX_LEAD
+        and all(s.role == "clock" for s in form.symbols)
+    )
+
+
 def _close(machine: Machine, lap: Lap, pinned: bool) -> None:
     """At the end of a cycle of a proof: stops, widens, or goes on exactly."""
     state, clock = machine.state, lap.clock
@@ -237,20 +258,25 @@ def _close(machine: Machine, lap: Lap, pinned: bool) -> None:
     is_short = any(each.form is clock.term and each.high <= _SHORT_LOOP for each in lap.guards)
     overdue = lap.cycles >= machine.effort.unroll and not is_short
     patient = machine.effort.patient and is_short
-    # A state that another path had is no sign yet that this one repeats.
+    # The other groups' loops of the same depth advance with this one. Those around them seldom do.
+    moving = {
+        clock,
+        *(each.clock for each in others if overdue or each.loop.barrier_depth <= lap.loop.barrier_depth),
+    }
+    stable = without_clocks(state.facts, moving).intervals
+    alike = [old for old in earlier if without_clocks(old, moving).intervals == stable]
     least = state.facts.range(clock.term)[0]
-    repeats = key in lap.keys or len(
-        {low for old in earlier if (low := old.range(clock.term)[0]) < least}
-    ) > (2 if state.groups[1:] else 0)
-    machine.group.laps = (
-        *machine.group.laps[:-1],
-        machine.group.laps[-1]._replace(keys=(*lap.keys[-_REMEMBERED_KEYS:], key)),
-    )
+    # Where groups keep step, a state that another path had is no sign yet that this one repeats.
+    sooner = {low for old in alike if (low := old.range(clock.term)[0]) < least}
+    repeats = key in lap.keys or len(sooner) > (2 if state.groups[1:] else 0)
+    *outer, latest = machine.group.laps
+    machine.group.laps = (*outer, latest._replace(keys=(*lap.keys[-_REMEMBERED_KEYS:], key)))
     if (repeats and not pinned and not patient) or overdue:
         guards = [Constraint(clock.term, least, inf), *lap.guards]
         guards += [guard for other in others for guard in other.guards]
+        guards += filter(_keeps_step, state.facts.constraints())
         guards += [guard for group in state.groups[1:] for guard in _guards(group.notes, {})]
-        widen(state, {clock, *(other.clock for other in others)}, earlier, guards)
+        widen(state, moving, alike or earlier[-1:], guards)
     remember(machine, key)
 
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from math import lcm
+from typing import NoReturn
 
 import numpy as np
 
@@ -145,6 +146,11 @@ class Machine:
                 *(period for each, period in periods.items() if each.barrier_depth == loop.barrier_depth)
             )
         return periods.get(loop, 1)
+
+    def use_groups(self) -> NoReturn:
+        """Starts again, with separate paths for waves that wait for each other."""
+        self.hints.splits |= self.forks
+        raise Restart
 
     def find_period(self, remainder: Atom) -> None:
         """Learns that a remainder of a counter repeats, so that it is a constant in each phase."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from asynclint.analysis import cells
 from asynclint.analysis.bounds import check_allocation, check_source, check_view
-from asynclint.analysis.lagging import perform
+from asynclint.analysis.lagging import perform, require_lockstep
 from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.placement import Pointer, Spot, alternatives, masked, spots, touches
@@ -89,6 +89,7 @@ def _overlaps(
 def _collide(
     machine: Machine, transfer: Transfer, spot: Spot, pair: tuple[int, int], width: int, exact: bool
 ) -> None:
+    require_lockstep(machine)
     waves = [thread // machine.threads.wave_size for thread in pair]
     starts = machine.threads.array(spot.start).ravel()[list(pair)].tolist()
     shared = f"{spot.slot.name}[{max(starts)}..{min(starts) + width})"
@@ -131,6 +132,7 @@ def _check_waves_apart(machine: Machine, transfer: Transfer, found: list[Touch],
                 terms = (pointer.address, *source_of(machine, transfer))
                 ours, theirs = (lowest(pointer.lanes >> each * size) + each * size for each in (wave, other))
                 if transfer.tile is None or not same_in(terms, ours, terms, theirs):
+                    require_lockstep(machine)
                     shared = "" if machine.forks else machine.layout.spell(a.by_wave[wave] & b.by_wave[other])
                     hazard = Hazard("conflicting-writes", transfer, transfer)
                     machine.alarm(Sighting(hazard, other, f"waves {wave} and {other}", shared, wave))
