@@ -20,8 +20,7 @@ _RULE = "lds-out-of-bounds"
 
 def _outside(machine: Machine, start: Term, lanes: int, last: int) -> tuple[int, bool] | None:
     """A thread whose start may not be from 0 to `last`, and whether it is too high."""
-    low, high = bounds(start)
-    if low >= 0 and high <= last:
+    if bounds(start)[0] >= 0 and bounds(start)[1] <= last:
         return None
     threads = machine.threads
     low, high = (np.broadcast_to(each, threads.shape) for each in lane_bounds(start, machine.state.facts))
@@ -88,10 +87,10 @@ def check_view(machine: Machine, transfer: Transfer, pointer: Pointer, reach: in
     if len(shape) < len(sizes) or not 0 < extent <= machine.context.chip.lds_bytes:
         return
     offsets = pointer._replace(address=sub(pointer.address, machine.pinned(view.address([]))))
-    if _check_range(machine, transfer, offsets, reach, extent, "the view", "its view") and not isinstance(
-        offsets.address, Poly
-    ):
-        if found := _in_padding(offsets.address, pointer.lanes, reach, shape, element, machine.threads):
+    is_inside = _check_range(machine, transfer, offsets, reach, extent, "the view", "its view")
+    if is_inside and not isinstance(offsets.address, Poly):
+        found = _in_padding(offsets.address, pointer.lanes, reach, shape, element, machine.threads)
+        if found:
             thread, low, high = found
             detail = "in the padding between the rows of its view"
             sighting = Sighting(

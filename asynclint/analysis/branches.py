@@ -3,8 +3,8 @@
 from asynclint.analysis.fixpoint import loads_in
 from asynclint.analysis.groups import split_off
 from asynclint.analysis.lagging import perform
-from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.ledger import ACCESSES, Entry
+from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.state import ARRIVING, Active, Env, Frame, Group, Side, State
 from asynclint.domain.arithmetic import negate, select
 from asynclint.domain.substitution import can_permute, permute, substitute

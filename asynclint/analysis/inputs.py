@@ -9,7 +9,7 @@ from asynclint.analysis.record import Lead
 from asynclint.analysis.state import Env
 from asynclint.domain.facts import Constraint, constraint, facts_of
 from asynclint.domain.substitution import assign, substitute
-from asynclint.domain.terms import Atom, Poly, Symbol, Term, atoms_of
+from asynclint.domain.terms import Atom, Symbol, Term, atoms_of
 
 _MAX_TRIES = 400
 _NEIGHBOURS = 130
@@ -111,18 +111,15 @@ def other_inputs(symbols: Sequence[Symbol], leads: list[Lead], has_loads: bool) 
         0,
         *_SMALL[:10],
         *(int(b) + d for each in leads[0].facts for b in each[1:] if abs(b) != inf for d in (-1, 0, 1)),
-    ]  # type: ignore[arg-type]
+    ]
     for trial in range(1, _RANDOM_TRIALS + 1):
         values: dict[Atom, int] = {s: next(_nearest(random.choice(pool), *s.bounds)) for s in symbols}
         yield _inputs(symbols, values, 0, trial if has_loads else 0)
     for lead in leads[:2]:
         constraints = lead.facts + lead.past
-        if any(
-            isinstance(each.form, Poly) and (each.form.depth or len(each.form.parts) > 1)
-            for each in constraints
-        ):
-            if _Search(0).solve(list(constraints)) is None:
-                from asynclint.domain.solver import Solver
+        is_hard = any(each.form.depth or any(len(m) > 1 for m, _ in each.form.parts) for each in constraints)
+        if is_hard and _Search(0).solve(list(constraints)) is None:
+            from asynclint.domain.solver import Solver
 
-                if (model := Solver().model(constraints)) is not None:
-                    yield _inputs(symbols, model, 0)
+            if (model := Solver().model(constraints)) is not None:
+                yield _inputs(symbols, model, 0)

@@ -50,7 +50,7 @@ def skip_cycles(machine: Machine) -> None:
     state, group = machine.state, machine.group
     lap, key, clocks = group.laps[-1], state.key(), state.facts.exact
     history = lap.history
-    for earlier_key, position, then in reversed(history):  # type: ignore[misc]
+    for earlier_key, position, then in reversed(history):
         if earlier_key == key:
             running = [each.clock for one in state.groups for each in one.laps if each.cycles]
             advance = {

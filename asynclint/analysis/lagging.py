@@ -53,10 +53,9 @@ def _route(machine: Machine, action: Action) -> None:
             (waves, _extended(machine, actions, _part(machine, action, waves)) if waves & free else actions)
         )
         free &= ~waves
-    if isinstance(action.subject, BarrierWait):
-        if free & state.arrived:
-            held.append((free & state.arrived, (_part(machine, action, free & state.arrived),)))
-            free &= ~state.arrived
+    if isinstance(action.subject, BarrierWait) and free & state.arrived:
+        held.append((free & state.arrived, (_part(machine, action, free & state.arrived),)))
+        free &= ~state.arrived
     state.held = tuple(held)
     if free:
         active, group.active, machine.action = group.active, _part(machine, action, free).active, action

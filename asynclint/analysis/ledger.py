@@ -199,7 +199,7 @@ class Ledger:
 
     def publish(self) -> list[Entry]:
         """All waves meet."""
-        published = []
+        published: list[Entry] = []
         for pool in self.pools:
             published += pool.done.values()
             pool.done = {}

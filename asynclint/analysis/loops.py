@@ -52,7 +52,7 @@ _REMEMBERED_KEYS = 8
 
 
 def _given_up(machine: Machine, loop: Loop, root: Symbol, value: Term) -> Term:
-    """A new unknown for a carried value. It keeps the value's sign, remainder and differences between lanes."""
+    """A new unknown for a carried value, with its sign, its remainder and its pattern over lanes."""
     resolver = machine.resolver
     if not machine.forks:
         value = resolver.now(value)
@@ -216,7 +216,7 @@ def _learn(machine: Machine, lap: Lap, values: tuple[Term | None, ...]) -> None:
             raise Restart
     if lap.cycles >= machine.effort.unroll:
         roots = [root for root in loop.carried if root not in loop.counters]
-        columns = zip(roots, zip(*lap.history, strict=True), strict=True)  # type: ignore[call-overload]
+        columns = zip(roots, zip(*lap.history, strict=True), strict=True)
         if wild := {root for root, seen in columns if 2 * len(set(seen)) > len(seen)} - hints.wild:
             hints.wild |= wild
             raise Restart

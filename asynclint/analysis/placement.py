@@ -108,7 +108,7 @@ def _blurred(machine: Machine, spot: Spot, run: Run) -> Run:
 
 
 def touches(machine: Machine, effect: Transfer | Access, places: list[tuple[Spot, int, int]]) -> list[Touch]:
-    """`places` has each spot with its width and pattern. Those with one guard and one unknown share a touch."""
+    """`places` has each spot with its width and pattern. A touch has one guard and one unknown."""
     grouped: dict[tuple[Term, Term, int], tuple[list[Run], list[Run]]] = {}
     for spot, width, pattern in places:
         run = Run(spot.slot.origin, spot.slot.size, spot.start, spot.lanes, width, pattern)

@@ -98,11 +98,10 @@ class Resolver:
         facts = self.host.state.facts
         if term not in facts.memo:
             facts.memo[term] = self._simplified(term, facts)
-        result: Term
-        result, notes = facts.memo[term]
-        for note in notes:
+        found: tuple[Term, list[Note]] = facts.memo[term]
+        for note in found[1]:
             self.host.note(note)
-        return result
+        return found[0]
 
     def _simplified(self, term: Term, facts: Facts) -> tuple[Term, list[Note]]:
         notes, memo = [], facts.memo

@@ -22,11 +22,6 @@ from asynclint.domain.threads import Threads, lowest, members
 _DWORD = 4
 
 
-def _pitch(transfer: Transfer) -> int:
-    """The bytes between lanes of a transfer with one base. A lane writes all of them."""
-    return _DWORD if transfer.width <= _DWORD else 16
-
-
 @memoized
 def _first_lanes(value: Known, lanes: int, pitch: int, threads: Threads) -> tuple[Known, int]:
     """The value of each wave's first active lane, and the threads that disagree with it."""
@@ -107,9 +102,10 @@ def _check_lanes_apart(machine: Machine, transfer: Transfer, spot: Spot, width: 
         exact = spot.guard == 1 and spot.unknown == 0
         if not partly:
             source = source_of(machine, transfer)
+            everyone = threads.stand_ins(spot.lanes)
             if same_in(
-                source, threads.stand_ins(spot.lanes), source, permute(leaders, threads.stand_ins(spot.lanes))
-            ):  # type: ignore[arg-type]
+                source, everyone, source, vector(threads.array(leaders).ravel()[threads.array(everyone)])
+            ):
                 return
             firsts = threads.array(leaders).ravel().tolist()
             differing = (
@@ -208,7 +204,7 @@ def _run_tile(machine: Machine, transfer: Transfer, tile: Tile, pointer: Pointer
 
 def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[Touch]:
     has_base = transfer.family.counter is Counter.VM
-    width = _pitch(transfer) if has_base else transfer.width
+    width = transfer.pitch if has_base else transfer.width
     reach = max(transfer.width, _DWORD) if has_base else width
     sides, places = list(alternatives(machine, pointer)), []
     if has_base and len(sides) > 1 and spread(pointer.address) == LANE:
@@ -218,7 +214,7 @@ def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[T
             base = _uniform(machine, transfer, side, width, "the LDS base")
             side = side._replace(address=add(base, mul(machine.threads.lane, width)))
         here = spots(machine, side)
-        if all([check_allocation(machine, transfer, spot, reach) for spot in here]):
+        if all(check_allocation(machine, transfer, spot, reach) for spot in here):
             check_view(machine, transfer, side, reach)
         for spot in here:
             places.append((spot, width, 0))

@@ -11,7 +11,7 @@ from asynclint.domain.limits import GaveUp
 
 _DOUBTS = {
     "lds-out-of-bounds": "this transfer may leave its allocation or view",
-    "divergent-lds-base": "the LDS base or descriptor of this transfer may differ between the lanes of a wave",
+    "divergent-lds-base": "the LDS base or descriptor of this transfer may differ between lanes",
     "barrier-mismatch": "the lanes or waves may disagree on this barrier",
     "outstanding-at-exit": "this transfer may be in flight when the kernel ends",
 }

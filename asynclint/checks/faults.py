@@ -10,7 +10,7 @@ from asynclint.domain.effects import Counter, Poll, Transfer
 _REMEDIES = {
     "lds-out-of-bounds": "make the buffer larger, or correct the LDS index",
     "source-out-of-bounds": "keep the index in bounds, or load through a buffer, which gives zeros",
-    "divergent-lds-base": "give all lanes of a wave the same value; the hardware takes the first active lane's",
+    "divergent-lds-base": "give all lanes of a wave one value; the hardware takes the first active lane's",
     "barrier-mismatch": "let all lanes of a wave reach each barrier, and follow each signal with one wait",
 }
 
@@ -25,7 +25,7 @@ def check_faults(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
         if rule == "lds-out-of-bounds" and isinstance(effect, Transfer):
             message = f"{'writes' if effect.writes else 'reads'} {seen.bytes}, {seen.detail}"
             if effect.family.counter is Counter.VM:
-                remedy += f"; each lane of a wave takes {4 if effect.width <= 4 else 16} bytes, side by side from the base"
+                remedy += f"; each lane of a wave takes {effect.pitch} bytes, side by side from the base"
         elif isinstance(effect, Poll):
-            remedy = "make the arrivals in each phase add up to the count that the cell was given, and check the phase"
+            remedy = "make each phase's arrivals add up to the cell's count, and check the awaited phase"
         yield reporter.finding(rule, effect.op, message, witness=witness_of(found), remedy=remedy)

@@ -11,6 +11,7 @@ from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, LDS, PRIVATE, spell
 from asynclint.target.chips import CHIPS, Chip
 
 _LANE_WIDTHS = (1, 4, 8, 16)
+_WELL_KNOWN = ("gfx942", "gfx950", "gfx1201", "gfx1250")
 _SPACES = {
     GENERIC: "the default",
     GLOBAL: "the global",
@@ -34,15 +35,11 @@ def _either(items: list[str]) -> str:
 def _support(usage: Usage, chip: Chip) -> Iterator[Fault]:
     if usage.feature not in chip.features:
         others = [name for name, row in CHIPS.items() if usage.feature in row.features]
-        shown = (
-            _either(others)
-            if len(others) < 5
-            else f"a chip such as {_either([n for n in others if n in ('gfx942', 'gfx950', 'gfx1201', 'gfx1250')])}"
-        )
+        shown = _either([name for name in others if len(others) < 5 or name in _WELL_KNOWN])
         yield Fault(
             "unsupported-op",
             f"{chip.name} has no instruction for `{usage.op.name}`",
-            f"build this for {shown}",
+            f"build this for a chip that has one, such as {shown}",
         )
         return
     bits = usage.moved.width if usage.moved else None if usage.width is None else 8 * usage.width
@@ -92,10 +89,11 @@ def _memref(usage: Usage, side: Side, what: str) -> Iterator[Fault]:
     elif usage.moved and 0 < type_.element.width < 8:
         message = f"the lowering steps a whole byte for each {spell(type_.element)} element"
         yield Fault("memref-layout", message, "run narrow-type emulation first")
-    elif usage.moved and rank and type_.strides[-1] not in (1, None):
+    elif usage.moved and rank and (stride := type_.strides[-1]) not in (1, None):
         # A wave lays its lanes side by side in LDS, whatever each of them moves.
-        if usage.moved.width > type_.element.width or (what == "LDS" and usage.feature == "wave-dma"):
-            message = f"contiguous bytes are moved through the {what} memref's innermost stride of {type_.strides[-1]}"
+        side_by_side = what == "LDS" and usage.feature == "wave-dma"
+        if side_by_side or usage.moved.width > type_.element.width:
+            message = f"contiguous bytes are moved through the {what} memref's innermost stride of {stride}"
             yield Fault("memref-layout", message, "make the innermost dimension contiguous")
 
 
@@ -105,7 +103,8 @@ def faults(usage: Usage, chip: Chip) -> Iterator[Fault]:
     remote, local = usage.remote, usage.local
     if remote and local and remote.type.kind == local.type.kind == "memref":
         if remote.type.element != local.type.element:
-            message = f"the global elements are {spell(remote.type.element)}, but those in LDS are {spell(local.type.element)}"
+            theirs, ours = spell(remote.type.element), spell(local.type.element)
+            message = f"the global elements are {theirs}, but those in LDS are {ours}"
             yield Fault("element-type", message, "give both memrefs one element type")
         elif usage.feature == "tensor-dma" and remote.type.element.width not in (8, 16, 32, 64):
             yield Fault(

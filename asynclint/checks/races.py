@@ -70,13 +70,15 @@ def _remedy(reporter: Reporter, diagnosis: Diagnosis) -> str:
             + ", and a barrier after the wait" * diagnosis.needs_barrier
         )
     if wait and diagnosis.cause == "phase":
-        return f"the wait at {reporter.line(wait)} can end too early; check the phase that it waits for, and the arrival count"
+        return f"the wait at {reporter.line(wait)} can end too early; check its phase, and the arrival count"
     if diagnosis.cause == "wait":
         before = f"the barrier at {reporter.line(barrier)}" if barrier else here
         if isinstance(earlier, Transfer):
             means = "a mark and `rocdl.wait.asyncmark`, or " * (earlier.family.stage is not None)
-            return f"wait for the transfer before {before}, with {means}a {_COUNTERS[earlier.family.counter]} wait{then}"
-        return f"the {noun_of(earlier)} is still pending at {before}; add `amdgpu.memory_counter_wait ds(0)` before that"
+            means += f"a wait on {_COUNTERS[earlier.family.counter]}"
+            return f"wait for the transfer before {before}, with {means}{then}"
+        drain = "add `amdgpu.memory_counter_wait ds(0)` before that"
+        return f"the {noun_of(earlier)} is still pending at {before}; {drain}"
     if wait and isinstance(wait, MarkWait | CounterWait):
         instead = f", or move the wait before the barrier at {reporter.line(barrier)}" if barrier else ""
         return f"add a barrier between the wait at {reporter.line(wait)} and {here}{instead}"

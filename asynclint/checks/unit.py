@@ -30,7 +30,7 @@ class Target(NamedTuple):
     size_is_assumed: bool
 
 
-def _owner(op: Operation) -> Operation | None:
+def owner_of(op: Operation) -> Operation | None:
     return next((each for each in op.ancestors() if is_function(each) or each.name == "gpu.launch"), None)
 
 
@@ -49,11 +49,11 @@ class Unit:
             if (("lds" in name and is_transfer(name)) or name.endswith(_DESCRIPTORS)) or (
                 name in _BY_TEXT and may_hold_transfers(f"{name} {op.text}") and self._callee(op) is None
             ):
-                if owner := _owner(op):
+                if owner := owner_of(op):
                     self.holders[owner] = None
                 else:
                     self.strays.append(op)
-            elif name in CALLS and (owner := _owner(op)) and (callee := self._callee(op)):
+            elif name in CALLS and (owner := owner_of(op)) and (callee := self._callee(op)):
                 self.callees.setdefault(owner, set()).add(callee)
 
     def _callee(self, op: Operation) -> Operation | None:
@@ -147,5 +147,7 @@ class Unit:
             wave_size = declared.wave_size if own and declared.wave_size in (32, 64) else chip.wave_size
             return Launch(chip, size, wave_size, declared.is_kernel, declared.dynamic_lds_bytes)
 
-        choices = [(launch(name),) for name in names] or [tuple(map(launch, _CANDIDATE_CHIPS))]
+        choices: list[tuple[Launch, ...]] = [(launch(name),) for name in names] or [
+            tuple(map(launch, _CANDIDATE_CHIPS))
+        ]
         return [Target(launches, given is None) for launches in dict.fromkeys(choices)]

@@ -107,9 +107,9 @@ def mod(a: Term, b: Term) -> Term:
         return sub(rest, b * int(low))
     for monomial, factor in rest.parts:
         inner = monomial[0]
-        if len(monomial) == 1 and inner.kind == "mod" and isinstance(modulus := inner.args[1], int):
-            if modulus * content(factor) % b == 0:
-                return mod(add(rest, mul(sub(inner.args[0], inner.term), factor)), b)
+        modulus = inner.args[1] if len(monomial) == 1 and inner.kind == "mod" else None
+        if isinstance(modulus, int) and modulus * content(factor) % b == 0:
+            return mod(add(rest, mul(sub(inner.args[0], inner.term), factor)), b)
     if (common := _common_factor(rest, b)) > 1:
         return add(mul(mod(floor_div(rest, common), b // common), common), mod(rest.constant, common))
     if (only := rest.atom) is not None and only.kind in BITWISE and b & (b - 1) == 0:

@@ -11,7 +11,6 @@ from asynclint.ir.types import Type
 from asynclint.syntax.tree import Operation
 from asynclint.target.chips import Feature
 
-
 PHASE_SHIFT, PHASES, INIT_SHIFT = 29, 8, 32  # the fields of a barrier cell
 
 
@@ -95,6 +94,11 @@ class Transfer(Effect):
     scopes: Scopes = field(default_factory=Scopes)
     is_legal: bool = True  # an illegal one only counts in its queue
 
+    @property
+    def pitch(self) -> int:
+        """The bytes between lanes, where a wave has one base. A lane may write all of them."""
+        return 4 if self.width <= 4 else 16
+
     def terms(self) -> tuple[Term, ...]:
         view = (self.view.base, self.view.offset, *self.view.sizes, *self.view.strides) if self.view else ()
         return (self.address, self.mask, *view, *(self.tile or ()))
@@ -151,6 +155,7 @@ class MarkWait(Effect):
 @dataclass(eq=False)
 class CounterWait(Effect):
     counts: dict[Counter, int]
+    named: dict[str, int] = field(default_factory=dict)  # by the hardware's own counters, for `verify`
 
 
 @dataclass(eq=False)

@@ -19,8 +19,8 @@ def _product(a: Span, b: Span) -> Span:
 
 def _atom_span(atom: Atom, facts: Facts) -> Span:
     if not atom.spread:
-        low, high = facts.range(atom.term)
-        return float(low), float(high)
+        least, most = facts.range(atom.term)
+        return float(least), float(most)
     if atom.kind in ("negative", "zero"):
         low, high = lane_bounds(atom.args[0], facts)
         if atom.kind == "negative":

@@ -6,7 +6,7 @@ that a polynomial cannot express. Unknowns are assumed not to overflow.
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from math import gcd, inf
@@ -191,7 +191,7 @@ def multiply_bounds(a: Bounds, b: Bounds) -> Bounds:
     return (low if low > -(2**200) else -inf, high if high < 2**200 else inf)
 
 
-def poly(parts: dict[Monomial, Known], constant: Known) -> Term:
+def poly(parts: Mapping[Monomial, Known], constant: Known) -> Term:
     return _intern(tuple(sorted([part for part in parts.items() if part[1] != 0])), constant)
 
 
@@ -295,10 +295,17 @@ def sub(a: Term, b: Term) -> Term:
     return add(a, mul(b, -1))
 
 
-def total(terms: "Iterator[Term] | list[Term]") -> Term:
+def total(terms: Iterable[Term]) -> Term:
     result: Term = 0
     for term in terms:
         result = add(result, term)
+    return result
+
+
+def product_of(terms: Iterable[Term]) -> Term:
+    result: Term = 1
+    for term in terms:
+        result = mul(result, term)
     return result
 
 

@@ -1,4 +1,4 @@
-"""Finds the barrier-cell protocol in plain code: the store that sets a cell up, and the loop that polls it."""
+"""Finds barrier cells in plain code: the store that sets one up, and the loop that polls it."""
 
 from asynclint.dialects.site import Site, evaluate
 from asynclint.domain.arithmetic import floor_div, mod, negate

@@ -27,8 +27,10 @@ class Roots:
     def moves(self, root: Symbol) -> list[tuple[Node, Node, Term]]:
         """Each edge that assigns a block argument's root, and the value."""
         found = []
-        parameter = self.context.parameters.get(root)
-        for source, target, value in self._sources.get(parameter, ()) if parameter else ():
+        parameter: Parameter | None = self.context.parameters.get(root)
+        if parameter is None:
+            return []
+        for source, target, value in self._sources.get(parameter, ()):
             if (parameter, value) not in self._passed:
                 self._passed[parameter, value] = parameter.passed(value)
             found.append((source, target, self._passed[parameter, value][root.term]))

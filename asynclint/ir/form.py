@@ -68,9 +68,11 @@ class Form:
         previous: Item = ""
         for item in self.items:
             named = isinstance(previous, str) and previous[:1] in "#!" and previous != ""
-            if is_group(item, "{") or (isinstance(item, Angle) and not named and "=" in item.text):
-                found.update(entries(inside(item)))
-            elif isinstance(item, Angle) and item.text.lstrip().startswith("{"):
+            if (
+                is_group(item, "{")
+                or (isinstance(item, Angle) and not named and "=" in item.text)
+                or (isinstance(item, Angle) and item.text.lstrip().startswith("{"))
+            ):
                 found.update(entries(inside(item)))
             previous = item
         return found

@@ -161,7 +161,8 @@ def _parametric(name: str, text: str, depth: int) -> Type:
         if not parts or not parts[0]:
             raise MlirError(f"a `{short}` type lacks its element type")
         if short == "memref":
-            return _memref(shape, parts, depth)._replace(**{"strides": None} if "*" in sizes[0] else {})
+            memref = _memref(shape, parts, depth)
+            return memref._replace(strides=None) if "*" in sizes[0] else memref
         return Type("array" if short == "array" else "vector", short, 0, shape, (read_type(parts[0], depth),))
     if name.startswith("!amdgpu.tdm_"):
         return Type("other", name, fields=tuple(read_type(part, depth) for part in parse_parts(text)))

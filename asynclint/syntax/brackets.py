@@ -12,6 +12,7 @@ _CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _BRACKET = re.compile(rf'{STRING}|->|=>|[][(){{}}<>"]')
 _UP_TO_COMMENT = re.compile(rf'((?:[^"/]++|{STRING}|"|/(?!/))*+)([^\n]*+)')
 _METADATA = re.compile(r"\{-#.*?#-\}", re.DOTALL)
+_EQUALS = re.compile(r"\s*+=")
 _VISIBLE = re.compile(r"[^\n]")
 
 
@@ -33,7 +34,7 @@ def shallow_group(depth: int) -> str:
     """A pattern for brackets nested at most `depth` deep. It leaves the rest to `group_end`."""
     inner = ""
     for _ in range(depth):
-        inner = rf'|[(\[{{<](?:[^][(){{}}<>"=-]++|[-=]>?|{STRING}{inner})*+[)\]}}>](?!=)'
+        inner = rf'|[(\[{{<](?:[^][(){{}}<>"=-]++|[-=]>?|{STRING}{inner})*+(?:[)\]}}]|>(?!\s*+=))'
     return inner[1:]
 
 
@@ -44,7 +45,7 @@ def group_end(text: str, start: int) -> int:
         sign = match[0]
         if sign in _CLOSER:
             # `<=` and `>=` are comparisons inside an integer set.
-            if not (sign == "<" and text.startswith("=", match.end())):
+            if not (sign == "<" and _EQUALS.match(text, match.end())):
                 opened.append(match.start())
             if len(opened) > MAX_NESTING:
                 raise MlirError(f"brackets are nested more than {MAX_NESTING} deep", match.start())

@@ -17,7 +17,8 @@ class _GivenTokens(Lexer):
         pass
 
     def lex(self, tokens: Any) -> Iterator[Any]:  # type: ignore[override]
-        return iter(tokens)
+        stream: Iterator[Any] = iter(tokens)
+        return stream
 
 
 class _Builder:

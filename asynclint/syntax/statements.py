@@ -26,7 +26,10 @@ _OP_NAME = rf'{_DOTTED}|"{_DOTTED}"(?=\s*+\()|(?:return|call|call_indirect|modul
 _AFTER_RESULTS = rf"\s*+=\s*+(?={_OP_NAME}|constant\b|unrealized_conversion_cast\b)"
 _NAMES = rf"%{NAME}(?:\s*+:\s*+\d++)?(?:\s*+,\s*+%{NAME}(?:\s*+:\s*+\d++)?)*+"
 # A lone dotted name in braces is a dictionary if a type follows it.
-_REGION = rf"\{{(?!(?:\s*+{_DOTTED})?\s*+\}}\s*+:)\s*+(?:[}}^]|{_NAMES}\s*+=|(?>{_OP_NAME})(?!\s*+[=,]))"
+_REGION = (
+    rf"\{{(?!(?:\s*+{_DOTTED})?\s*+\}}\s*+:)\s*+"
+    rf"(?:[}}^]|\Z|[#!]{NAME}\s*+=|{_NAMES}\s*+=|(?>{_OP_NAME})(?!\s*+[=,]))"
+)
 _BODY = "|".join(
     (
         r"[\s,=*+?|]++(?:(?<==)>)?",

@@ -98,7 +98,7 @@ class Targets:
     def declared(self, function: Operation) -> Declared:
         form = self.decoder.form(function)
         references = self._references.get(form.symbol, [])
-        exports = [op for op in references if op.name in _EXPORTS and op.parent in function.ancestors()]
+        exports = [op for op in references if op.name in _EXPORTS and op.parent in list(function.ancestors())]
         size = wave_size = dynamic_lds = None
         is_kernel = bool(exports) or not _KERNEL_MARKS.isdisjoint({*form.keywords, *form.attributes})
         for attributes in self._attribute_sets(function, exports):
