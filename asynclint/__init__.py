@@ -3,10 +3,30 @@
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["FileResult", "Finding", "Kernel", "UsageError", "check_paths", "check_text"]
+__all__ = [
+    "FileResult",
+    "Finding",
+    "Kernel",
+    "Lowered",
+    "UsageError",
+    "check_paths",
+    "check_text",
+    "lower_text",
+    "verify_text",
+]
 
 if TYPE_CHECKING:
-    from asynclint.api import FileResult, Finding, Kernel, UsageError, check_paths, check_text
+    from asynclint.api import (
+        FileResult,
+        Finding,
+        Kernel,
+        Lowered,
+        UsageError,
+        check_paths,
+        check_text,
+        lower_text,
+        verify_text,
+    )
 else:
 
     def __getattr__(name: str) -> object:

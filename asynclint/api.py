@@ -7,13 +7,24 @@ from asynclint.checks.finding import FileResult, Finding, Kernel
 from asynclint.project.cache import Cache, default_folder
 from asynclint.project.discovery import Discovery
 from asynclint.project.errors import UsageError
+from asynclint.project.lowerings import Input, Lowered, lower_input, verify_inputs
 from asynclint.project.plan import Plan
 from asynclint.project.reading import normalize
 from asynclint.project.resolver import Resolver
 from asynclint.project.run import read_inputs, run_plans
 from asynclint.project.settings import flag_layer
 
-__all__ = ["FileResult", "Finding", "Kernel", "UsageError", "check_paths", "check_text"]
+__all__ = [
+    "FileResult",
+    "Finding",
+    "Kernel",
+    "Lowered",
+    "UsageError",
+    "check_paths",
+    "check_text",
+    "lower_text",
+    "verify_text",
+]
 
 StrPath = str | os.PathLike[str]
 
@@ -63,3 +74,34 @@ def check_paths(
     if problems := discovery.problems + unreadable:
         raise UsageError("\n".join(problems))
     return run_plans(plans, jobs=jobs, cache=Cache(default_folder()) if cache else None)
+
+
+def lower_text(text: str, *, name: StrPath = "-", chipset: str | None = None) -> Lowered:
+    """The canonical lowering of MLIR text. If an op is refused, there are findings and no text.
+
+    Raises `UsageError` for a bad argument or configuration, or if several chipsets apply.
+    """
+    path = os.fspath(name)
+    settings = Resolver(flag_layer([chipset] if chipset else (), None, (), (), ())).settings(path)
+    return lower_input(Input(path, normalize(text)), settings)
+
+
+def verify_text(
+    before: str,
+    after: str | None = None,
+    *,
+    name: StrPath = "-",
+    chipsets: Iterable[str] = (),
+    workgroup_size: int | Sequence[int] | None = None,
+) -> FileResult:
+    """Compares MLIR text with its lowering, or without one, with its canonical lowering.
+
+    The findings are located in `after`, but for those whose message starts with "in BEFORE".
+    Raises `UsageError` for a bad argument or configuration.
+    """
+    path = os.fspath(name)
+    settings = Resolver(flag_layer(chipsets, workgroup_size, (), (), ())).settings(path)
+    lowered = None if after is None else Input(path, normalize(after))
+    *earlier, result = verify_inputs(Input(path, normalize(before)), lowered, settings)
+    marked = [f._replace(message=f"in BEFORE: {f.message}") for each in earlier for f in each.findings]
+    return result._replace(findings=(*marked, *result.findings))

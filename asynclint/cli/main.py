@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from asynclint import __version__
-from asynclint.cli import check, explain, lsp, timeline
+from asynclint.cli import check, explain, lower, lsp, timeline, verify
 from asynclint.cli.console import EXIT_CLOSED_PIPE, EXIT_INTERRUPTED, EXIT_TROUBLE, complain, discard_stdout
 from asynclint.project.errors import UsageError, show_traceback_if_asked
 from asynclint.report.wording import printable
 
 # Each is a module with `add_arguments(parser)` and `run(args) -> int`. Its docstring is its help.
-_COMMANDS = {"check": check, "explain": explain, "lsp": lsp, "timeline": timeline}
+_COMMANDS = {"check": check, "explain": explain, "lower": lower, "verify": verify, "lsp": lsp, "timeline": timeline}
 
 
 class _Parser(argparse.ArgumentParser):

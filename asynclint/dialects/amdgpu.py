@@ -104,7 +104,7 @@ def _load_to_lds(site: Site) -> Iterator[Effect]:
         True,
         target.address(site),
         byte_width(moved),
-        lambda: (source.address(site),),
+        lambda: (source.address(site), *site.terms(extra if family is Family.CLUSTER else [])),
         mask=site.term(extra[0]) if extra and family is Family.LANE else 1,
         view=target.view(site),
         indices=checked,
@@ -125,18 +125,27 @@ def _lds_barrier(site: Site) -> Iterator[Effect]:
     yield from meeting(site, backend_sees=False)
 
 
+def wait_clauses(site: Site) -> dict[str, int]:
+    """Those of a `memory_counter_wait`, in the order of its lowering."""
+    keys = ("ds", "load", "store", "exp", "tensor")
+    return {key: n for key in keys if (n := site.form.number(key)) is not None}
+
+
+def packed_counts(counts: dict[str, int]) -> tuple[int | None, int | None, int | None]:
+    """The vmcnt, lgkmcnt and expcnt that the clauses mean before gfx12."""
+    vm = counts.get("load", 0) + counts.get("store", 0) if counts.keys() & {"load", "store"} else None
+    return vm, counts.get("ds"), counts.get("exp")
+
+
 @effects_of("amdgpu.memory_counter_wait")
 def _counter_wait(site: Site) -> Iterator[Effect]:
-    counts = {
-        key: n for key in ("load", "store", "ds", "exp", "tensor") if (n := site.form.number(key)) is not None
-    }
+    counts = wait_clauses(site)
     if "split-waitcnt" in site.context.chip.features:
         yield from split_wait(site, {f"{key}cnt": count for key, count in counts.items()})
         return
     if "tensor" in counts:
         yield Usage(site.op, "tensor-dma")
-    vm = counts.get("load", 0) + counts.get("store", 0) if counts.keys() & {"load", "store"} else None
-    yield packed_wait(site, vm, counts.get("ds"))
+    yield packed_wait(site, *packed_counts(counts))
 
 
 def _buffer_access(writes: bool, site: Site) -> Iterator[Effect]:

@@ -48,6 +48,18 @@ class Context:
         """All declarations of launch-sized LDS name the same bytes."""
         return self.allocate("dynamic", name, self.launch.dynamic_lds_bytes, op)
 
+    def other_memory(self, op: Operation) -> Term:
+        """The address of what an op allocates outside LDS."""
+        return self.unknown_input(f"{op.results}@{op.start}", role="opaque")
+
+    def allocated_pointer(self, base: Term) -> Term:
+        """The first field of a memref descriptor, which no access should use."""
+        return base
+
+    def workgroup_index(self, name: str, dimension: int, span: Bounds) -> Term:
+        """A counter of a loop that is spread over workgroups."""
+        return self.unknown_input(name, span)
+
     def unknown_input(
         self, name: str, span: Bounds = UNBOUNDED, role: SymbolRole = "argument", scale: int = 1
     ) -> Term:

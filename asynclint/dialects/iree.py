@@ -1,19 +1,45 @@
 """The IREE ops that give a kernel its inputs, and the hints that keep a value as it is."""
 
 from collections.abc import Iterator
+from math import inf
 
+from asynclint.dialects.memref import as_result
 from asynclint.dialects.site import Site, effects_of, value_of
-from asynclint.domain.arithmetic import is_zero, less, mod, negate
+from asynclint.domain.arithmetic import divide, is_zero, less, mod, negate
 from asynclint.domain.effects import Assume, Effect
+from asynclint.domain.terms import Term, mul, symbols
 from asynclint.domain.values import Value
 from asynclint.ir.attributes import entries, integer, parameters
 from asynclint.syntax.items import inside
 from asynclint.syntax.tree import Angle, Part
 
 
-@value_of("hal.interface.binding.subspan stream.binding.subspan")
+@value_of("stream.binding.subspan")
+def _stream_binding(site: Site) -> Value:
+    """Named after its argument where it can be, so that a reprinted kernel has the same inputs."""
+    argument = symbols(site.term(0)) if len(site.operands) == 2 and site.term(1) == 0 else ()
+    name = f"the buffer of {argument[0].name}" if len(argument) == 1 else site.op.results
+    return site.context.input(name, site.form.result, site.op)
+
+
+@value_of("hal.interface.binding.subspan")
 def _binding(site: Site) -> Value:
-    return site.context.input(site.op.results, site.form.result, site.op)
+    """The byte offset goes into the memref's offset, unless its type states one."""
+    type_, number, operands = site.form.result, site.form.number("binding"), site.rest(0)
+    dynamic = type_.shape.count(None)
+    if type_.kind != "memref" or type_.strides is None or number is None or dynamic > len(operands):
+        return site.context.input(site.op.results, type_, site.op)
+    base = site.context.unknown_input(f"binding {number}", (0, inf), "pointer")
+    skipped = operands[0] if len(operands) > dynamic else 0
+    rest = iter(operands[len(operands) - dynamic :])
+    sizes = [next(rest) if size is None else size for size in type_.shape]
+    strides: list[Term] = []
+    inner: Term = 1
+    for size, stated in zip(sizes[::-1], type_.strides[::-1], strict=True):
+        strides.insert(0, inner if stated is None else stated)
+        inner = mul(strides[0], size)
+    offset = divide("udiv", mul(skipped, 8), type_.element.width or 8, 64)
+    return as_result(site, base, offset, sizes, strides)
 
 
 @value_of("hal.interface.constant.load")

@@ -1,9 +1,10 @@
 """`llvm`: pointers, aggregates, accesses and fences. Its arithmetic is in `arith.py`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from asynclint.dialects.arith import bits_of, fit
+from asynclint.dialects.context import Context
 from asynclint.dialects.memory import access, byte_width, loaded
 from asynclint.dialects.site import Site, effects_of, value_of
 from asynclint.domain.effects import Assume, Effect, Fence, Piece
@@ -18,6 +19,8 @@ _DYNAMIC_INDEX = -(2**31)
 _NAMED_BARRIERS = 15  # their address space
 _ORDERINGS = {4: "acquire", 5: "release", 6: "acq_rel", 7: "seq_cst"}
 _DESCRIPTOR_FIELDS = 3  # two pointers and an offset; sizes and strides follow unless the rank is 0
+# What a conversion cast to or from a dialect's own type gives, if it fits.
+CONVERSIONS: dict[str, Callable[[Site], Value | list[Value] | None]] = {}
 
 
 @value_of("llvm.mlir.addressof")
@@ -115,20 +118,26 @@ def _shuffle_vector(site: Site) -> Value:
     return tuple(both[pick] if 0 <= pick < len(both) else site.context.undefined for pick in picks)
 
 
-def descriptor_of(view: View) -> Value:
+def descriptor_of(view: View, context: Context) -> Value:
     """A memref as the struct that it lowers to."""
-    return (view.base, view.base, view.offset, *([view.sizes, view.strides] if view.sizes else []))
+    extents = [view.sizes, view.strides] if view.sizes else []
+    return (context.allocated_pointer(view.base), view.base, view.offset, *extents)
 
 
 @value_of("builtin.unrealized_conversion_cast unrealized_conversion_cast", passes_on=True)
 def _conversion_cast(site: Site) -> Value | list[Value]:
     form, values = site.form, [site.value(n) for n in range(len(site.operands))]
     type_ = form.result
+    for side in (*form.inputs[:1], type_):
+        if side.name in CONVERSIONS and (converted := CONVERSIONS[side.name](site)) is not None:
+            return converted
     if len(form.outputs) > 1 or not values:
         return [site.fresh(each) for each in form.outputs] if len(form.outputs) > 1 else site.fresh(type_)
     value = values[0] if len(values) == 1 else tuple(values)
     if isinstance(value, View):
-        return {"struct": descriptor_of(value), "pointer": value.address([])}.get(type_.kind, value)
+        return {"struct": descriptor_of(value, site.context), "pointer": value.address([])}.get(
+            type_.kind, value
+        )
     if type_.kind != "memref":
         return value
     rank, parts = len(type_.shape), list(leaves(value))
@@ -155,7 +164,7 @@ def pointer_access(
     return access(site, space, writes, width, lambda: [Piece(site.term(pointer), width)], atomic, stored)
 
 
-def _is_ordered(site: Site) -> bool:
+def is_ordered(site: Site) -> bool:
     form = site.form
     return bool(
         form.keywords & {"volatile", "volatile_", "atomic"} or integer(form.attributes.get("ordering"))
@@ -169,7 +178,7 @@ def _load_effect(site: Site) -> Iterator[Effect]:
 
 @value_of("llvm.load")
 def _load(site: Site) -> Value:
-    return loaded(site, _pointer_type(site).space, site.term(0), site.form.result, _is_ordered(site))
+    return loaded(site, _pointer_type(site).space, site.term(0), site.form.result, is_ordered(site))
 
 
 @effects_of("llvm.store")
@@ -231,3 +240,5 @@ def _fence(site: Site) -> Iterator[Effect]:
         yield Fence(site.op, lds="local" in tags, vm="global" in tags)
     elif "local" in tags:
         yield workgroup_fence(site, "global" in tags)
+    elif site.context.chip.fence_drains_vmcnt:
+        yield Fence(site.op, vm=True)

@@ -53,7 +53,7 @@ def _dense(site: Site, base: Term, dynamic: list[Term]) -> Value:
 def _alloc(site: Site) -> Value:
     type_, context, name = site.form.result, site.context, site.op.results
     if type_.space != LDS:
-        return _dense(site, context.unknown_input(f"{name}@{site.op.start}", role="opaque"), site.rest(0))
+        return _dense(site, context.other_memory(site.op), site.rest(0))
     size = static_bytes(type_)
     if size is None and isinstance(shape := _dense(site, 0, site.rest(0)), View) and type_.packed:
         count = reduce(mul, shape.sizes, type_.element.size)

@@ -69,6 +69,8 @@ def _transfer(
 
     def source() -> tuple[Term, ...]:
         first, *rest = (list(leaves(site.value(position))) for position in remote)
+        if family is Family.CLUSTER:  # which workgroups get the data
+            first.append(site.term(2) if len(site.operands) > 2 else site.argument("mask", 4) or 0)
         return (total([first[0], offset or 0, *(each[0] for each in rest)]), *first[1:])
 
     address = add(site.term(1), offset or 0)

@@ -220,11 +220,11 @@ def _forall(site: Site) -> Control:
 
     if kind in ("block", "workgroup_mapping"):
 
-        def workgroup(name: str, count: Site) -> Site:
-            unknown = site.context.unknown_input
-            return site.computed(lambda n: unknown(name, (0, max(bounds(n)[1] - 1, 0))), count)
+        def workgroup(d: int) -> Site:
+            unknown = site.context.workgroup_index
+            return site.computed(lambda n: unknown(names[d], d, (0, max(bounds(n)[1] - 1, 0))), counts[d])
 
-        return Inline({name: counter(d, workgroup(name, counts[d])) for d, name in enumerate(names)})
+        return Inline({name: counter(d, workgroup(d)) for d, name in enumerate(names)})
     lane_count = threads.wave_size
     units = {"thread": (threads.flat, threads.count), "warp": (threads.wave, threads.wave_count)}
     units |= dict.fromkeys(("lane", "lane_id"), (threads.lane, lane_count))

@@ -1,19 +1,23 @@
 """Tensor DMA. The `amdgpu` ops build the same descriptor words that the `rocdl` ops take."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from asynclint.dialects.amdgpu import Indexed, indexed_pair
+from asynclint.dialects.llvm import CONVERSIONS
 from asynclint.dialects.site import Site, effects_of, value_of
 from asynclint.domain.arithmetic import either, floor_div, is_zero, mod, negate, power_of_two, select
 from asynclint.domain.effects import Effect, Family, Tile, Transfer, Usage
 from asynclint.domain.terms import Term, add, bounds, mul, sub, total
-from asynclint.domain.values import Value, leaves
+from asynclint.domain.values import TENSOR_WORDS, Value, leaves
 from asynclint.ir.form import entries_of, operands_in
-from asynclint.ir.types import GLOBAL, LDS, Type
+from asynclint.ir.types import GLOBAL, LDS, Type, read_type
 from asynclint.syntax.tree import Operand
 
+BASES = "amdgpu.make_dma_base amdgpu.make_gather_dma_base"
+DESCRIPTORS = "amdgpu.make_dma_descriptor amdgpu.make_gather_dma_descriptor"
 GROUP_WORDS = (4, 8, 4, 4)
 _EITHER, _LOADS, _STORES = 0, 1, 2  # the direction of a base; only its first form has one
 _LARGEST_TILE = 0xFFFF
@@ -26,9 +30,19 @@ class Field(NamedTuple):
     start: int
     width: int
 
+    def pieces(self) -> Iterator[tuple[int, int, int, int]]:
+        """For each word that it touches: the word, the shift in it, the bits before, and the bits there."""
+        done = 0
+        while done < self.width:
+            word, shift = divmod(self.start + done, 32)
+            width = min(32 - shift, self.width - done)
+            yield word, shift, done, width
+            done += width
+
 
 _G1, _G2, _G3 = 128, 384, 512
-COUNT, GATHER, WIDE_INDICES = Field(0, 2), Field(30, 1), Field(31, 1)
+# As AMD's emulator has them; upstream swaps the two gather bits.
+COUNT, WIDE_INDICES, GATHER = Field(0, 2), Field(30, 1), Field(31, 1)
 LDS_ADDRESS, GLOBAL_ADDRESS, KIND = Field(32, 32), Field(64, 57), Field(126, 2)
 MULTICAST, LOG_ELEMENT = Field(_G1, 16), Field(_G1 + 16, 2)
 ARRIVES, ITERATES, PADS, EARLY_TIMEOUT = (Field(_G1 + bit, 1) for bit in range(18, 22))
@@ -59,25 +73,23 @@ LDS_STEP, GLOBAL_STEP, ITERATIONS = TENSOR_DIMS[3], STRIDES[2], TILE_DIMS[3]
 def read_field(words: Sequence[Term], field: Field) -> Term:
     if field is LDS_ADDRESS:  # a whole word, in which the allocation stays visible
         return words[1]
-    parts, done = [], 0
-    while done < field.width:
-        word, shift = divmod(field.start + done, 32)
-        width = min(32 - shift, field.width - done)
-        parts.append(mul(mod(floor_div(words[word], 1 << shift), 1 << width), 1 << done))
-        done += width
-    return total(parts)
+    return total(
+        mul(mod(floor_div(words[word], 1 << shift), 1 << width), 1 << done)
+        for word, shift, done, width in field.pieces()
+    )
+
+
+def row_field(number: int, bits: int) -> Field:
+    """Of a gather's row index."""
+    return Field(_G2 + number * bits, bits)
 
 
 def _encode(fields: dict[Field, Term]) -> list[Term]:
     words: list[Term] = [0] * sum(GROUP_WORDS)
     for field, value in fields.items():
-        done = 0
-        while done < field.width:
-            word, shift = divmod(field.start + done, 32)
-            width = min(32 - shift, field.width - done)
+        for word, shift, done, width in field.pieces():
             part = value if field is LDS_ADDRESS else mod(floor_div(value, 1 << done), 1 << width)
             words[word] = add(words[word], mul(part, 1 << shift))
-            done += width
     return words
 
 
@@ -152,7 +164,7 @@ def base_operands(site: Site) -> tuple[Indexed, Indexed, int]:
     )
 
 
-@effects_of("amdgpu.make_dma_base amdgpu.make_gather_dma_base")
+@effects_of(BASES)
 def _base_usage(site: Site) -> Iterator[Effect]:
     remote, local, _ = base_operands(site)
     element, stated = remote.type.element, site.form.result.element
@@ -162,15 +174,22 @@ def _base_usage(site: Site) -> Iterator[Effect]:
     yield Usage(site.op, "tensor-dma", remote.side, local.side, (GLOBAL,), descriptor_faults=tuple(faults))
 
 
-@value_of("amdgpu.make_dma_base amdgpu.make_gather_dma_base")
+def log_size(element: Type) -> int:
+    return max(element.size, 1).bit_length() - 1
+
+
+def base_fields(type_: Type, remote: Term, local: Term) -> dict[Field, Term]:
+    """Group 0, for a base of this type."""
+    fields: dict[Field, Term] = {COUNT: 1, KIND: 2, LDS_ADDRESS: local, GLOBAL_ADDRESS: remote}
+    if "gather" in type_.name:
+        fields |= {GATHER: 1, WIDE_INDICES: int(index_bits(type_) == 32)}
+    return fields
+
+
+@value_of(BASES)
 def _base(site: Site) -> Value:
     remote, local, direction = base_operands(site)
-    return (
-        remote.address(site),
-        local.address(site),
-        max(site.form.result.element.size, 1).bit_length() - 1,
-        direction,
-    )
+    return remote.address(site), local.address(site), log_size(remote.type.element), direction
 
 
 class DescriptorOperands(NamedTuple):
@@ -221,7 +240,7 @@ def _out_of_range(name: str, value: Term, least: int, most: int) -> list[str]:
     )
 
 
-@effects_of("amdgpu.make_dma_descriptor amdgpu.make_gather_dma_descriptor")
+@effects_of(DESCRIPTORS)
 def _descriptor_usage(site: Site) -> Iterator[Effect]:
     given = descriptor_operands(site)
     rank = len(given.shared_sizes)
@@ -246,53 +265,88 @@ def _descriptor_usage(site: Site) -> Iterator[Effect]:
         faults += _out_of_range("iteration count", site.term(given.iteration[2]), 1, 256)
         faults += ["iteration needs rank 2 or 3"] * (rank not in (2, 3))
     if given.indices:
-        count, bits = len(list(leaves(site.value(1)))), _index_bits(site)
+        count, bits = len(list(leaves(site.value(1)))), index_bits(base_type(site))
         faults += _out_of_range("number of row indices", count, 1, 256 // bits)
     if faults:
         yield Usage(site.op, "tensor-dma", descriptor_faults=tuple(faults))
 
 
-def _index_bits(site: Site) -> int:
-    fields = site.form.inputs[0].fields if site.form.inputs else ()
-    return 16 if len(fields) == 2 and fields[1].bits == 16 else 32
+def base_type(site: Site) -> Type:
+    return site.form.inputs[0] if site.form.inputs else site.form.result
 
 
-def _optional_fields(site: Site, given: DescriptorOperands) -> dict[Field, Term]:
-    fields: dict[Field, Term] = {}
+def index_bits(base: Type) -> int:
+    return 16 if len(base.fields) == 2 and base.fields[1].bits == 16 else 32
+
+
+def descriptor_fields(
+    given: DescriptorOperands, read: Callable[[Operand], list[Term]], cell: Term, bits: int
+) -> dict[Field, Term]:
+    """What a descriptor op adds to its base, before each value is cut to its field.
+
+    `read` gives an operand's elements, and `cell` is the address of the barrier.
+    """
+
+    def terms(entries: Sequence[int | Operand]) -> list[Term]:
+        return [entry if isinstance(entry, int) else read(entry)[0] for entry in entries]
+
+    fields = dict(zip(TENSOR_DIMS, terms(given.global_sizes)[::-1], strict=False))
+    fields.update(zip(STRIDES, terms(given.global_strides[:-1])[::-1], strict=False))
+    fields.update(zip(TILE_DIMS, terms(given.shared_sizes)[::-1], strict=False))
+    if given.indices:
+        rows = read(given.indices[0])[: 256 // bits]
+        fields[TILE_DIMS[1]] = len(rows)
+        fields |= {row_field(n, bits): row for n, row in enumerate(rows)}
     if given.mask:
-        bits = list(leaves(site.value(given.mask[0])))
-        fields[MULTICAST] = total([mul(bit, 1 << n) for n, bit in enumerate(bits)])
-        fields[EARLY_TIMEOUT] = total(site.terms(given.early_timeout))
+        fields[MULTICAST] = total([mul(bit, 1 << n) for n, bit in enumerate(read(given.mask[0]))])
+        fields[EARLY_TIMEOUT] = total(terms(given.early_timeout))
     if len(given.padding) == 2:
-        amount, interval = site.terms(given.padding)
+        amount, interval = terms(given.padding)
         logarithm = total([mul(is_zero(sub(interval, 2 << n)), n) for n in range(8)])
         fields |= {PADS: 1, PAD_INTERVAL: logarithm, PAD_AMOUNT: sub(amount, 1)}
     if given.cell:
-        cell_type = next((each for each in site.form.inputs if each.kind == "memref"), Type("other", "?"))
-        address = site.view(given.cell[0], cell_type).address(site.terms(given.cell[1:]))
-        fields |= {ARRIVES: 1, CELL: floor_div(address, 8)}
+        fields |= {ARRIVES: 1, CELL: floor_div(cell, 8)}
     if len(given.iteration) == 3 and not given.indices:
-        global_step, lds_step, count = site.terms(given.iteration)
+        global_step, lds_step, count = terms(given.iteration)
         fields |= {ITERATES: 1, GLOBAL_STEP: global_step, LDS_STEP: lds_step, ITERATIONS: sub(count, 1)}
     return fields
 
 
-@value_of("amdgpu.make_dma_descriptor amdgpu.make_gather_dma_descriptor")
-def _descriptor(site: Site) -> Value:
+def cell_operand(site: Site, given: DescriptorOperands) -> Indexed:
+    type_ = next((each for each in site.form.inputs if each.kind == "memref"), None)
+    if type_ is None:  # the custom form has it in the clause
+        type_ = read_type(sum(site.form.clause("atomicBarrier"), ())[-2:])
+    return Indexed(given.cell[0], given.cell[1:], type_)
+
+
+def evaluated_fields(site: Site) -> dict[Field, Term]:
     given = descriptor_operands(site)
+    cell = cell_operand(site, given).address(site) if given.cell else 0
+    bits = index_bits(base_type(site))
+    return descriptor_fields(given, lambda operand: list(leaves(site.value(operand))), cell, bits)
+
+
+@value_of(DESCRIPTORS)
+def _descriptor(site: Site) -> Value:
     remote, local, log_element, direction = _words_of(site, 4)
-    fields: dict[Field, Term] = {
-        COUNT: 1,
-        KIND: 2,
-        LDS_ADDRESS: local,
-        GLOBAL_ADDRESS: remote,
-        LOG_ELEMENT: log_element,
-    }
-    fields.update(zip(TENSOR_DIMS, site.terms(given.global_sizes)[::-1], strict=False))
-    fields.update(zip(STRIDES, site.terms(given.global_strides)[-2::-1], strict=False))
-    fields.update(zip(TILE_DIMS, site.terms(given.shared_sizes)[::-1], strict=False))
-    if given.indices:
-        rows, bits = list(leaves(site.value(1))), _index_bits(site)
-        fields |= {GATHER: 1, WIDE_INDICES: int(bits == 32), TILE_DIMS[1]: len(rows)}
-        fields |= {Field(_G2 + n * bits, bits): row for n, row in enumerate(rows[: 256 // bits])}
-    return (*_encode(fields | _optional_fields(site, given)), direction)
+    fields = base_fields(base_type(site), remote, local) | {LOG_ELEMENT: log_element}
+    return (*_encode(fields | evaluated_fields(site)), direction)
+
+
+def _convert(site: Site) -> Value | list[Value] | None:
+    """A cast between a base or a descriptor and the vectors that it lowers to."""
+    before, after = site.form.inputs[0], site.form.result
+    words = [leaf for n in range(len(site.operands)) for leaf in leaves(site.value(n))]
+    kinds = (before.kind, after.kind, len(words), len(site.form.outputs))
+    if kinds == ("vector", "other", 4, 1) and after.name != "!amdgpu.tdm_descriptor":
+        return read_field(words, GLOBAL_ADDRESS), words[1], log_size(after.element), _EITHER
+    if kinds == ("vector", "other", sum(GROUP_WORDS), 1):
+        return (*words, _EITHER)
+    if kinds == ("other", "vector", 4, 1):
+        return tuple(_encode(base_fields(before, words[0], words[1]))[:4])
+    if kinds == ("other", "vector", sum(GROUP_WORDS) + 1, len(GROUP_WORDS)):
+        return [tuple(words[start:end]) for start, end in pairwise(accumulate(GROUP_WORDS, initial=0))]
+    return None
+
+
+CONVERSIONS.update(dict.fromkeys(TENSOR_WORDS, _convert))

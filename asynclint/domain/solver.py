@@ -1,6 +1,6 @@
 """Terms as z3 expressions over the integers. Import this only when simpler means have failed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import mul
 from typing import Any
@@ -9,10 +9,12 @@ import z3
 
 from asynclint.domain.arithmetic import BITWISE
 from asynclint.domain.facts import Constraint
+from asynclint.domain.substitution import CROSS_LANE
 from asynclint.domain.terms import Atom, Poly, Term
 
 # z3's own measure of work, about a second's worth. Unlike a timeout, it gives the same answer on each run.
 RESOURCE_LIMIT = 2_000_000
+_BACKSTOP_MS = 30_000  # nonlinear search does not always count its work
 _BITS = 64
 
 
@@ -80,3 +82,48 @@ class Solver:
         found = self.solver.model()
         values = {atom: found.eval(value, model_completion=True) for atom, value in self.atoms.items()}
         return {atom: value.as_long() for atom, value in values.items() if z3.is_int_value(value)}
+
+
+class ThreadSolver(Solver):
+    """Takes the terms of one thread. An operation that it cannot express is a function of its operands."""
+
+    def _atom(self, atom: Atom) -> Any:
+        if atom not in self.atoms:
+            if atom.kind == "symbol" or atom.kind in CROSS_LANE:
+                value = z3.Int(f"atom{int(atom)}", self.context)
+                self.require(value, *atom.bounds)
+            elif atom.kind == "wrap":  # unknowns are assumed not to overflow
+                value = self.term(atom.args[0])
+            elif (value := self._operation(atom)) is None:
+                sorts = [z3.IntSort(self.context)] * (len(atom.args) + 1)
+                value = z3.Function(atom.kind, *sorts)(*map(self.term, atom.args))
+                self.require(value, *atom.bounds)
+            self.atoms[atom] = value
+        return self.atoms[atom]
+
+    def term(self, term: Term) -> Any:
+        if not isinstance(term, Poly):
+            return z3.IntVal(term, self.context)
+        products = []
+        for monomial, factor in term.parts:
+            # A truth value is a choice, which keeps the product linear.
+            flags = [self._atom(each) == 1 for each in monomial if each.bounds == (0, 1)]
+            product = reduce(
+                mul, (self._atom(each) for each in monomial if each.bounds != (0, 1)), self.term(factor)
+            )
+            products.append(z3.If(z3.And(*flags), product, self.term(0)) if flags else product)
+        return z3.Sum(*products, self.term(term.constant))
+
+    def satisfy(self, cases: Sequence[Sequence[Term]]) -> dict[Atom, int] | bool:
+        """The symbols' values, such that no term of one case is 0. Else whether there may be such values."""
+        options = [z3.And(*(self.term(each) != 0 for each in case), self.context) for case in cases]
+        self.solver.add(z3.Or(*options, self.context))
+        self.solver.set("timeout", _BACKSTOP_MS)
+        if (answer := self.solver.check()) != z3.sat:
+            return bool(answer != z3.unsat)
+        found = self.solver.model()
+        return {
+            atom: found.eval(value, model_completion=True).as_long()
+            for atom, value in self.atoms.items()
+            if atom.kind == "symbol"
+        }

@@ -31,7 +31,7 @@ from asynclint.domain.terms import (
 def _rebuild(old: Atom, args: tuple[Term, ...]) -> Term:
     if args == old.args:
         return old.term
-    constructor = CONSTRUCTORS.get(old.kind) or _CROSS_LANE.get(old.kind)
+    constructor = CONSTRUCTORS.get(old.kind) or CROSS_LANE.get(old.kind)
     return constructor(*args) if constructor else atom(old.kind, args, old.bounds)
 
 
@@ -87,7 +87,7 @@ def permute(term: Term, source: Known) -> Term:
         return int(moved) if isinstance(source, int) else vector(moved)
     if (only := term.atom) is None:
         return _evaluate(term, lambda each: permute(each.term, source), partial(_permuted, source))
-    if only.kind in _CROSS_LANE:
+    if only.kind in CROSS_LANE:
         return term
     return _rebuild(only, tuple([permute(arg, source) for arg in only.args]))
 
@@ -100,7 +100,7 @@ def can_permute(term: Term, agreement: int = 0) -> bool:
     """Whether `permute` is exact among threads that agree this widely."""
     inner = atoms_of(term) if isinstance(term, Poly) else ()
     return all(
-        each.spread <= agreement for each in inner if isinstance(each, Symbol) or each.kind in _CROSS_LANE
+        each.spread <= agreement for each in inner if isinstance(each, Symbol) or each.kind in CROSS_LANE
     )
 
 
@@ -138,7 +138,7 @@ def mentions(term: Term, wanted: "set[Symbol] | frozenset[Symbol]") -> bool:
     return not wanted.isdisjoint(symbols(term))
 
 
-_CROSS_LANE: dict[str, Callable[..., Term]] = {
+CROSS_LANE: dict[str, Callable[..., Term]] = {
     "read_lane": read_lane,
     "first_active": first_active,
     "ballot": ballot,

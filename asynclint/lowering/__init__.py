@@ -1,0 +1,1 @@
+"""The canonical lowering, and the proof that a lowering kept the meaning."""

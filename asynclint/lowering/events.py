@@ -1,0 +1,172 @@
+"""What a lowering must keep of each effect, in a form that does not depend on the op that has it."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from asynclint.dialects import tensor
+from asynclint.dialects.amdgpu import indexed_pair
+from asynclint.dialects.llvm import is_ordered
+from asynclint.dialects.site import Site
+from asynclint.domain import effects
+from asynclint.domain.arithmetic import floor_div, is_zero, less, mod, select
+from asynclint.domain.effects import Counter, Effect, Family, Stage
+from asynclint.domain.terms import Poly, Symbol, Term, add, mul, sub, total
+from asynclint.domain.values import View, combine
+from asynclint.ir.types import FAT_BUFFER
+from asynclint.syntax.tree import Operation
+
+Kind = Literal[
+    "transfer", "tensor", "read", "write", "mark", "wait", "barrier", "cell",
+    "value",  # gives a value that is not modelled
+    "unknown",
+    "assumption",
+]  # fmt: skip
+NOWHERE = -1  # the LDS address of a masked lane
+SOURCE, LDS_ADDRESS = "global address", "LDS address"
+# The lowering does not cut these to their fields, and a value that overflows one has no meaning.
+_RANGED = {*tensor.TENSOR_DIMS, *tensor.TILE_DIMS, tensor.PAD_AMOUNT}
+
+
+class Place(NamedTuple):
+    """A memref operand, which explains a wrong address."""
+
+    view: View
+    indices: tuple[Term, ...]
+
+    def mapped(self, function: Callable[[Term], Term]) -> "Place":
+        view = combine(function, self.view)
+        assert isinstance(view, View)
+        return Place(view, tuple(map(function, self.indices)))
+
+
+class Event(NamedTuple):
+    """Two events are the same if their labels, details and terms are."""
+
+    kind: Kind
+    label: str  # such as "a wait for vmcnt 0"
+    op: Operation
+    names: tuple[str, ...] = ()  # of the terms
+    terms: tuple[Term, ...] = ()
+    guard: Term = 1
+    detail: object = None
+    width: int = 0  # of an LDS access, which may be made in parts
+    counter: str = ""  # of a wait; those for different counters commute
+    results: tuple[Symbol, ...] = ()
+    places: tuple[Place, ...] = ()  # for the first terms
+    doubt: effects.Unknown | None = None
+
+
+def _transfer(site: Site, effect: effects.Transfer, usage: effects.Usage | None) -> Event:
+    way = "into" if effect.writes else "out of"
+    if effect.family is Family.TENSOR:
+        words = effect.remote()
+        names = tuple(f"descriptor word {n}" for n in range(len(words)))
+        return Event("tensor", f"a tensor transfer {way} LDS", site.op, names, words)
+    source, *rest = effect.remote()
+    is_buffer = usage.remote.type.space == FAT_BUFFER if usage and usage.remote else "buffer" in site.name
+    kind = {Family.ASYNC: "an async", Family.ASSEMBLY: "an assembly"}.get(
+        effect.family, f"a {effect.family.label}"
+    )
+    label = f"{kind} {effect.width}-byte transfer {way} LDS{' from a buffer' * is_buffer}"
+    places: tuple[Place, ...] = ()
+    if effect.view is not None:
+        places = tuple(
+            Place(each.view(site), tuple(site.terms(each.indices))) for each in indexed_pair(site)[:2]
+        )
+    extra = "multicast mask" if effect.family is Family.CLUSTER else "buffer descriptor"
+    terms = (source, select(effect.mask, effect.address, NOWHERE), *rest)
+    names = (SOURCE, LDS_ADDRESS, *[extra] * len(rest))
+    return Event("transfer", label, site.op, names, terms, detail=len(rest), places=places)
+
+
+def _cell_setup(op: Operation, cell: Term, arrivals: Term, pending: Term, phase: Term) -> Event:
+    names = (LDS_ADDRESS, "count", "pending count", "phase")
+    return Event("cell", "the set-up of a barrier", op, names, (cell, arrivals, pending, phase))
+
+
+def _access(site: Site, effect: effects.Access) -> Iterator[Event]:
+    kind: Kind = "write" if effect.writes else "read"
+    label = "an atomic update of LDS" if effect.atomic else f"an LDS {kind}"
+    for address, width, mask in effect.pieces:
+        yield Event(kind, label, site.op, (LDS_ADDRESS,), (address,), mask, width=width)
+    if effect.stored is not None and is_ordered(site):  # what `ds_barrier_init` lowers to
+        state, limit = effect.stored(), 1 << effects.PHASE_SHIFT
+        counts = floor_div(state, 1 << effects.INIT_SHIFT), mod(state, limit)
+        phase = mod(floor_div(state, limit), effects.PHASES)
+        yield _cell_setup(site.op, effect.pieces[0].address, add(counts[0], 1), add(counts[1], 1), phase)
+
+
+def _wait(op: Operation, counter: str, count: int) -> Event:
+    return Event("wait", f"a wait for {counter} {count}", op, counter=counter, detail=count)
+
+
+def _fence(site: Site, effect: effects.Fence) -> Iterator[Event]:
+    features = site.context.chip.features
+    if effect.sync_dma and "wave-dma" in features:
+        yield Event("wait", "a fence that waits for non-async transfers", site.op, counter="non-async")
+    if effect.vm:
+        yield _wait(site.op, "vmcnt", 0)
+    if effect.lds:
+        yield _wait(site.op, "dscnt" if "split-waitcnt" in features else "lgkmcnt", 0)
+
+
+def _marks(label: str, effect: effects.Mark | effects.MarkWait) -> Event:
+    if len(effect.stages) < len(Stage):
+        label += f" in the stages {', '.join(stage.name for stage in effect.stages) or '(none)'}"
+    return Event("mark", label + f" at call depth {effect.depth}" * (effect.depth > 0), effect.op)
+
+
+def _assumed(op: Operation, *conditions: Term) -> Iterator[Event]:
+    return (Event("assumption", "", op, ("",), (each,)) for each in conditions if isinstance(each, Poly))
+
+
+def descriptor_ranges(site: Site) -> Iterator[Event]:
+    for field, value in tensor.evaluated_fields(site).items():
+        if field in _RANGED:
+            yield from _assumed(site.op, less(-1, value), less(value, 1 << field.width))
+    for interval in site.terms(tensor.descriptor_operands(site).padding[1:]):
+        yield from _assumed(site.op, total([is_zero(sub(interval, 2 << n)) for n in range(8)]))
+
+
+def events_of(site: Site, effect: Effect, usage: effects.Usage | None) -> Iterator[Event]:
+    op = site.op
+    match effect:
+        case effects.Transfer():
+            yield _transfer(site, effect, usage)
+        case effects.Access():
+            yield from _access(site, effect)
+        case effects.Mark():
+            yield _marks("a mark", effect)
+        case effects.MarkWait():
+            yield _marks(f"a wait that leaves {effect.count} mark{'s' * (effect.count != 1)}", effect)
+        case effects.CounterWait():
+            named = effect.named or {Counter(key).name: count for key, count in effect.counts.items()}
+            yield from (_wait(op, counter, count) for counter, count in named.items())
+        case effects.Fence():
+            yield from _fence(site, effect)
+        case effects.Signal():
+            terms = (effect.barrier, effect.members)
+            yield Event("barrier", f"a {effect.scope} barrier", op, ("barrier", "member count"), terms)
+        case effects.BarrierWait():
+            yield Event("barrier", f"the wait of a {effect.scope} barrier", op)
+        case effects.Join():
+            yield Event("cell", "the choice of a named barrier", op, ("barrier",), (effect.barrier,))
+        case effects.InitBarrier():
+            yield from _assumed(op, less(0, effect.arrivals), less(effect.arrivals, 1 << effects.PHASE_SHIFT))
+            yield _cell_setup(op, effect.cell, effect.arrivals, effect.arrivals, effect.phase)
+        case effects.Arrive():
+            label = f"an {'async ' * effect.after_loads}arrival at a barrier"
+            yield Event("cell", label, op, (LDS_ADDRESS, "count"), (effect.cell, effect.count))
+        case effects.Assume():
+            yield from _assumed(op, effect.condition)
+        case effects.Unknown():
+            # An op that touches no LDS and takes nothing does the same on both sides.
+            doubt = None if effect.only_orders and not site.visible_operands() else effect
+            yield Event(
+                "unknown", f"`{site.name}`", op, detail=None if doubt else site.form.items, doubt=doubt
+            )
+
+
+def dropped(address: Term) -> Term:
+    """Hardware drops a write to either of the addresses that producers mask with."""
+    return add(address, mul(is_zero(sub(address, 0x7FFFFFFF)), NOWHERE - 0x7FFFFFFF))

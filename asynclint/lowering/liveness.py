@@ -1,0 +1,64 @@
+"""Finds the LDS loads whose values nothing uses, which a lowering may delete."""
+
+from asynclint.dialects.catalogue import may_act
+from asynclint.dialects.site import CONTROL, Site, evaluate, result_names
+from asynclint.domain.effects import Access, GlobalAccess, Usage
+from asynclint.flow.graph import Graph, Node, Parameter
+from asynclint.ir.form import full_text, ssa_names
+
+_SELECTS = ("arith.select", "llvm.select")
+
+
+def _reached(graph: Graph) -> list[Node]:
+    found, pending = {graph.nodes[0]: None}, [graph.nodes[0]]
+    while pending:
+        node = pending.pop()
+        known = node.condition.as_term() if node.condition else None
+        for edge in [node.edges[not known]] if isinstance(known, int) else node.edges:
+            if edge.target not in found:
+                found[edge.target] = None
+                pending.append(edge.target)
+    return list(found)
+
+
+def _only_loads(graph: Graph, site: Site) -> bool:
+    effects = [each for each in graph.effects.get(site, ()) if not isinstance(each, Usage)]
+    return (
+        bool(effects)
+        and all(isinstance(each, Access | GlobalAccess) and not each.writes for each in effects)
+        and site.form.keywords.isdisjoint(("volatile", "volatile_", "atomic"))
+    )
+
+
+def _inputs(site: Site) -> list[Site]:
+    if isinstance(site, Parameter):
+        return site.incoming
+    operands = site.visible_operands()
+    if site.name in _SELECTS and len(operands) == 3 and isinstance(known := evaluate(operands[0]), int):
+        return [operands[1 if known else 2]]
+    return operands
+
+
+def dead_loads(graph: Graph) -> set[Site]:
+    ends = [block.ops[-1] for block in graph.function.regions[0] if block.ops]
+    returned = {
+        name for op in ends if "return" in op.name and op.name in CONTROL for name in ssa_names(full_text(op))
+    }
+    loads: set[Site] = set()
+    pending: list[Site] = []
+    for node in _reached(graph):
+        pending += [node.condition] if node.condition else []
+        pending += [p for edge in node.edges for p, _ in edge.arguments if p.label in returned]
+        for site in node.sites:
+            if not returned.isdisjoint(result_names(site.op)):
+                pending.append(site)
+            elif site.name and site.op.results and _only_loads(graph, site):
+                loads.add(site)
+            elif site.name and may_act(site.name):
+                pending.append(site)
+    live = set(pending)
+    while pending:
+        new = [each for each in _inputs(pending.pop()) if each not in live]
+        live.update(new)
+        pending += new
+    return loads - live

@@ -1,0 +1,235 @@
+"""One side of a comparison: its events, and the branches and values that they depend on."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from asynclint.dialects.site import Site, evaluate
+from asynclint.dialects.tensor import DESCRIPTORS
+from asynclint.domain.arithmetic import negate
+from asynclint.domain.effects import Define, GlobalAccess, Usage
+from asynclint.domain.substitution import substitute
+from asynclint.domain.terms import WORKGROUP, Lanes, Poly, Symbol, Term, symbols
+from asynclint.domain.values import leaves
+from asynclint.flow.graph import Graph, Node
+from asynclint.flow.roots import Roots, roots_of
+from asynclint.flow.structure import Loop, Structure
+from asynclint.lowering.events import Event, descriptor_ranges, events_of
+from asynclint.lowering.liveness import dead_loads
+
+_DESCRIPTORS = DESCRIPTORS.split()
+Step = Event | Define
+
+
+class Leeway(NamedTuple):
+    """What canonicalization may have removed, and so is left out."""
+
+    loads: bool = False  # those that are dead, or repeat another
+    repeats: bool = False  # a barrier or a counter wait right after another
+
+
+def _is_negated(condition: Term) -> bool:
+    if isinstance(condition, Poly):
+        factor = condition.parts[0][1]
+        return isinstance(factor, int) and factor < 0
+    return isinstance(condition, Lanes) and not condition.array[0, 0]
+
+
+def _is_drained(earlier: list[Event], fence: list[Event]) -> bool:
+    """Whether this is the acquire fence of a barrier whose release fence has done its work already."""
+    if len(fence) != 1 or fence[0].kind != "wait" or fence[0].op.name != "llvm.fence":
+        return False
+    return [each.kind for each in earlier[-2:]] == ["barrier"] * 2 and any(
+        each.label == fence[0].label for each in earlier[-4:-2]
+    )
+
+
+class Program:
+    def __init__(self, graph: Graph, leeway: Leeway) -> None:
+        self.graph = graph
+        self.context = graph.context
+        self.structure = Structure(graph)
+        self.roots = Roots(graph, self.structure)
+        self.conditions: dict[Node, Term] = {}  # of the branches that matter
+        self.moves: dict[Node, dict[Symbol, Term]] = {}  # on a node's one edge
+        self.unknowns: dict[Symbol, None] = {}  # all symbols that matter, roots too
+        self._leeway = leeway
+        self._dead = dead_loads(graph) if leeway.loads else set()
+        self._needed: set[Node] = set()
+        self._pending: list[Term] = []
+        self._expanded: dict[Symbol, Term] = {}
+        self._defines: dict[Site, list[Step]] = {}
+        self._homes = {site: node for node in self.structure.order for site in node.sites}
+        self._events = {node: self._node_events(node) for node in self.structure.order}
+        self._slice()
+        self.steps = {node: list(self._steps(node)) for node in self._needed}
+        self.loops = {head: loop for head, loop in self.structure.loops.items() if loop.body & self._needed}
+        self.rank = self._ranks()
+
+    def events(self) -> Iterator[Event]:
+        steps = chain.from_iterable(self.steps.values())
+        return (step for step in steps if isinstance(step, Event) and step.kind != "assumption")
+
+    def expand(self, term: Term) -> Term:
+        """Puts back the parts that were cut off a large term."""
+        cut = {}
+        for root in roots_of(term):
+            for site, define in self.roots.definitions(root):
+                if define.source == "term" and define in (site.defines or ()):
+                    if root not in self._expanded:
+                        self._expanded[root] = self.expand(define.term)
+                    cut[root] = self._expanded[root]
+        return substitute(term, cut) if cut else term
+
+    def _site_events(self, site: Site, assigned: dict[Symbol, Term]) -> list[Event]:
+        effects = self.graph.effects.get(site, ())
+        usage = next((each for each in effects if isinstance(each, Usage)), None)
+        found = list(descriptor_ranges(site)) if site.name in _DESCRIPTORS else []
+        for effect in effects if site not in self._dead else ():
+            if isinstance(effect, Define):  # a register that assembly sets
+                assigned[effect.symbol] = substitute(effect.term, assigned)
+            for event in events_of(site, effect, usage):
+                terms = tuple(self.expand(substitute(term, assigned)) for term in event.terms)
+                found.append(event._replace(terms=terms, guard=self.expand(event.guard)))
+        return found
+
+    def _node_events(self, node: Node) -> dict[Site, list[Event]]:
+        found: dict[Site, list[Event]] = {}
+        earlier: list[Event] = []
+        assigned: dict[Symbol, Term] = {}
+        reads: set[object] = set()
+        for site in node.sites:
+            if site not in self.graph.effects and site.name not in _DESCRIPTORS:
+                continue
+            events = self._site_events(site, assigned)
+            if not events or _is_drained(earlier, events):
+                continue
+            if self._leeway.loads and all(each.kind == "read" for each in events):
+                if (read := tuple((each.terms, each.width, each.guard) for each in events)) in reads:
+                    continue
+                reads.add(read)
+            elif any(each.kind != "assumption" for each in events):
+                reads.clear()
+            if self._leeway.repeats and found and (last := next(reversed(found))).name == site.name:
+                if (merged := self._merged(found[last], events)) is not None:
+                    found[last] = merged
+                    continue
+            found[site] = events
+            earlier += events
+        return found
+
+    def _merged(self, first: list[Event], second: list[Event]) -> list[Event] | None:
+        """What upstream folds two neighbouring ops of one name into."""
+        kinds = {each.kind for each in first + second}
+        if kinds == {"wait"} and first[0].op.name.startswith("amdgpu."):
+            by_count = sorted(first + second, key=lambda each: each.label.rpartition(" ")[2].zfill(9))
+            return list({each.counter: each for each in reversed(by_count)}.values())
+        if kinds == {"wait", "barrier"} and [e.label for e in first] == [e.label for e in second]:
+            return first
+        return None
+
+    def waves_agree_on_barriers(self) -> bool:
+        """Where they do not, barriers pair up by count, and a repeated one matters."""
+        nodes = {
+            n for n, steps in self.steps.items() if any(getattr(s, "kind", "") == "barrier" for s in steps)
+        }
+        deciders: set[Node] = set()
+        while new := {each for node in nodes | deciders for each in self.structure.deciders[node]} - deciders:
+            deciders |= new
+        return all(self.roots.spread(self.conditions.get(node, 0)) == WORKGROUP for node in deciders)
+
+    def _need(self, node: Node) -> None:
+        pending = [node]
+        while pending:
+            if (node := pending.pop()) in self._needed:
+                continue
+            self._needed.add(node)
+            for decider in self.structure.deciders.get(node, ()):
+                if decider.condition and decider not in self.conditions:
+                    self.conditions[decider] = self.expand(decider.condition.as_term())
+                    self._pending.append(self.conditions[decider])
+                pending.append(decider)
+
+    def _slice(self) -> None:
+        for node, sites in self._events.items():
+            for event in chain.from_iterable(sites.values()):
+                if event.kind != "assumption":
+                    self._need(node)
+                    self._pending += [*event.terms, event.guard]
+        while self._pending:
+            for symbol in symbols(self._pending.pop()):
+                if symbol not in self.unknowns:
+                    self.unknowns[symbol] = None
+                    self._follow(symbol)
+        for node, sites in self._events.items():
+            if sites and all(each in self.conditions for each in self.structure.deciders.get(node, ())):
+                self._needed.add(node)  # for its assumptions
+
+    def _follow(self, root: Symbol) -> None:
+        for source, _, value in self.roots.moves(root):
+            self.moves.setdefault(source, {})[root] = self.expand(value)
+            self._pending.append(self.moves[source][root])
+            self._need(source)
+        for site, define in self.roots.definitions(root):
+            if site in self._homes and define in (site.defines or ()):
+                self._need(self._homes[site])
+                self._define(site, define)
+
+    def _define(self, site: Site, define: Define) -> None:
+        steps, accesses = self._defines.setdefault(site, []), self._events[self._homes[site]].get(site)
+        results = tuple(each.symbol for each in site.defines or () if each.source in ("data", "opaque"))
+        if define.source in ("load", "lanes"):
+            steps.append(Define(define.op, define.symbol, define.source, self.expand(define.term)))
+            self._pending.append(self.expand(define.term))
+        elif accesses and accesses[0].kind in ("read", "write"):
+            accesses[0] = accesses[0]._replace(results=results)
+        elif not any(isinstance(step, Event) for step in steps):
+            effects = self.graph.effects.get(site, ())
+            if any(isinstance(each, GlobalAccess) and not each.writes for each in effects) and site.defines:
+                label, detail, terms = "a load from global memory", None, [site.defines[0].term]
+            else:
+                label, detail = f"`{site.op.name}`", site.form.items
+                terms = [leaf for operand in site.visible_operands() for leaf in leaves(evaluate(operand))]
+            terms = list(map(self.expand, terms))
+            names = ("operand",) * len(terms)
+            steps.append(Event("value", label, site.op, names, tuple(terms), detail=detail, results=results))
+            self._pending += terms
+
+    def _steps(self, node: Node) -> Iterator[Step]:
+        events = self._events[node]
+        for site in node.sites:
+            yield from self._defines.get(site, ())
+            for event in events.get(site, ()):
+                if event.kind != "assumption" or all(r in self.unknowns for r in roots_of(event.terms[0])):
+                    yield event
+
+    def successors(self, node: Node) -> list[tuple[Node, Term]]:
+        """Each with its condition. What does not matter is skipped."""
+        if node in self.conditions:
+            condition = self.conditions[node]
+            sides = [(node.edges[0].target, condition), (node.edges[1].target, negate(condition))]
+            # Both sides of a comparison then take the arms in one order, however they spell the test.
+            return sides[::-1] if _is_negated(condition) else sides
+        if node is self.structure.exit:
+            return []
+        skips = node.condition is not None or (node in self.structure.loops and node not in self.loops)
+        return [(self.structure.joins[node] if skips else node.edges[0].target, 1)]
+
+    def _ranks(self) -> dict[Node, int]:
+        """A reverse postorder, with a branch's first arm first."""
+        entry = self.graph.nodes[0]
+        stack, seen, finished = [(entry, self.successors(entry))], {entry}, []
+        while stack:
+            if not stack[-1][1]:
+                finished.append(stack.pop()[0])
+            elif (target := stack[-1][1].pop()[0]) not in seen:
+                seen.add(target)
+                stack.append((target, self.successors(target)))
+        return {node: number for number, node in enumerate(reversed(finished))}
+
+    def exit_spread(self, loop: Loop) -> int:
+        """How widely threads may disagree on the number of iterations."""
+        exits = (
+            n for n in loop.body if n in self.conditions and any(e.target not in loop.body for e in n.edges)
+        )
+        return max((self.roots.spread(self.conditions[node]) for node in exits), default=WORKGROUP)

@@ -1,0 +1,242 @@
+"""Pairs the functions of two files by name, and gives each pair its verdict."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from math import prod
+from typing import NamedTuple
+
+from asynclint.checks.chunk import syntax_error
+from asynclint.checks.finding import ChunkResult, Finding, Kernel, Related, Verdict
+from asynclint.checks.legality import unsupported_ops
+from asynclint.checks.reporter import Reporter
+from asynclint.checks.unit import Target, Unit, owner_of
+from asynclint.dialects.context import Context
+from asynclint.domain.effects import Transfer
+from asynclint.domain.limits import GaveUp
+from asynclint.domain.terms import term_scope
+from asynclint.flow.flatten import flatten
+from asynclint.flow.graph import Graph
+from asynclint.lowering.equivalence import Outcome, compare
+from asynclint.lowering.inputs import Side, bind_arguments
+from asynclint.lowering.lower import SeveralChips, lower
+from asynclint.lowering.messages import Account
+from asynclint.lowering.program import Leeway, Program
+from asynclint.syntax.chunks import split_chunks
+from asynclint.syntax.source import Location, MlirError
+from asynclint.syntax.statements import is_function
+from asynclint.syntax.tree import Operation
+from asynclint.target.hints import run_line_chipsets
+from asynclint.target.launch import Launch
+from asynclint.target.options import TargetOptions
+
+MISMATCH = "lowering-mismatch"
+_SYNCHRONIZES = re.compile(r"(?:amdgpu|rocdl|gpu|llvm)\.(?!sched)[\w.]*(?:barrier|wait|mark|fence)")
+_Key = tuple[str, bool, int]  # a name, whether it is a launch in that function, and which of that name
+
+
+class Function(NamedTuple):
+    unit: Unit
+    op: Operation
+    has_transfers: bool
+    synchronizes: bool
+
+    @property
+    def reporter(self) -> Reporter:
+        return Reporter(self.unit, self.op)
+
+
+class _File:
+    def __init__(self, text: str) -> None:
+        self.functions: dict[_Key, Function] = {}
+        self.findings: list[Finding] = []
+        seen: Counter[tuple[str, bool]] = Counter()
+        for unit in map(Unit, split_chunks(text)):
+            self.findings += [syntax_error(unit, error) for error in unit.errors]
+            for op in unit.strays[:1]:
+                message = "this transfer is outside any function, so it is not compared"
+                self.findings.append(Reporter(unit, op).finding("undecided", op, message, "warning"))
+            moving = {*unit.holders, *unit.kernels()}
+            synchronizing = {owner_of(op) for op in unit.module.ops if _SYNCHRONIZES.match(op.name)}
+            for op in unit.module.ops:
+                if (is_function(op) or op.name == "gpu.launch") and op.regions and op.regions[0]:
+                    name = (unit.name(op), not is_function(op))
+                    self.functions[*name, seen[name]] = Function(unit, op, op in moving, op in synchronizing)
+                    seen[name] += 1
+
+
+class _Pair:
+    def __init__(self, before: Function, after: Function, options: TargetOptions, is_own: bool) -> None:
+        """With `is_own`, AFTER is a text that the user has not seen, so all is reported in BEFORE."""
+        self.before, self.after, self.options, self.is_own = before, after, options, is_own
+        self.reporter = (before if is_own else after).reporter
+        self.findings: list[Finding] = []
+        self.in_before: list[Finding] = []
+        self.chips: list[str] = []
+        self.transfers = 0
+
+    def targets(self) -> list[Target]:
+        """What BEFORE does not say, AFTER may."""
+        options, before, after = self.options, self.before, self.after
+        ours, theirs = (each.unit.targets.declared(each.op) for each in (before, after))
+        if not ours.chipsets:
+            options = options._replace(chipsets=options.chipsets or theirs.chipsets)
+        if not ours.workgroup_size:
+            options = options._replace(workgroup_size=options.workgroup_size or theirs.workgroup_size)
+        elif (
+            theirs.workgroup_size
+            and theirs.workgroup_size != ours.workgroup_size
+            and not options.workgroup_size
+        ):
+            message = f"the workgroup size is {theirs.workgroup_size}, but {ours.workgroup_size} in BEFORE"
+            self.findings.append(self.reporter.finding(MISMATCH, self.reporter.function, message))
+        return before.unit.targets_of(before.op, options)
+
+    def graphs(self, launch: Launch) -> tuple[Graph, Graph]:
+        before, after, version = self.before, self.after, self.options.llvm_version
+        ours = Side(before.unit.symbols, launch, version)
+        theirs = Side(after.unit.symbols, launch, version, ours)
+        bind_arguments(ours, before.op, theirs, after.op)
+        return flatten(ours, before.op), flatten(theirs, after.op)
+
+    def finding(self, outcome: Outcome) -> Finding:
+        account, reporter = outcome.account, self.reporter
+        op = (outcome.original if self.is_own else account.op) or reporter.function
+        near = [account.near] if account.near and not self.is_own else []
+        related = [Related(reporter.unit.locate(each), "other", "it belongs ahead of this") for each in near]
+        if outcome.witness is None:
+            message = f"`@{reporter.name}` is not verified: {account.message}"
+            return reporter.finding("undecided", op, message, "warning", remedy=outcome.advice)
+        message = "; ".join(filter(None, (account.message, account.cause)))
+        return reporter.finding(MISMATCH, op, message, witness=outcome.witness, related=related)
+
+    def verify(self, target: Target) -> None:
+        choices = []
+        for launch in target.launches:
+            choices.append(self.graphs(launch))
+            if len(target.launches) == 1 or not any(map(unsupported_ops, choices[-1])):
+                break
+        graphs = min(choices, key=lambda each: sum(map(unsupported_ops, each)))
+        launch, effects = graphs[0].context.launch, graphs[0].effects.values()
+        self.chips.append(launch.chip.name)
+        self.transfers = len({each.op for listed in effects for each in listed if isinstance(each, Transfer)})
+        if outcome := compare(*graphs, self.before.unit.locate.line):
+            self.findings.append(self.finding(outcome)._replace(chipsets=(launch.chip.name,)))
+        assumed = {"--chipset": f"the chipset {launch.chip.name}"} if len(target.launches) > 1 else {}
+        if target.size_is_assumed and _uses_threads(self.before, self.after):
+            assumed["--workgroup-size"] = f"a workgroup of {prod(launch.workgroup_size)} threads"
+        if assumed:
+            message, remedy = f"assumed {' and '.join(assumed.values())}", f"pass {' and '.join(assumed)}"
+            self.findings.append(
+                self.reporter.finding(
+                    "assumed-target", self.reporter.function, message, "note", remedy=remedy
+                )
+            )
+
+    def run(self) -> None:
+        try:
+            for target in self.targets():
+                with term_scope():
+                    self.verify(target)
+        except (GaveUp, RecursionError) as error:
+            stop = error if isinstance(error, GaveUp) else GaveUp("it is nested too deeply", "split it")
+            is_here = stop.op is not None and stop.op in self.reporter.unit.module.ops
+            account = Account(stop.reason, stop.op if is_here else None)
+            self.findings.append(self.finding(Outcome(account, account.op, advice=stop.advice)))
+        except MlirError as error:
+            self.malformed(error)
+
+    def malformed(self, error: MlirError) -> None:
+        """An offset does not tell which file it is into, so each side is read again on its own."""
+        for side, findings in ((self.before, self.in_before), (self.after, self.findings)):
+            try:
+                with term_scope():
+                    launch = side.unit.targets_of(side.op, self.options)[0].launches[0]
+                    Program(flatten(Context(side.unit.symbols, launch, None), side.op), Leeway(loads=True))
+            except MlirError as own:
+                own.offset = side.op.start if own.offset < 0 else own.offset
+                findings.append(syntax_error(side.unit, own, self.reporter.name))
+                return
+            except (GaveUp, RecursionError):
+                continue
+        self.findings.append(self.finding(Outcome(Account(str(error), None))))
+
+    def result(self) -> tuple[list[Finding], Kernel]:
+        merged: dict[object, Finding] = {}
+        for each in self.findings:
+            first = merged.setdefault(key := (each.rule, each.location), each._replace(chipsets=()))
+            merged[key] = first._replace(chipsets=first.chipsets + each.chipsets * (len(self.chips) > 1))
+        rules = {each.rule for each in self.findings + self.in_before if each.level != "note"}
+        verdict: Verdict = "faulty" if MISMATCH in rules else "undecided" if rules else "proved"
+        place = self.reporter.unit.locate(self.reporter.function)
+        return list(merged.values()), Kernel(
+            self.reporter.name, place, tuple(self.chips), self.transfers, verdict
+        )
+
+
+def _uses_threads(*functions: Function) -> bool:
+    ops = (op for each in functions for op in each.unit.module.ops)
+    return any(
+        re.search(r"thread_id|workitem|_id$|\.id$|block_dim|forall|launch|subgroup|call", op.name)
+        for op in ops
+    )
+
+
+def _unpaired(before: _File, after: _File) -> Iterator[tuple[Finding, Kernel]]:
+    """A function that a syntax error hides is not missing."""
+    for key, function in before.functions.items():
+        if function.has_transfers and key not in after.functions and not after.findings:
+            line, start = function.unit.locate.line(function.op), Location(1, 1, 1, 2)
+            message = f"`@{key[0]}`, which has transfers at line {line} of BEFORE, is not in AFTER"
+            yield (
+                Finding(MISMATCH, "error", message, start, function=key[0]),
+                Kernel(key[0], start, (), 0, "faulty"),
+            )
+    for key, function in after.functions.items():
+        if function.has_transfers and key not in before.functions and not before.findings:
+            finding = function.reporter.finding(
+                MISMATCH, function.op, f"`@{key[0]}` has transfers, and is not in BEFORE"
+            )
+            yield finding, Kernel(key[0], finding.location, (), 0, "faulty")
+
+
+def _sorted(findings: list[Finding]) -> tuple[Finding, ...]:
+    """A function that others call is reported once."""
+    distinct = {(f.location[:2], f.rule, "" if f.op else f.message): f for f in reversed(findings)}
+    return tuple(distinct[key] for key in sorted(distinct))
+
+
+def verify(
+    before: str, after: str, options: TargetOptions, is_own: bool = False
+) -> tuple[ChunkResult, ChunkResult]:
+    """The results that belong to BEFORE, and to AFTER. Both texts have lines that end in LF."""
+    options = options._replace(run_chipsets=run_line_chipsets(before) or run_line_chipsets(after))
+    ours, theirs = _File(before), _File(after)
+    in_before, findings, kernels = list(ours.findings), list(theirs.findings), []
+    for finding, kernel in _unpaired(ours, theirs):
+        findings.append(finding)
+        kernels.append(kernel)
+    for key, first in ours.functions.items():
+        second = theirs.functions.get(key)
+        if second and any(each.has_transfers or each.synchronizes for each in (first, second)):
+            pair = _Pair(first, second, options, is_own)
+            pair.run()
+            found, kernel = pair.result()
+            findings += found
+            in_before += pair.in_before
+            kernels.append(kernel)
+    return ChunkResult(_sorted(in_before)), ChunkResult(_sorted(findings), tuple(kernels))
+
+
+def verify_own(text: str, options: TargetOptions) -> ChunkResult:
+    """Compares a file with its canonical lowering, for each chip that it names."""
+    try:
+        lowered = lower(text, options)
+    except SeveralChips as several:
+        results = [verify_own(text, options._replace(chipsets=(name,))) for name in several.names]
+        findings = [finding for each in results for finding in each.findings]
+        return ChunkResult(_sorted(findings), tuple(kernel for each in results for kernel in each.kernels))
+    if lowered.text is None:
+        return ChunkResult(lowered.findings)
+    in_before, result = verify(text, lowered.text, options, is_own=True)
+    return result._replace(findings=_sorted([*in_before.findings, *result.findings]))

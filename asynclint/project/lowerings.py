@@ -1,0 +1,47 @@
+"""Runs `lower` and `verify` on inputs, under their settings, for the command line and the API."""
+
+from typing import NamedTuple
+
+from asynclint.checks.finding import ChunkResult, FileResult, Finding
+from asynclint.lowering.result import Lowered
+from asynclint.project.errors import UsageError
+from asynclint.project.settings import Settings
+from asynclint.project.suppressions import apply_suppressions, find_suppressions
+
+__all__ = ["Input", "Lowered", "lower_input", "verify_inputs"]
+
+
+class Input(NamedTuple):
+    path: str
+    text: str
+
+
+def _selected(findings: tuple[Finding, ...], settings: Settings) -> tuple[Finding, ...]:
+    """A selection of rules is made for `check`. It may hide a note here, but never a verdict."""
+    return tuple(each for each in findings if each.level != "note" or each.rule in settings.rules)
+
+
+def lower_input(source: Input, settings: Settings) -> Lowered:
+    from asynclint.lowering.lower import SeveralChips, lower
+
+    try:
+        lowered = lower(source.text, settings.target)
+    except SeveralChips as error:
+        raise UsageError(f"{source.path}: {error}") from None
+    return lowered._replace(findings=_selected(lowered.findings, settings))
+
+
+def _file(source: Input, result: ChunkResult, settings: Settings) -> FileResult:
+    own = [each for each in find_suppressions(source.text) if each.rule == "lowering-mismatch"]
+    kept = tuple(apply_suppressions(result.findings, own, settings))
+    return FileResult(source.path, _selected(kept, settings), result.kernels)
+
+
+def verify_inputs(before: Input, after: Input | None, settings: Settings) -> list[FileResult]:
+    """The last result has the verdicts. BEFORE has one of its own only if it cannot be read in full."""
+    from asynclint.lowering.verify import verify, verify_own
+
+    if after is None:
+        return [_file(before, verify_own(before.text, settings.target), settings)]
+    first, second = verify(before.text, after.text, settings.target)
+    return [_file(before, first, settings)] * bool(first.findings) + [_file(after, second, settings)]
