@@ -53,8 +53,7 @@ class Document:
 
     async def findings(self, text: Text, *, tuning: bool) -> tuple[Finding, ...]:
         plan = await self._plan(text, tuning=tuning)
-        worker = self._workers.tuning if tuning else self._workers.races
-        return plan.finish({task: await self._check(text, worker, task) for task in plan.tasks}).findings
+        return plan.finish({task: await self._result(text, task) for task in plan.tasks}).findings
 
     async def with_fixes(self, text: Text, finding: Finding) -> tuple[Finding, ...]:
         """The findings of the chunk that holds one, with their fixes validated."""
@@ -97,6 +96,14 @@ class Document:
         current = {(task.chunk, task.target) for task in tasks}
         for key in [key for key in self._jobs if (key[1].chunk, key[1].target) not in current]:
             self._jobs.pop(key).cancel()
+
+    async def _result(self, text: Text, task: Task) -> ChunkResult:
+        races = await self._check(text, self._workers.races, task._replace(tuning=frozenset()))
+        if not task.tuning or not any(kernel.verdict == "proved" for kernel in races.kernels):
+            return races
+        tuned = await self._check(text, self._workers.tuning, task)
+        # A worker that dies while it tunes does not take the other findings with it.
+        return tuned if tuned.kernels else races._replace(findings=races.findings + tuned.findings)
 
     async def _check(self, text: Text, worker: Worker, task: Task) -> ChunkResult:
         try:

@@ -49,7 +49,7 @@ def _bytes(pipeline: Pipeline, op: Op, quote: Quote) -> Iterator[str]:
             + (f" in {name_iteration(place.iteration)}" if place.iteration else "")
             for place in op.places
         ]
-        yield "\n".join([f"{verb}{' at most' * (not op.is_exact)}:", *whole])
+        yield "\n".join([f"{verb}:", *whole])
         return
     for place in op.places:
         by_bits: dict[int, int] = {}
@@ -61,15 +61,15 @@ def _bytes(pipeline: Pipeline, op: Op, quote: Quote) -> Iterator[str]:
             f"- {name_waves(waves)}: {quote(spell_bytes(pipeline.buffers, bits))}"
             for bits, waves in by_bits.items()
         ]
-        yield "\n".join([f"{verb}{' at most' * (not op.is_exact)}{when}:", *rows])
+        yield "\n".join([f"{verb}{when}:", *rows])
 
 
 def _relations(pipeline: Pipeline, op: Op) -> Iterator[str]:
     if op.role == "transfer":
         if op.completed_by:
             yield f"Completed by {_ops(pipeline, op.completed_by)}."
-        elif op.published_by or op.places:
-            yield "Nothing completes it."
+        else:
+            yield "No wait completes it."
         if op.published_by:
             yield f"Published to the other waves by {_ops(pipeline, op.published_by)}."
     if op.places and not op.writes:
@@ -92,7 +92,7 @@ def _paragraphs(pipeline: Pipeline, op: Op, quote: Quote) -> list[str]:
     if not found:
         return []
     if op.values and (op.places or op.flight):
-        found.append(f"Bytes and counts are those {sampled(op.values, quote)}.")
+        found.append(f"The {'bytes' if op.places else 'counts'} are those {sampled(op.values, quote)}.")
     if pipeline.doubt:
         found.append(f"This may be incomplete: {quote(pipeline.doubt)}.")
     title = _TITLES.get(op.role, op.role.capitalize())

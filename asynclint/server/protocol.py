@@ -7,12 +7,14 @@ from typing import Any
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol
 
 from asynclint import __version__
 from asynclint.checks.finding import Finding
 from asynclint.project.config import FILE_NAMES
 from asynclint.project.errors import UsageError, show_traceback_if_asked
 from asynclint.project.resolver import Resolver
+from asynclint.project.settings import FIXABLE_RULES
 from asynclint.server.actions import Offer, code_actions, suppression
 from asynclint.server.diagnostics import diagnostic, not_checked
 from asynclint.server.document import Document, Stale
@@ -24,10 +26,18 @@ from asynclint.server.workers import Workers
 _QUICK_FIX = types.CodeActionKind.QuickFix
 
 
+class _Protocol(LanguageServerProtocol):
+    def handle_message(self, message: Any) -> None:
+        super().handle_message(message)
+        # pygls keeps a future for each notification that it has handled: 3 KB for each edit.
+        for key in [key for key, future in self._request_futures.items() if future.done()]:
+            del self._request_futures[key]
+
+
 class Server(LanguageServer):
     def __init__(self, make_resolver: Callable[[], Resolver], workers: Workers, debounce: float) -> None:
         # Whole texts, since pygls puts an incremental edit on the wrong line after a form feed.
-        super().__init__("asynclint", __version__, types.TextDocumentSyncKind.Full)
+        super().__init__("asynclint", __version__, types.TextDocumentSyncKind.Full, protocol_cls=_Protocol)
         self.make_resolver, self.workers, self.debounce = make_resolver, workers, debounce
         self.documents: dict[str, Document] = {}
         self.was_shut_down = False
@@ -121,6 +131,8 @@ def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
 def _configured(ls: Server, _params: types.DidChangeWatchedFilesParams) -> None:
     for document in ls.documents.values():
         ls.check(document)
+    if ls.client_has("workspace.inlay_hint.refresh_support"):
+        ls.workspace_inlay_hint_refresh(None)
 
 
 def _shut_down(ls: Server, _params: None) -> None:
@@ -161,7 +173,8 @@ async def _offers(document: Document, text: Text, selection: types.Range) -> lis
     fixes, suppressions = [], []
     for finding in await _findings(document, text):
         is_here = touches(finding.location, start, end)
-        if is_here or any(touches(each.location, start, end) for each in finding.related):
+        is_near = is_here or any(touches(each.location, start, end) for each in finding.related)
+        if is_near and finding.rule in FIXABLE_RULES:
             fixes += [
                 Offer(finding, each.fix, is_preferred=True)
                 for each in await document.with_fixes(text, finding)

@@ -106,16 +106,13 @@ def _describe(reporter: Reporter, outcome: Outcome) -> Pipeline:
     runs = [read_run(result, numbers, program) for result in replays]
 
     for result, run in reversed(list(zip(replays, runs, strict=True))):  # the first run has the last word
-        trace = result.record.trace
-        rough = {numbers[event.touch.effect.op] for event in trace if event.touch and not event.touch.exact}
         for op, places in _places(run).items():
             ops[op] = ops[op]._replace(
                 values=run.values,
                 places=tuple(places[:_MAX_PLACES]),
                 more_places=len(places[_MAX_PLACES:]),
-                is_exact=op not in rough,
             )
-        for wait, flight in count_flight(trace, waves, chip.stores_in_vmcnt).items():
+        for wait, flight in count_flight(result.record.trace, waves, chip.stores_in_vmcnt).items():
             ops[numbers[wait]] = ops[numbers[wait]]._replace(values=run.values, flight=flight)
 
     completes = _pairs(proof.completes, numbers)

@@ -102,7 +102,7 @@ def count_flight(
         is_new = not number or trace[number - 1][:4] != event[:4]
         step = number if is_new else step
         ticks = _ticks(effect, counts_stores)
-        for wave in members(event.touch.footprint.waves if event.touch else 0):
+        for wave in members(event.waves & event.touch.footprint.waves if event.touch else 0):
             assert effect
             before_it = waves[wave].counts.copy()
             before_it.subtract({} if is_new else ticks)

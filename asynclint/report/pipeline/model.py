@@ -55,7 +55,6 @@ class Op(NamedTuple):
     values: Values = ()
     places: tuple[Place, ...] = ()
     more_places: int = 0  # how many others there are
-    is_exact: bool = True  # otherwise the places are upper bounds
     flight: tuple[Tally, ...] = ()
     # In any run:
     fed_by: tuple[int, ...] = ()  # the last writers of the bytes that it reads
@@ -70,6 +69,7 @@ class Moment(NamedTuple):
     role: Role  # inline assembly may have several
     waves: int
     iteration: Iteration
+    meets: Literal["", "workgroup", "some"] = ""  # whom it waits for
     follows_skip: bool = False  # iterations that repeat the earlier ones are left out before it
 
 
@@ -85,18 +85,19 @@ class Span(NamedTuple):
 class Hazard(NamedTuple):
     rule: str
     op: int
-    moment: int
+    moment: int  # one past the last, for a hazard at the kernel's end
     wave: int
     earlier: Span | None  # the other side of a race
     earlier_wave: int
     bits: int
+    is_first: bool  # of those between these two ops
 
 
 class Run(NamedTuple):
     values: Values
     moments: tuple[Moment, ...]
     spans: tuple[Span, ...]
-    hazards: tuple[Hazard, ...]  # the first time that each happens
+    hazards: tuple[Hazard, ...]
     ends: bool  # every wave reaches the end of the kernel
 
 

@@ -41,9 +41,8 @@ def ends(result: Replay) -> bool:
 
 
 def _iterations(result: Replay) -> int:
-    return min(
-        max((max(event.iteration, default=-1) for event in result.record.trace), default=-1) + 1, _STEADY
-    )
+    indices = (index for event in result.record.trace if event.touch for index in event.iteration)
+    return min(max(indices, default=-1) + 1, _STEADY)
 
 
 def choose_runs(outcome: Outcome) -> list[Replay]:
@@ -51,14 +50,16 @@ def choose_runs(outcome: Outcome) -> list[Replay]:
     wanted = {step for step in program.steps if isinstance(step, Transfer | Access | MarkWait | CounterWait)}
     has_loops = any(block.loop for block in program.blocks)
     tried: list[tuple[tuple[bool, int, int], set[Effect], Replay]] = []
-    budget = _STEPS
+    budget, is_typical = _STEPS, False
     for inputs in _candidates(program):
         result = replay(program, outcome.proof.hints, inputs)
         reached = _reached(result)
-        merit = (ends(result) and bool(reached), len(reached), _iterations(result))
+        merit = (ends(result) and bool(reached), _iterations(result), len(reached))
         tried.append((merit, reached, result))
         budget -= 100 + result.steps
-        if budget <= 0 or merit >= (True, len(wanted), _STEADY * has_loops):
+        wanted -= reached
+        is_typical |= merit >= (True, _STEADY * has_loops, 0)
+        if budget <= 0 or (is_typical and not wanted):
             break
     tried.sort(key=lambda each: each[0], reverse=True)
     chosen: list[Replay] = []

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import reduce
 from operator import or_
+from typing import Literal
 
 from asynclint.analysis.record import Event, Sighting
 from asynclint.analysis.replay import Replay
@@ -33,55 +34,73 @@ def role_of(effect: Effect | None) -> Role | None:
     return _ROLES.get(type(effect)) if effect else None
 
 
-def _spins(program: Program) -> set[Effect]:
+def _spins(program: Program) -> set[Operation]:
     """The polls in a loop that does nothing else. Its iterations are none of the pipeline's."""
-    steps = [(block.loop, step) for block in program.blocks for step in block.steps if role_of(step)]
-    busy = {loop for loop, step in steps if not isinstance(step, effects.Poll | Fence)}
-    return {
-        step
-        for loop, step in steps
-        if loop and isinstance(step, effects.Poll) and not any(map(loop.encloses, busy))
-    }
+    steps = [(block.loop, step) for block in program.blocks for step in block.steps]
+    polls = {step.op: loop for loop, step in steps if loop and isinstance(step, effects.Poll)}
+    busy = {loop for loop, step in steps if step.op not in polls and role_of(step) not in (None, "fence")}
+    return {op for op, loop in polls.items() if not any(map(loop.encloses, busy))}
+
+
+def _meets(effect: Effect) -> Literal["", "workgroup", "some"]:
+    if isinstance(effect, effects.BarrierWait) and effect.scope == "workgroup":
+        return "workgroup"
+    return "some" if isinstance(effect, effects.BarrierWait | effects.Poll) else ""
 
 
 class _Reader:
     def __init__(self, numbers: Mapping[Operation, int], program: Program) -> None:
         self.numbers = numbers
-        self.barriers = {step.op for step in program.steps if role_of(step) == "barrier"}
+        self.barriers = {step.op for step in program.steps if isinstance(step, effects.BarrierWait)}
         self.spins = _spins(program)
         self.moments: list[Moment] = []
         self.spans: dict[int, Span] = {}  # by their place in the trace
+        self.issued: dict[int, list[Span]] = {}  # by moment
         self.latest: list[int] = []  # for each event, the last moment so far
         self.skipped = False
 
     def _moment(self, event: Event, role: Role) -> int:
+        """The effects of one op share a moment, if they have one role."""
         assert event.effect
-        iteration = event.iteration[:-1] if event.effect in self.spins else event.iteration
-        moment = Moment(self.numbers[event.effect.op], role, event.waves, iteration, self.skipped)
-        if not self.moments or self.moments[-1][:4] != moment[:4]:
-            self.moments.append(moment)
-            self.skipped = False
+        iteration = event.iteration[:-1] if event.effect.op in self.spins else event.iteration
+        moment = Moment(self.numbers[event.effect.op], role, event.waves, iteration, _meets(event.effect))
+        if self.moments and self.moments[-1][:4] == moment[:4] and not self.moments[-1].meets:
+            self.skipped |= self.moments.pop().follows_skip
+        self.moments.append(moment._replace(follows_skip=self.skipped))
+        self.skipped = False
         return len(self.moments) - 1
+
+    def _step(self, number: int, event: Event) -> None:
+        role = role_of(event.effect)
+        # A fence shows only where it completes a transfer, and a whole barrier where its waves go on.
+        if role in (None, "fence") or (
+            isinstance(event.effect, effects.Signal) and event.effect.op in self.barriers
+        ):
+            return
+        assert role
+        at = self._moment(event, role)
+        if event.touch:
+            every = enumerate(event.touch.footprint.by_wave)
+            by_wave = tuple(bits if event.waves >> wave & 1 else 0 for wave, bits in every)
+            self.spans[number] = Span(at, by_wave, (), None)
+            self.issued.setdefault(at, []).append(self.spans[number])
 
     def _cause(self, event: Event, step: Event | None) -> int:
         """The moment at which an access completes or is published."""
         cause, is_transfer = event.effect, event.touch and isinstance(event.touch.effect, Transfer)
         if isinstance(cause, Fence) and is_transfer and step and step.effect is cause:
             return self._moment(step, "barrier" if cause.op in self.barriers else "fence")
-        # The backend's wait before an access, and a poll, come ahead of their own step.
-        is_early = not step or step.effect is not cause
-        return len(self.moments) - (not is_early or role_of(cause) is None)
+        # The backend's wait before an access comes ahead of the access's own step.
+        is_early = isinstance(cause, Access) and not (step and step.effect is cause)
+        return len(self.moments) - (not is_early)
 
     def read(self, trace: list[Event]) -> None:
         step = None
         for number, event in enumerate(trace):
             self.skipped |= event.kind == "skip"
             if event.kind == "step":
-                step, role = event, role_of(event.effect)
-                if role and role != "fence":  # a fence shows only where it completes a transfer
-                    at = self._moment(event, role)
-                    if event.touch:
-                        self.spans[number] = Span(at, tuple(event.touch.footprint.by_wave), (), None)
+                step = event
+                self._step(number, event)
             elif span := self.spans.get(event.subject):
                 at = self._cause(event, step)
                 self.spans[event.subject] = (
@@ -91,24 +110,29 @@ class _Reader:
                 )
             self.latest.append(len(self.moments) - 1)
 
-    def hazard(self, seen: Sighting) -> Hazard | None:
-        op = self.numbers.get(seen.hazard.effect.op)
-        if op is None or not self.moments:
+    def hazard(self, seen: Sighting, is_first: bool) -> Hazard | None:
+        """A hazard is seen just before its op is traced, or else where the run ends."""
+        effect = seen.hazard.effect
+        op, role = self.numbers.get(effect.op), role_of(effect)
+        if op is None or role is None:
             return None
         earlier = self.spans.get(seen.entry.serial) if seen.entry else None
-        # A hazard is seen just before its op is traced, or where the run ends.
-        at = max(self.latest[min(seen.time, len(self.latest) - 1)], 0)
+        at = self.latest[seen.time] if seen.time < len(self.latest) else len(self.moments)
+        if at == len(self.moments) and not earlier:  # the run ends at this op
+            last = (each for each in reversed(self.moments) if each.waves >> seen.wave & 1)
+            waves = next((each.waves for each in last), 1 << seen.wave)
+            self.moments.append(Moment(op, role, waves, seen.iteration))
         other = seen.wave if seen.other_wave is None else seen.other_wave
-        bits = 0
-        if self.moments[at].op == op:
-            bits = reduce(or_, (s.by_wave[seen.wave] for s in self.spans.values() if s.issued == at), 0)
+        bits = reduce(or_, (span.by_wave[seen.wave] for span in self.issued.get(at, ())), 0)
         if earlier:
             bits = bits & earlier.by_wave[other] or earlier.by_wave[other]
-        return Hazard(seen.hazard.rule, op, at, seen.wave, earlier, other, bits)
+        return Hazard(seen.hazard.rule, op, max(at, 0), seen.wave, earlier, other, bits, is_first)
 
 
 def read_run(result: Replay, numbers: Mapping[Operation, int], program: Program) -> Run:
-    reader = _Reader(numbers, program)
-    reader.read(result.record.trace)
-    hazards = tuple(filter(None, map(reader.hazard, result.record.sightings.values())))
+    reader, record = _Reader(numbers, program), result.record
+    reader.read(record.trace)
+    found = [reader.hazard(seen, True) for seen in record.sightings.values()]
+    found += [reader.hazard(seen, False) for seen in record.repeats if seen.hazard in record.sightings]
+    hazards = tuple(filter(None, found))
     return Run(result.values, tuple(reader.moments), tuple(reader.spans.values()), hazards, ends(result))

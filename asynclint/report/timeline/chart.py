@@ -7,7 +7,7 @@ from typing import NamedTuple
 from asynclint.checks.finding import Finding
 from asynclint.report.pipeline.model import Hazard, Pipeline, Run
 from asynclint.report.pipeline.phrases import in_flight, lines_of, name_waves, spell_bytes
-from asynclint.report.timeline.columns import Column, make_axis, phases
+from asynclint.report.timeline.columns import Step, make_axis, phases
 from asynclint.report.timeline.markup import Markup, join, tag
 from asynclint.report.timeline.rows import Band, Bar, Row, bar_of, make_bands
 
@@ -37,21 +37,24 @@ class Chart:
         self, pipeline: Pipeline, run: Run, marked: Sequence[Marked], anchor: Callable[[int], str]
     ) -> None:
         self._pipeline, self._run, self._marked, self._anchor = pipeline, run, marked, anchor
-        pinned = [each.hazard.moment for each in marked]
-        pinned += [each.hazard.earlier.issued for each in marked if each.hazard.earlier]
+        first = [hazard for hazard, _ in marked if hazard.is_first]
+        pinned = [each.moment for each in first] + [each.earlier.issued for each in first if each.earlier]
         self.axis = make_axis(run.moments, pinned)
         self._bands = make_bands(pipeline, run, self.axis)
         self._edges = list(accumulate(self._widths(), initial=0.0))
+        self._columns: dict[int, list[Step]] = {}
+        for step in self.axis.steps:
+            self._columns.setdefault(step.column, []).append(step)
         self._plot: list[str] = []
         self._labels: list[tuple[str, float, str]] = []  # text, height on the page, and class
         self._tops: dict[int, float] = {}  # of each band's steps, by its waves
         self._heights: dict[tuple[int, Bar], float] = {}  # by the row's identity
 
     def _widths(self) -> list[float]:
-        columns = self.axis.columns
-        widths = [min(max(_COLUMN, _CHART / len(columns)), _WIDEST_COLUMN)] * len(columns)
+        count = self.axis.width
+        widths = [min(max(_COLUMN, _CHART / count), _WIDEST_COLUMN)] * count
         for band in self._bands:
-            for name, first, last, _ in phases(columns, band.waves):
+            for name, first, last, _ in phases(self.axis.steps, band.waves):
                 lacking = _CHARACTER * (len(name) + 1) - sum(widths[first : last + 1])
                 for number in range(first, last + 1) if lacking > 0 else ():
                     widths[number] += lacking / (last + 1 - first)
@@ -70,29 +73,30 @@ class Chart:
     def _named(self, role: str, ops: Iterable[int]) -> str:
         return f"{_noun(role)} at {lines_of(self._pipeline.ops[op] for op in ops)}"
 
-    def _cause(self, number: int) -> str:
-        column = self.axis.columns[number]
-        return f"the {self._named(column.role, column.ops)}" if column.role else "a step that is left out"
+    def _cause(self, column: int, waves: int) -> str:
+        """The step in a column, of these waves if they have one."""
+        step = max(self._columns[column], key=lambda each: bool(each.waves & waves))
+        return f"the {self._named(step.role, step.ops)}" if step.role else "a step that is left out"
 
-    def _step(self, number: int, column: Column, top: float, bottom: float) -> Markup:
-        x, left, right = self._x(number), *self._edges[number : number + 2]
-        if column.role is None:
+    def _step(self, step: Step, top: float, bottom: float) -> Markup:
+        x, left, right = self._x(step.column), *self._edges[step.column : step.column + 2]
+        if step.role is None:
             shade = tag("rect", x=left + 2, y=top, width=right - left - 4, height=bottom - top, class_="gap")
             return tag("g", tag("title", "left out"), shade, tag("text", "⋯", x=x, y=top + 14))
-        title, line = self._named(column.role, column.ops), self._line(column.ops)
-        if column.role == "wait" and (flight := self._pipeline.ops[next(iter(column.ops))].flight):
+        title, line = self._named(step.role, step.ops), self._line(step.ops)
+        if step.role == "wait" and (flight := self._pipeline.ops[next(iter(step.ops))].flight):
             title += f"\nin flight: {in_flight(flight)}"
         shapes = [
-            tag("text", LETTERS[column.role], x=x, y=top + 13, class_=f"letter {column.role}"),
+            tag("text", LETTERS[step.role], x=x, y=top + 13, class_=f"letter {step.role}"),
             tag("text", str(line), x=x, y=top + 25, class_="number"),
         ]
-        if column.role in ("wait", "barrier", "fence"):
-            shapes.append(tag("line", x1=x, x2=x, y1=top + _STEPS, y2=bottom, class_=f"rule {column.role}"))
+        if step.role in ("wait", "barrier", "fence"):
+            shapes.append(tag("line", x1=x, x2=x, y1=top + _STEPS, y2=bottom, class_=f"rule {step.role}"))
         return self._link(line, title, *shapes)
 
     def _end(self, bar: Bar, row: Row) -> int:
         """Bytes that are never published stop being of interest when the next transfer takes them."""
-        if bar.published < len(self.axis.columns):
+        if bar.published < self.axis.width:
             return bar.published if bar.completed < bar.published else min(bar.completed, bar.published)
         if self._pipeline.waves == 1:
             return bar.completed
@@ -100,13 +104,15 @@ class Chart:
         return min(later, default=bar.published)
 
     def _bar(self, bar: Bar, row: Row, y: float) -> Markup:
-        never, end = len(self.axis.columns), self._end(bar, row)
+        never, end = self.axis.width, self._end(bar, row)
         start, middle, stop = self._x(bar.issued), self._x(min(bar.completed, end)), self._x(end)
         ops = row.bars[bar]
         title = [f"{self._named(bar.role, ops)}, in {spell_bytes(self._pipeline.buffers, row.bits)}"]
         if bar.role == "transfer":
             is_done = bar.completed < never
-            title.append(f"completed by {self._cause(bar.completed)}" if is_done else "no wait completes it")
+            title.append(
+                f"completed by {self._cause(bar.completed, bar.waves)}" if is_done else "no wait completes it"
+            )
             kind = "load" if bar.writes else "drain"
             shapes = [
                 tag("rect", x=middle, y=y - 5, width=stop - middle, height=10, class_=f"{kind} complete"),
@@ -118,7 +124,9 @@ class Chart:
                 tag("rect", x=start - 5, y=y - 5, width=10, height=10, rx=2, class_=bar.role),
             ]
         if bar.published < never:
-            title.append(f"{'published' if bar.writes else 'released'} by {self._cause(bar.published)}")
+            title.append(
+                f"{'published' if bar.writes else 'released'} by {self._cause(bar.published, bar.waves)}"
+            )
         return self._link(self._line(ops), "\n".join(title), *shapes)
 
     def _row(self, row: Row, top: float) -> tuple[float, list[str]]:
@@ -148,18 +156,14 @@ class Chart:
         for row in band.rows:
             bottom, shapes = self._row(row, bottom)
             bars += shapes
-        for name, first, last, is_loop in phases(self.axis.columns, band.waves):
+        for name, first, last, is_loop in phases(self.axis.steps, band.waves):
             left, right = self._edges[first], self._edges[last + 1]
             shade = "loop" if is_loop else "straight"
             self._plot += [
                 tag("rect", x=left + 1, y=top, width=right - left - 2, height=bottom - top, class_=shade),
                 tag("text", name, x=(left + right) / 2, y=top + 14, class_="phase"),
             ]
-        self._plot += [
-            self._step(number, column, steps, bottom)
-            for number, column in enumerate(self.axis.columns)
-            if column.waves & band.waves
-        ]
+        self._plot += [self._step(step, steps, bottom) for step in self.axis.steps if step.waves & band.waves]
         self._plot += bars
         return bottom
 
@@ -186,7 +190,7 @@ class Chart:
             waves = self._band_of(hazard.earlier_wave).waves
             other = bar_of(self._pipeline, self._run, self.axis, hazard.earlier, waves)
             start, level = self._x(other.issued), self._height(hazard.earlier_wave, hazard.bits, other.__eq__)
-            if self._run.moments[hazard.moment].op != hazard.op:  # in flight at the end
+            if column == self.axis.width:  # in flight at the end
                 x, y = self._edges[-1] - 10, level
             place = (x, y, start, level)
             shapes.append(tag("path", d=f"M{start:.1f} {level:.1f}H{x:.1f}V{y:.1f}"))
@@ -202,7 +206,8 @@ class Chart:
             height = self._band(band, height) + _BETWEEN_BANDS
         marks: dict[tuple[float, ...], Markup] = {}
         for each in self._marked:
-            marks.setdefault(*self._hazard(*each))
+            if self.axis.is_shown(each.hazard.moment):
+                marks.setdefault(*self._hazard(*each))
         width = _LABEL_CHARACTER * min(max(len(text) for text, _, _ in self._labels), _MAX_LABEL) + 16
         labels = (
             tag(

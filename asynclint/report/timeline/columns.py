@@ -1,11 +1,15 @@
-"""The time axis. Like steps share a column, and the middle of a long loop folds into a gap."""
+"""The time axis. Like steps share a column, and the middle of a long loop folds into a gap.
 
+Waves on separate paths run side by side, and line up where they meet at a barrier.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from asynclint.domain.threads import lowest
+from asynclint.domain.threads import lowest, members
 from asynclint.report.pipeline.model import Iteration, Moment, Role
 from asynclint.report.pipeline.phrases import name_iteration
 
@@ -16,21 +20,31 @@ _BATCHED = ("transfer", "read", "write")
 
 
 @dataclass
-class Column:
+class Step:
+    """What some waves do in a column."""
+
     role: Role | None  # None for a gap
     waves: int
+    column: int
     iteration: Iteration = ()
     ops: dict[int, None] = field(default_factory=dict)
 
 
 class Axis(NamedTuple):
-    columns: list[Column]
-    places: list[int]  # the column of each moment
-    is_cut: bool  # the last gap runs to the end
+    steps: list[Step]
+    places: dict[int, Step]  # of each moment
+    width: int  # in columns
 
     def column(self, moment: int | None) -> int:
         """What never happens lies one past the last column."""
-        return len(self.columns) if moment is None or moment >= len(self.places) else self.places[moment]
+        return self.places[moment].column if moment in self.places else self.width
+
+    def is_shown(self, moment: int) -> bool:
+        return moment not in self.places or self.places[moment].role is not None
+
+    @property
+    def is_cut(self) -> bool:
+        return self.width > MAX_COLUMNS
 
 
 class Phase(NamedTuple):
@@ -58,28 +72,81 @@ def _loop_ends(moments: Sequence[Moment]) -> list[tuple[list[int], ...]]:
     return found
 
 
-def _axis(moments: Sequence[Moment], shown: Iterable[bool]) -> Axis:
-    columns: list[Column] = []
-    places = []
-    is_cut = False
-    for moment, is_shown in zip(moments, shown, strict=True):
-        is_cut |= len(columns) >= MAX_COLUMNS
-        if (is_cut or moment.follows_skip or not is_shown) and (not columns or columns[-1].role):
-            columns.append(Column(None, -1))
-        if is_shown and not is_cut:
-            key = (moment.role, moment.waves, moment.iteration)
-            last = columns[-1] if columns else None
-            if not last or (last.role, last.waves, last.iteration) != key or moment.role not in _BATCHED:
-                columns.append(Column(*key))
-            columns[-1].ops[moment.op] = None
-        places.append(len(columns) - 1)
-    return Axis(columns, places, is_cut)
+def _stretches(moments: Sequence[Moment]) -> list[list[int]]:
+    """The moments up to and with each workgroup barrier. Barriers pair up by count."""
+    passed: Counter[int] = Counter()
+    found: defaultdict[int, list[int]] = defaultdict(list)
+    for number, moment in enumerate(moments):
+        found[passed[lowest(moment.waves)]].append(number)
+        if moment.meets == "workgroup":
+            passed.update(members(moment.waves))
+    return [sorted(found[key], key=lambda n: moments[n].meets == "workgroup") for key in sorted(found)]
+
+
+class _Placer:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.places: dict[int, Step] = {}
+        self.latest: dict[int, Step] = {}  # of each wave, since the last gap
+        self.start = self.width = 0  # the first column after the last gap, and after all steps
+
+    def _add(self, step: Step) -> Step:
+        self.steps.append(step)
+        self.width = max(self.width, step.column + 1)
+        return step
+
+    def gap(self) -> Step:
+        if not self.steps or self.steps[-1].role:
+            self._add(Step(None, -1, self.width))
+            self.latest, self.start = {}, self.width
+        return self.steps[-1]
+
+    def step(self, moment: Moment, earliest: int) -> Step:
+        before = [self.latest.get(wave) for wave in members(moment.waves)]
+        step = before[0] if before else None
+        if not (
+            step
+            and moment.role in _BATCHED
+            and (step.role, step.waves, step.iteration) == (moment.role, moment.waves, moment.iteration)
+            and all(each is step for each in before)
+        ):
+            column = max(self.start, earliest, *(each.column + 1 for each in before if each))
+            step = self._add(Step(moment.role, moment.waves, column, moment.iteration))
+            self.latest.update(dict.fromkeys(members(moment.waves), step))
+        step.ops[moment.op] = None
+        return step
+
+    def stretch(self, moments: Sequence[Moment], numbers: list[int], shown: Sequence[bool]) -> None:
+        barrier = None
+        for number in numbers:
+            moment = moments[number]
+            if not shown[number] or self.width >= MAX_COLUMNS:
+                self.places[number] = self.gap()
+                continue
+            if moment.follows_skip:
+                self.gap()
+            earliest = self.width if moment.meets else 0
+            if moment.meets == "workgroup":
+                earliest = barrier = earliest if barrier is None else barrier
+            self.places[number] = self.step(moment, earliest)
+
+
+def _together(moments: Sequence[Moment], stretches: list[list[int]], shown: list[bool]) -> list[bool]:
+    """Waves that are an iteration apart would each bring a gap of their own."""
+    for numbers in stretches:
+        places = {(moments[number].waves, moments[number].iteration) for number in numbers}
+        paths = {waves for waves, _ in places}
+        if len(paths) > 1 and len(places) <= 2 * len(paths) and any(shown[number] for number in numbers):
+            for number in numbers:
+                shown[number] = True
+    return shown
 
 
 def make_axis(moments: Sequence[Moment], pinned: Iterable[int]) -> Axis:
     """The iterations of the `pinned` moments are never folded."""
-    kept = {moments[at].iteration[: n + 1] for at in pinned for n in range(len(moments[at].iteration))}
-    ends = _loop_ends(moments)
+    iterations = (moments[at].iteration for at in pinned if at < len(moments))
+    kept = {iteration[: n + 1] for iteration in iterations for n in range(len(iteration))}
+    ends, stretches = _loop_ends(moments), _stretches(moments)
 
     def is_shown(iteration: Iteration, cells: tuple[list[int], ...], head: int, tail: int) -> bool:
         # A gap would be no shorter than one iteration.
@@ -89,29 +156,31 @@ def make_axis(moments: Sequence[Moment], pinned: Iterable[int]) -> Axis:
         )
 
     for head, tail in _SHOWN:
-        shown = (is_shown(m.iteration, cells, head, tail) for m, cells in zip(moments, ends, strict=True))
-        axis = _axis(moments, shown)
-        if len(axis.columns) <= _COMFORTABLE:
+        shown = [is_shown(m.iteration, cells, head, tail) for m, cells in zip(moments, ends, strict=True)]
+        shown, placer = _together(moments, stretches, shown), _Placer()
+        for numbers in stretches:
+            placer.stretch(moments, numbers, shown)
+        if placer.width <= _COMFORTABLE:
             break
-    return axis
+    return Axis(placer.steps, placer.places, placer.width)
 
 
-def phases(columns: Sequence[Column], waves: int) -> list[Phase]:
+def phases(steps: Sequence[Step], waves: int) -> list[Phase]:
     """The prologue, iterations and epilogue of some waves."""
-    own = [(number, column) for number, column in enumerate(columns) if column.waves & waves]
-    looped = [number for number, column in own if column.iteration]
+    own = [step for step in steps if step.waves & waves]
+    looped = [step.column for step in own if step.iteration]
     found = []
-    for iteration, members in groupby(own, lambda each: each[1].iteration if each[1].role else None):
-        numbers = [number for number, _ in members]
+    for iteration, alike in groupby(own, lambda step: step.iteration if step.role else None):
+        columns = [step.column for step in alike]
         if iteration is None:
             continue
         if iteration:
             name = name_iteration(iteration)
         elif not looped:
             name = "no loop"
+        elif columns[0] < looped[0]:
+            name = "prologue"
         else:
-            name = (
-                "prologue" if numbers[0] < looped[0] else "epilogue" if numbers[0] > looped[-1] else "between"
-            )
-        found.append(Phase(name, numbers[0], numbers[-1], bool(iteration)))
+            name = "epilogue" if columns[0] > looped[-1] else "between"
+        found.append(Phase(name, columns[0], columns[-1], bool(iteration)))
     return found

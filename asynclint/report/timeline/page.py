@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from textwrap import dedent
 
 from asynclint.analysis.record import RACES
 from asynclint.checks.finding import Finding
@@ -23,8 +24,6 @@ _KEY = (
     ("load", "transfer in flight"),
     ("load complete", "complete, not yet published"),
     ("drain", "transfer out of LDS"),
-    ("read", "read"),
-    ("write", "store"),
     ("fault", "hazard"),
 )
 
@@ -56,8 +55,9 @@ def _charts(pipeline: Pipeline, findings: Sequence[Finding], anchor: Anchor) -> 
     """A further run is drawn if it shows another op or another finding."""
     shown: set[object] = set()
     for run in pipeline.runs:
-        reports = ((hazard, _reporting(hazard, pipeline, findings)) for hazard in run.hazards)
-        marked = [Marked(hazard, finding) for hazard, finding in reports if finding]
+        kinds = {(hazard.rule, hazard.op): hazard for hazard in run.hazards}
+        reports = {kind: _reporting(hazard, pipeline, findings) for kind, hazard in kinds.items()}
+        marked = [Marked(each, found) for each in run.hazards if (found := reports[each.rule, each.op])]
         shows = {*(moment.op for moment in run.moments), *(each.finding for each in marked)}
         if run is pipeline.runs[0] or shows - shown:
             shown |= shows
@@ -82,9 +82,10 @@ def _listing(pipeline: Pipeline, findings: Sequence[Finding], lines: Sequence[st
     if numbers[-1] - numbers[0] < _WHOLE_LISTING:
         numbers = list(range(numbers[0], numbers[-1] + 1))
     roles = {op.location.line: op.role for op in pipeline.ops}
+    texts = dedent("\n".join(lines[number - 1].expandtabs(2) for number in numbers)).split("\n")
     rows = []
-    for previous, number in zip([numbers[0] - 1, *numbers], numbers, strict=False):
-        text, role = lines[number - 1].expandtabs(2), roles.get(number)
+    for previous, number, text in zip([numbers[0] - 1, *numbers], numbers, texts, strict=False):
+        role = roles.get(number)
         rows.append(
             tag(
                 "div",

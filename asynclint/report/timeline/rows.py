@@ -25,6 +25,7 @@ class Bar(NamedTuple):
     issued: int
     completed: int
     published: int
+    waves: int  # of its band
 
 
 @dataclass
@@ -55,18 +56,21 @@ def _tiles(bits: int) -> list[int]:
 
 def _regions(pipeline: Pipeline, run: Run, axis: Axis) -> list[int]:
     """Bytes are one region if the same batches of transfers move them, as in a slot of a ring."""
-    batches: dict[int, int] = {}
+    # Waves on separate paths fill one tile between them, and some may do so in a gap.
+    transfers = [step for step in axis.steps if step.role == "transfer"]
+    batch_of = {(step.iteration, op): (step.iteration, *step.ops) for step in transfers for op in step.ops}
+    batches: dict[object, int] = {}
     accessed = 0
     for span in run.spans:
-        column = axis.column(span.issued)
-        if axis.columns[column].role == "transfer":
-            batches[column] = batches.get(column, 0) | _union(span.by_wave)
-        elif axis.columns[column].role:
+        moment = run.moments[span.issued]
+        if batch := batch_of.get((moment.iteration, moment.op)):
+            batches[batch] = batches.get(batch, 0) | _union(span.by_wave)
+        elif axis.is_shown(span.issued):
             accessed |= _union(span.by_wave)
     moved = _union(batches.values())
     regions = [bits for buffer in pipeline.buffers if (bits := buffer.bits & moved)]
-    for batch in dict.fromkeys(batches.values()):
-        regions = [part for bits in regions for part in (bits & batch, bits & ~batch) if part]
+    for tile in dict.fromkeys(batches.values()):
+        regions = [part for bits in regions for part in (bits & tile, bits & ~tile) if part]
     regions = [tile for bits in regions for tile in _tiles(bits)]
     regions += [bits for buffer in pipeline.buffers if (bits := buffer.bits & accessed & ~moved)]
     regions.sort(key=lowest)
@@ -76,7 +80,7 @@ def _regions(pipeline: Pipeline, run: Run, axis: Axis) -> list[int]:
 
 def _alike(pipeline: Pipeline, axis: Axis) -> list[int]:
     groups = [(1 << pipeline.waves) - 1]
-    for waves in dict.fromkeys(column.waves for column in axis.columns):
+    for waves in dict.fromkeys(step.waves for step in axis.steps):
         groups = [part for group in groups for part in (group & waves, group & ~waves) if part]
     return sorted(groups, key=lowest)
 
@@ -89,7 +93,7 @@ def bar_of(pipeline: Pipeline, run: Run, axis: Axis, span: Span, waves: int) -> 
     is_complete = done and not owners & ~_union(finished for _, finished in done)
     completed = axis.column(done[-1][0] if is_complete else None)
     writes = pipeline.ops[moment.op].writes
-    return Bar(moment.role, writes, axis.column(span.issued), completed, axis.column(span.published))
+    return Bar(moment.role, writes, axis.column(span.issued), completed, axis.column(span.published), waves)
 
 
 def make_bands(pipeline: Pipeline, run: Run, axis: Axis) -> Sequence[Band]:
@@ -99,7 +103,7 @@ def make_bands(pipeline: Pipeline, run: Run, axis: Axis) -> Sequence[Band]:
         for span in run.spans:
             bar = bar_of(pipeline, run, axis, span, waves)
             # Of what starts in a gap, only a transfer that is still in flight after it is drawn.
-            if axis.columns[bar.issued].role or (bar.role == "transfer" and bar.completed > bar.issued):
+            if axis.is_shown(span.issued) or (bar.role == "transfer" and bar.completed > bar.issued):
                 bits = _union(span.by_wave[wave] for wave in own)
                 for row in rows:
                     if row.bits & bits:
