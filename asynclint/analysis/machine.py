@@ -16,6 +16,7 @@ from asynclint.analysis.resolver import Resolver
 from asynclint.analysis.state import Action, Active, Env, Group, Note, State
 from asynclint.domain.effects import PHASE_SHIFT, PHASES, BarrierWait, Effect, InitBarrier, Poll, Signal
 from asynclint.domain.facts import Constraint, Facts
+from asynclint.domain.footprints import Footprint
 from asynclint.domain.intervals import lane_bounds
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.substitution import substitute
@@ -93,6 +94,8 @@ class Machine:
         self.seen: dict[Hashable, list[Facts]] = {}
         self.visits: dict[object, int] = {}
         self.has_forked = False
+        self.alarms = 0
+        self.faultless: dict[Hashable, Footprint] = {}  # the bytes of each access whose place is known
         self.action: Action | None = None  # the one that lagging waves are doing
         self.budget = effort.steps + _PASSES * (len(program.steps) + len(program.blocks))
         self.log: list[tuple[Note, dict[Symbol, Term]]] = []  # a replay's notes, with the clocks at the time
@@ -191,6 +194,7 @@ class Machine:
     def alarm(self, sighting: Sighting, exact: bool = True, hint: Constraint | bool = True) -> None:
         """A proof keeps what leads to a hazard. A replay keeps the hazard, if it does happen."""
         record, hazard = self.record, sighting.hazard
+        self.alarms += 1
         if self.forks:
             leads = record.leads.setdefault(hazard, [])
             if len(leads) < _MAX_LEADS:

@@ -23,9 +23,11 @@ class Queues:
     def __init__(self, steps: Iterable[Effect], threads: Threads) -> None:
         self.threads = threads
         self.caps: dict[int, int] = {}  # the age past which no wait can tell accesses apart
+        seen: set[object] = set()
         for step in steps:
             needs: dict[int, int] = {}
-            if isinstance(step, MarkWait):
+            if isinstance(step, MarkWait) and (key := (step.count, step.stages, step.depth)) not in seen:
+                seen.add(key)
                 needs = {mark_queue(stage, step.depth): step.count + 1 for stage in step.stages}
             elif isinstance(step, CounterWait):
                 needs = {int(counter): count for counter, count in step.counts.items()}
@@ -33,6 +35,7 @@ class Queues:
                 needs = {SYNC_DMA: 1}
             for queue, age in needs.items():
                 self.caps[queue] = max(age, self.caps.get(queue, 0))
+        self._of: dict[object, list[int]] = {}
         self._ones: dict[int, int] = {}
         self._waves: dict[int, int] = {}
         self._all = self.ones(threads.all_waves)
@@ -61,14 +64,15 @@ class Queues:
 
     def of(self, effect: Effect) -> list[int]:
         """The queues in which the age of an access matters."""
-        queues: list[int] = [counter_of(effect)]
-        if isinstance(effect, Transfer):
-            stage = effect.family.stage
-            queues += [SYNC_DMA] * (effect.family.counter is Counter.VM)
-            queues += (
-                [mark_queue(stage, depth) for depth in range(effect.depth + 1)] if stage is not None else []
-            )
-        return [queue for queue in queues if self.caps.get(queue)]
+        family = effect.family if isinstance(effect, Transfer) else None
+        if (key := (family and family.label, effect.depth)) not in self._of:
+            queues: list[int] = [counter_of(effect)]
+            if family and family.counter is Counter.VM:
+                queues.append(SYNC_DMA)
+            if family and family.stage is not None:
+                queues += [mark_queue(family.stage, depth) for depth in range(effect.depth + 1)]
+            self._of[key] = [queue for queue in queues if self.caps.get(queue)]
+        return self._of[key]
 
 
 def counter_of(effect: Effect) -> Counter:

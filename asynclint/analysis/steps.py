@@ -7,7 +7,7 @@ from asynclint.analysis import barriers, cells, waits
 from asynclint.analysis.lagging import perform
 from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine, PathEnds
-from asynclint.analysis.placement import Pointer, Spot, alternatives, masked, spots, touches
+from asynclint.analysis.placement import Pointer, alternatives, masked, spots, touches
 from asynclint.analysis.races import issue
 from asynclint.analysis.transfers import run_transfer
 from asynclint.domain import effects
@@ -17,19 +17,26 @@ from asynclint.domain.terms import Poly, Term, atom, mul, spread
 
 def _access(machine: Machine, access: Access) -> None:
     active, resolver = machine.group.active, machine.resolver
-    places: list[tuple[Spot, int, int]] = []
+    pointers = []
     for address, width, mask in access.pieces:
         if isinstance(mask, Poly):
             mask = machine.value(mask)
             mask = resolver.now(resolver.choose(mask) if machine.effort.lanes else resolver.simplify(mask))
-        pointer = masked(machine, Pointer(machine.pinned(address), active.lanes, active.guard), mask)
-        sides = (
-            alternatives(machine, pointer)
-            if isinstance(pointer.address, Poly) or not pointer.lanes
-            else [pointer]
+        pointers.append(
+            (masked(machine, Pointer(machine.pinned(address), active.lanes, active.guard), mask), width)
         )
-        places += [(spot, width, 0) for side in sides for spot in spots(machine, side)]
-    perform(machine, _issue_access, access, *touches(machine, access, places))
+    key = tuple(pointers)
+    if key in machine.faultless:
+        return perform(machine, _issue_access, access, Touch(access, machine.faultless[key]))
+    sides = ((side, width) for pointer, width in pointers for side in alternatives(machine, pointer))
+    found = touches(
+        machine, access, [(spot, width, 0) for side, width in sides for spot in spots(machine, side)]
+    )
+    if len(found) == 1 and all(
+        each.guard == 1 and not isinstance(each.address, Poly) for each, _ in pointers
+    ):
+        machine.faultless[key] = found[0].footprint
+    perform(machine, _issue_access, access, *found)
 
 
 def _issue_access(machine: Machine, access: Access, *found: Touch) -> None:

@@ -18,6 +18,7 @@ from asynclint.domain.footprints import meetings, repeated
 from asynclint.domain.substitution import can_permute, permute
 from asynclint.domain.terms import LANE, Known, Poly, Term, add, memoized, mul, split_constant, spread, vector
 from asynclint.domain.threads import Threads, lowest, members
+from asynclint.domain.values import leaves
 
 _DWORD = 4
 
@@ -226,6 +227,20 @@ def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[T
     return found
 
 
+def _run_known_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[Touch]:
+    """Most transfers go to a place that an earlier one has shown to be faultless."""
+    view = transfer.view
+    layout = tuple([machine.value(term) for term in leaves(view)]) if view else ()
+    key = (pointer, transfer.family, transfer.width, layout, view and view.type.element)
+    if key in machine.faultless:
+        return [Touch(transfer, machine.faultless[key])]
+    alarms, found = machine.alarms, _run_lanes(machine, transfer, pointer)
+    is_plain = transfer not in machine.program.sources and not any(isinstance(each, Poly) for each in layout)
+    if is_plain and machine.alarms == alarms and len(found) == 1:
+        machine.faultless[key] = found[0].footprint
+    return found
+
+
 def run_transfer(machine: Machine, transfer: Transfer) -> None:
     found: list[Touch] = []
     active, tile, arrivals = machine.group.active, transfer.tile, {}
@@ -235,12 +250,11 @@ def run_transfer(machine: Machine, transfer: Transfer) -> None:
         mask = machine.value(transfer.mask)
         mask = resolver.now(resolver.simplify(mask) if machine.effort.predicates else resolver.choose(mask))
         pointer = masked(machine, Pointer(machine.pinned(transfer.address), active.lanes, active.guard), mask)
-        if pointer.lanes:
-            found = (
-                _run_tile(machine, transfer, tile, pointer)
-                if tile
-                else _run_lanes(machine, transfer, pointer)
-            )
+        if pointer.lanes and tile:
+            found = _run_tile(machine, transfer, tile, pointer)
+        elif pointer.lanes:
+            is_known = pointer.guard == 1 and not isinstance(pointer.address, Poly)
+            found = (_run_known_lanes if is_known else _run_lanes)(machine, transfer, pointer)
         if transfer in machine.program.sources and machine.hints.splits:
             source = (pointer.address, *source_of(machine, transfer))
             found = [touch._replace(source=source) for touch in found]

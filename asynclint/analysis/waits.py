@@ -59,8 +59,9 @@ def _note_left(machine: Machine, wait: Effect) -> None:
 
 
 def run_mark(machine: Machine, mark: Mark) -> None:
+    ledger, waves = machine.state.ledger, machine.group.active.waves
     for stage in mark.stages:
-        machine.state.ledger.tick(mark_queue(stage, mark.depth), machine.group.active.waves)
+        ledger.tick(mark_queue(stage, mark.depth), waves)
 
 
 def run_mark_wait(machine: Machine, wait: MarkWait) -> None:

@@ -1,6 +1,8 @@
 """The rules that look at one op and one chip, and the LDS capacity."""
 
 from collections.abc import Iterator
+from dataclasses import fields
+from operator import attrgetter
 from typing import NamedTuple
 
 from asynclint.checks.finding import Finding, Level, Related
@@ -11,6 +13,7 @@ from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, LDS, PRIVATE, spell
 from asynclint.target.chips import CHIPS, Chip
 
 _LANE_WIDTHS = (1, 4, 8, 16)
+_FIELDS = attrgetter(*(each.name for each in fields(Usage) if each.name != "op"))
 _WELL_KNOWN = ("gfx942", "gfx950", "gfx1201", "gfx1250")
 _SPACES = {
     GENERIC: "the default",
@@ -127,18 +130,23 @@ def check_legality(reporter: Reporter, graph: Graph) -> list[Finding]:
     """Also marks the transfers that are illegal, since what they would do is not defined."""
     findings: dict[object, Finding] = {}
     transfers: list[Transfer] = []
+    known: dict[object, list[Fault]] = {}
     bad_descriptors = False
     for effects in graph.effects.values():
         own = [effect for effect in effects if isinstance(effect, Transfer)]
         transfers += own
         for usage in (effect for effect in effects if isinstance(effect, Usage)):
-            for fault in faults(usage, graph.context.chip):
+            # An unrolled kernel repeats a few forms many times.
+            key = (usage.op.name, *_FIELDS(usage))
+            if key not in known:
+                known[key] = list(faults(usage, graph.context.chip))
+            for fault in known[key]:
                 finding = reporter.finding(
                     fault.rule, usage.op, fault.message, fault.level, remedy=fault.remedy
                 )
-                key = (usage.op, fault.rule)
-                if key not in findings or findings[key].level != "error":
-                    findings[key] = finding
+                place = (usage.op, fault.rule)
+                if place not in findings or findings[place].level != "error":
+                    findings[place] = finding
                 if fault.level == "error":
                     bad_descriptors |= usage.op.name.startswith("amdgpu.make_")
                     for transfer in own:

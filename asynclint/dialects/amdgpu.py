@@ -1,7 +1,7 @@
 """`amdgpu`: transfers between memrefs, waits, and barrier cells. Tensor DMA is in `tensor.py`."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from asynclint.dialects.arith import fit
@@ -29,7 +29,7 @@ from asynclint.domain.effects import (
 )
 from asynclint.domain.terms import Term
 from asynclint.domain.values import Value, View
-from asynclint.ir.form import operands_in
+from asynclint.ir.form import Form, operands_in
 from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, Type, read_type
 from asynclint.syntax.tree import Operand
 
@@ -56,16 +56,22 @@ class Indexed(NamedTuple):
 
 def indexed_pair(site: Site) -> tuple[Indexed, Indexed, list[Operand]]:
     """The two `%memref[indices]` of a transfer op, and any operands after them."""
-    form, count = site.form, len(site.operands)
+    if (found := _indexed_pair(site.form, site.op.generic, len(site.operands))) is None:
+        raise site.error("needs two memrefs, each with its indices and its type")
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _indexed_pair(form: Form, generic: bool, count: int) -> tuple[Indexed, Indexed, list[Operand]] | None:
     types = [each for each in form.inputs if each.kind == "memref"]
-    if not site.op.generic:
+    if not generic:
         sizes = [len(operands_in(parts)) for parts in form.brackets()]
     elif len(form.segments) >= 4:
         sizes = [len(form.segments[1]), len(form.segments[3])]
     else:
         sizes = [(count - 2) // 2] * 2
     if len(types) != 2 or len(sizes) != 2 or not 2 <= sum(sizes) + 2 <= count:
-        raise site.error("needs two memrefs, each with its indices and its type")
+        return None
     every = [Operand(n) for n in range(count)]
     second, end = 1 + sizes[0], 2 + sum(sizes)
     return (
@@ -97,7 +103,8 @@ def _load_to_lds(site: Site) -> Iterator[Effect]:
         yield Usage(site.op, "lane-dma", source.side, target.side, (GLOBAL,), moved)
     checked: tuple[tuple[Term, Term], ...] = ()
     if source.type.space != FAT_BUFFER:
-        checked = tuple(zip(site.terms(source.indices), source.view(site).sizes, strict=False))
+        pairs = zip(source.indices, source.view(site).sizes, strict=False)
+        checked = tuple([(site.term(index) if isinstance(size, int) else 0, size) for index, size in pairs])
     yield Transfer(
         site.op,
         family,

@@ -35,6 +35,7 @@ from asynclint.target.chips import Feature
 
 BUFFER_OFFSET_LIMIT = 4095
 _STAGE_BITS = dict(zip(Stage, (0, 1, 2, 3, 5), strict=True))
+_ALL_STAGES = tuple(Stage)
 _CLUSTER_BARRIER = -3
 
 
@@ -141,12 +142,10 @@ def _stages(site: Site, position: int) -> tuple[Stage, ...]:
     """No stages, `all` and an intrinsic's mask of 0 each mean every stage."""
     named = words(site.form.attributes.get("stages"))
     mask = site.argument("", position) if site.operands else 0
-    chosen = [
-        stage
-        for stage in Stage
-        if stage.name in named or (isinstance(mask, int) and mask >> _STAGE_BITS[stage] & 1)
-    ]
-    return tuple(Stage if "all" in named or not (named or mask) else chosen)
+    if "all" in named or not (named or mask):
+        return _ALL_STAGES
+    bits = mask if isinstance(mask, int) else 0
+    return tuple(stage for stage in Stage if stage.name in named or bits >> _STAGE_BITS[stage] & 1)
 
 
 @effects_of("rocdl.asyncmark")

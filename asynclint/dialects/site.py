@@ -83,12 +83,24 @@ class Scope:
 class Site:
     """An op, or one value that no single op's text defines, such as a block argument."""
 
-    __slots__ = ("_form", "_operands", "defines", "holds_lds", "name", "op", "result", "rule", "scope")
+    __slots__ = (
+        "_form",
+        "_operands",
+        "context",
+        "defines",
+        "holds_lds",
+        "name",
+        "op",
+        "result",
+        "rule",
+        "scope",
+    )
 
     def __init__(self, op: Operation, scope: Scope, rule: "ValueRule | None" = None) -> None:
         self.op = op
         self.name = op.name if rule is None else ""
         self.scope = scope
+        self.context = scope.context
         self.rule = rule
         self.result: Any = None
         self.holds_lds = False  # set for a block argument of an LDS type
@@ -125,20 +137,17 @@ class Site:
             self.name = callee
 
     @property
-    def context(self) -> Context:
-        return self.scope.context
-
-    @property
     def form(self) -> Form:
         if self._form is None:
-            self._form = self.scope.context.decoder.form(self.op)
+            self._form = self.context.decoder.form(self.op)
         return self._form
 
     @property
     def operands(self) -> list["Site"]:
         if self._operands is None:
-            find, op = self.scope.find, self.op
-            self._operands = [find(name, op) for name in ssa_names(full_text(op))]
+            scope, op = self.scope, self.op
+            near = scope.names.get
+            self._operands = [near(name) or scope.find(name, op) for name in ssa_names(full_text(op))]
         return self._operands
 
     def visible_operands(self) -> list["Site"]:
@@ -157,23 +166,24 @@ class Site:
 
     def operand(self, which: int | Operand) -> "Site":
         position = which if isinstance(which, int) else which.position
-        if self._operands is None and self.op.regions:  # its text also declares names
-            names = ssa_names(full_text(self.op))
-            if position < len(names):
-                return self.scope.find(names[position], self.op)
-        elif -len(self.operands) <= position < len(self.operands):
-            return self.operands[position]
-        raise self.error("has too few operands")
+        try:
+            if self._operands is None and self.op.regions:  # its text also declares names
+                return self.scope.find(ssa_names(full_text(self.op))[position], self.op)
+            return (self._operands or self.operands)[position]
+        except IndexError:
+            raise self.error("has too few operands") from None
 
     def source(self, entry: int | Operand) -> "Site | Term":
         """An entry of a list that mixes numbers and operands."""
         return entry if isinstance(entry, int) else self.operand(entry)
 
     def as_term(self) -> Term:
+        if isinstance(self.result, Term):
+            return self.result
         value = evaluate(self)
         if isinstance(value, tuple) and len(value) == 1:
             value = value[0]
-        if isinstance(value, tuple | View):
+        if isinstance(value, (tuple, View)):
             raise MlirError(f"a result of `{self.op.name}` is used as a number, but is none", self.op.start)
         return value
 
@@ -204,10 +214,10 @@ class Site:
         if key in self.form.attributes:
             return integer(self.form.attributes[key])
         head = self.form.head
-        if not any(isinstance(item, Operand | int) for item in head):
+        if not any(isinstance(item, (Operand, int)) for item in head):
             call = next((item for item in head if isinstance(item, Group)), None)
             head = tuple(item for part in inside(call) for item in part)
-        entries = [item for item in head if isinstance(item, Operand | int)]
+        entries = [item for item in head if isinstance(item, (Operand, int))]
         return self.terms([entries[position]])[0] if position < len(entries) else None
 
     def define(
@@ -247,7 +257,10 @@ def result_names(op: Operation) -> list[str]:
 
 def evaluate(wanted: Site) -> Value:
     """Evaluates operands first, with a stack of its own, since chains of ops can be very long."""
-    stack, waiting = [wanted] if wanted.result is None else [], set()
+    value: Value = wanted.result
+    if value is not None and not isinstance(value, list):
+        return value
+    stack, waiting = [wanted], set()
     while stack:
         site = stack[-1]
         rule = site.rule or VALUES.get(site.name)
@@ -256,8 +269,9 @@ def evaluate(wanted: Site) -> Value:
             missing = [operand for operand in site.operands if operand.result is None]
             if not waiting.isdisjoint(missing):
                 raise site.error("depends on its own result")
-            stack += missing
-            continue
+            if missing:
+                stack += missing
+                continue
         if site.result is None:
             try:
                 result = (rule or _unmodelled)(site)
@@ -267,7 +281,7 @@ def evaluate(wanted: Site) -> Value:
                 result = site.define("term", result, result.bounds)
             site.result = result
         stack.pop()
-    value: Value = wanted.result
+    value = wanted.result
     if isinstance(value, list):
         raise wanted.error("has another number of results")
     return value

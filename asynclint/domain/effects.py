@@ -88,7 +88,9 @@ class Transfer(Effect):
     remote: Callable[[], tuple[Term, ...]]  # the global side, evaluated only if it is asked for
     mask: Term = 1
     view: View | None = None
-    indices: tuple[tuple[Term, Term], ...] = ()  # each plain global index, with its dimension
+    indices: tuple[
+        tuple[Term, Term], ...
+    ] = ()  # each dimension of a plain source, and its index if it is static
     tile: Tile | None = None
     uniform: tuple[Term, ...] = ()  # what must not differ between the lanes of a wave
     scopes: Scopes = field(default_factory=Scopes)

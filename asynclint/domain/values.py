@@ -105,7 +105,7 @@ def paired_leaves(pattern: Value, value: Value) -> Iterator[tuple[Term, Term | N
 
 def combine(function: Callable[..., Term], *values: Value) -> Value:
     """Applies a function leaf by leaf. A term stands for each leaf."""
-    shaped = [value for value in values if isinstance(value, tuple | View)]
+    shaped = [value for value in values if isinstance(value, (tuple, View))]
     if not shaped:
         return function(*values)
     first = shaped[0]

@@ -37,7 +37,8 @@ class Holdings:
         for node in structure.order:
             for site in node.sites:
                 if site.name:
-                    self._visit(site)
+                    if "%" in site.op.text:
+                        self._visit(site)
                 elif site.operands and site.operands[0] in self._carried:  # one of several results
                     self._carried[site] = self._carried[site.operands[0]]
                 for effect in graph.effects.get(site, ()) if site.op.results else ():
@@ -58,8 +59,7 @@ class Holdings:
 
     def _visit(self, site: Site) -> None:
         carried = self._carried
-        operands = site.visible_operands() if site.op.regions or site.name not in PASSES_ON else site.operands
-        held = [carried[operand] for operand in operands if operand in carried]
+        held = [carried[operand] for operand in site.visible_operands() if operand in carried]
         if not held:
             return
         if site.name not in PASSES_ON:

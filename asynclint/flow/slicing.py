@@ -30,10 +30,9 @@ from asynclint.flow.program import Block, Exit, Holds, Program
 from asynclint.flow.roots import Roots, roots_of
 from asynclint.flow.structure import Loop, Structure
 
-
-def _sees_uses(effect: Effect) -> bool:
-    """Whether it matters to an effect that an earlier read is complete."""
-    return isinstance(effect, Transfer | Signal)
+_COUNTING = Holds.EFFECTS | Holds.COUNTS
+_BLOCKING = _COUNTING | Holds.BLOCKS
+_SEES_USES = (Transfer, Signal)  # it matters to these that an earlier read is complete
 
 
 class Slicer:
@@ -56,7 +55,11 @@ class Slicer:
             node for node, found in waits.items() if any(wait.counts.get(Counter.VM) for wait in found)
         }
         self.ticking = counting | structure.before(counting)
-        seeing = {node for node, effects in self.effects.items() if any(map(_sees_uses, effects))}
+        seeing = {
+            node
+            for node, effects in self.effects.items()
+            if any(isinstance(each, _SEES_USES) for each in effects)
+        }
         self.using = structure.before(seeing)
         self.steps = {node: self._steps(node) for node in structure.order}
 
@@ -70,7 +73,7 @@ class Slicer:
                 used |= self.holdings.uses[site]
                 last = site
             for effect in self.graph.effects.get(site, ()):
-                if used and _sees_uses(effect):
+                if used and isinstance(effect, _SEES_USES):
                     steps.setdefault(site, []).append(Use(site.op, frozenset(used)))
                     used = set()
                 if not isinstance(effect, Usage) and (
@@ -82,15 +85,15 @@ class Slicer:
         return steps
 
     def holds(self, effect: Effect) -> Holds:
-        if isinstance(effect, Signal | BarrierWait | Poll):
-            return Holds.EFFECTS | Holds.COUNTS | Holds.BLOCKS
+        if isinstance(effect, (Signal, BarrierWait, Poll)):
+            return _BLOCKING
         if isinstance(effect, Transfer):
             quiet = effect.family.counter not in self.counted and not (effect.tile and effect.tile.arrives)
         elif isinstance(effect, Access):
             quiet = Counter.DS not in self.counted
         else:
-            quiet = isinstance(effect, Use | Unknown | Returned)
-        return Holds.EFFECTS if quiet else Holds.EFFECTS | Holds.COUNTS
+            quiet = isinstance(effect, (Use, Unknown, Returned))
+        return Holds.EFFECTS if quiet else _COUNTING
 
     def program(self, tracked: Collection[Transfer] = ()) -> Program:
         """`tracked` are the transfers whose global side is needed too."""
@@ -197,7 +200,7 @@ class _Slice:
         slicer, order = self.slicer, self.structure.order
         for node in order:
             steps = [
-                s for each in slicer.steps[node].values() for s in each if not isinstance(s, Assume | Define)
+                s for each in slicer.steps[node].values() for s in each if not isinstance(s, (Assume, Define))
             ]
             for holds in {slicer.holds(step) for step in steps}:
                 self.keep(node, holds)
@@ -287,7 +290,7 @@ class _Slice:
                         live.discard(step.symbol)
                     for term in self.terms(step):
                         live.update(symbols(term))
-                    if isinstance(step, Poll | Arrive):
+                    if isinstance(step, (Poll, Arrive)):
                         live.discard(step.state if isinstance(step, Poll) else step.result)
                 if live != block.live:
                     block.live, changed = frozenset(live), bool(self.structure.loops)
