@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
+from asynclint.analysis.effort import BRIEF, Effort
+from asynclint.analysis.outcome import Outcome
 from asynclint.analysis.record import RACES, Hazard
 from asynclint.checks.chunk import check_function
 from asynclint.checks.diagnosis import Diagnosis
@@ -26,6 +28,8 @@ from asynclint.target.options import TargetOptions
 
 Origin: TypeAlias = Operation | Addition | None  # of an op in an edited copy
 Fault: TypeAlias = tuple[str, Origin, Origin]  # a hazard, or a finding that has none
+_HARD_PROOF = 20  # as many plain trials as one is worth that needs more than a brief proof
+_STEPS_PER_TRIAL = 3_000  # likewise for replays
 _ALIAS = re.compile(r"[#!][\w$.-]+\s*=")
 
 
@@ -108,12 +112,18 @@ class Trial(NamedTuple):
     faults: frozenset[Fault]
     uneven: frozenset[Origin]  # the barriers that not all waves may reach
     uncovered: dict[Origin, Origin]  # each transfer that may lack a mark at a mark wait, with that wait
+    effort: Effort  # that its proof took
 
 
-def _hazards(run: Checked) -> Iterator[Hazard]:
-    if run.outcome is not None:
-        yield from run.outcome.proof.record.leads
-        yield from (found.sighting.hazard for found in run.outcome.witnessed.values())
+def _hazards(outcome: Outcome) -> Iterator[Hazard]:
+    yield from outcome.proof.record.leads
+    yield from (found.sighting.hazard for found in outcome.witnessed.values())
+
+
+def _extra_cost(outcome: Outcome) -> int:
+    is_hard = outcome.proof.stop is not None or outcome.proof.effort is not BRIEF
+    replays = {id(found.replay): found.replay.steps for found in outcome.witnessed.values()}
+    return _HARD_PROOF * is_hard + sum(replays.values()) // _STEPS_PER_TRIAL
 
 
 def _fault(copy: Copy, hazard: Hazard) -> Fault:
@@ -140,7 +150,8 @@ class Bench:
         self._kept = shop.affected(outline.function)
         self._cuts = shop.cuts(self._kept)
         self.editor = Editor(shop.unit.source, shop.lines, outline)
-        self.trials: dict[frozenset[Patch], Trial] = {}
+        self.spent = 0  # in plain trials, not seconds, so that no result depends on the machine
+        self._trials: dict[frozenset[Patch], Trial] = {}
 
     @classmethod
     def of(cls, shop: Workshop, kernel: Operation) -> "Bench | None":
@@ -160,9 +171,9 @@ class Bench:
 
     def trial(self, changes: Changes) -> Trial:
         key = frozenset(self.editor.patches(changes))
-        if key not in self.trials:
-            self.trials[key] = self._run(changes)
-        return self.trials[key]._replace(changes=changes)
+        if key not in self._trials:
+            self._trials[key] = self._run(changes)
+        return self._trials[key]._replace(changes=changes)
 
     def _run(self, changes: Changes) -> Trial:
         copy = self.copy(changes)
@@ -170,18 +181,26 @@ class Bench:
         faults: set[Fault] = set()
         uneven: set[Origin] = set()
         uncovered: dict[Origin, Origin] = {}
+        effort = BRIEF
+        self.spent += 1
         for kernel in copy.kernels:
             with term_scope():
                 result = check_function(copy.unit, kernel, self.shop.options)
                 problems += [_problem(copy, failure, None) for failure in result.failures]
                 for run in result.runs:
                     problems += [_problem(copy, each, run) for each in run.findings if each.level != "note"]
-                    faults.update(_fault(copy, hazard) for hazard in _hazards(run))
-                    uneven.update(map(copy.origin, uneven_barriers(run.slicer) if run.slicer else ()))
-                    unmarked = run.outcome.proof.record.unmarked if run.outcome else {}
-                    uncovered |= {copy.origin(t.op): copy.origin(wait.op) for t, wait in unmarked.items()}
+                    if run.outcome is None or run.slicer is None:
+                        continue
+                    proof = run.outcome.proof
+                    faults.update(_fault(copy, hazard) for hazard in _hazards(run.outcome))
+                    uneven.update(map(copy.origin, uneven_barriers(run.slicer)))
+                    uncovered |= {
+                        copy.origin(t.op): copy.origin(w.op) for t, w in proof.record.unmarked.items()
+                    }
+                    effort = effort if proof.effort is BRIEF else proof.effort
+                    self.spent += _extra_cost(run.outcome)
         faults.update(fault for problem in problems for fault in problem.faults)
-        return Trial(changes, copy, problems, frozenset(faults), frozenset(uneven), uncovered)
+        return Trial(changes, copy, problems, frozenset(faults), frozenset(uneven), uncovered, effort)
 
     def is_new(self, problem: Problem) -> bool:
         """A finding may move to another of its ops when its first one is mended."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from asynclint.analysis.effort import COARSE, PATIENT, USUAL
+from asynclint.analysis.effort import BRIEF, USUAL
 from asynclint.analysis.inputs import likely_inputs
 from asynclint.analysis.outcome import Proof, prove
 from asynclint.analysis.record import Event, Lead
@@ -95,14 +95,6 @@ def _most_in_flight(proof: Proof, copy: Copy, wait: Operation) -> int:
 class Prover:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
-        self._effort = USUAL
-
-    def start(self) -> Proved | None:
-        """Proves the kernel as it is, and keeps to the least effort that does."""
-        for self._effort in (USUAL, COARSE, PATIENT):
-            if proved := self.prove(()):
-                return proved
-        return None
 
     def _proofs(self, copy: Copy, order_stores: bool) -> Iterator[Proof]:
         options = self._bench.shop.options
@@ -111,10 +103,10 @@ class Prover:
                 graph = build_graph(Reporter(copy.unit, kernel), target.launches, options.llvm_version)
                 _tighten(graph, order_stores=order_stores)
                 slicer = Slicer(graph)
-                proof = prove(slicer)
-                yield (
-                    proof if self._effort is USUAL or _is_safe(proof) else prove(slicer, self._effort, proof)
-                )
+                proof, effort = prove(slicer, BRIEF), self._bench.base.effort
+                if proof.stop is not None or not (effort is BRIEF or _is_safe(proof)):
+                    proof = prove(slicer, USUAL if effort is BRIEF else effort, proof)
+                yield proof
 
     def prove(
         self, changes: Changes, *, order_stores: bool = False, watch: Operation | None = None

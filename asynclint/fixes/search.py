@@ -12,10 +12,8 @@ from asynclint.fixes.remedies import Remedies
 
 _MAX_STEPS = 6
 _BEAM = 2
-# Trials, not seconds, so that the result does not depend on the machine.
-_TRIALS_PER_FINDING = 80
-_TRIALS_PER_KERNEL = 240
-_TRIALS_IF_UNDECIDED = 16  # each may run to the end of the analysis's own budget
+_TRIALS_PER_FINDING = 120
+_TRIALS_PER_KERNEL = 300
 
 
 def highest(known: int, limit: int, holds: Callable[[int], bool]) -> int:
@@ -33,9 +31,7 @@ def highest(known: int, limit: int, holds: Callable[[int], bool]) -> int:
 class Search:
     def __init__(self, bench: Bench, target: Problem) -> None:
         self._bench, self._target = bench, target
-        is_slow = any(problem.rule == "undecided" for problem in bench.base.problems)
-        most = _TRIALS_IF_UNDECIDED if is_slow else _TRIALS_PER_KERNEL
-        self._limit = min(len(bench.trials) + _TRIALS_PER_FINDING, most)
+        self._limit = min(bench.spent + _TRIALS_PER_FINDING, _TRIALS_PER_KERNEL)
 
     def _left(self, trial: Trial) -> list[Problem]:
         """What is still to mend: the finding, and whatever the changes have brought to light."""
@@ -52,7 +48,7 @@ class Search:
         return gone and self._is_sound(trial) and not self._left(trial)
 
     def _has_budget(self) -> bool:
-        return len(self._bench.trials) < self._limit
+        return self._bench.spent < self._limit
 
     def _lower(self, changes: Changes) -> Trial:
         """Each witness bounds a count, and the next may bound it further."""
@@ -145,16 +141,14 @@ class Search:
                 limit = (self._bench.outline.count(change.op, change.queue) or 0) - 1
             else:
                 continue
-            changes = self._raised(changes, index, change, limit, best)
+            changes = self._raised(changes, index, change, limit)
         return changes
 
-    def _raised(
-        self, changes: Changes, index: int, wait: AddWait | Recount, limit: int, best: Trial
-    ) -> Changes:
+    def _raised(self, changes: Changes, index: int, wait: AddWait | Recount, limit: int) -> Changes:
         def with_count(count: int) -> Changes:
             return (*changes[:index], replace(wait, count=count), *changes[index + 1 :])
 
-        return with_count(highest(wait.count, limit, lambda n: self._is_as_good(with_count(n), best)))
+        return with_count(highest(wait.count, limit, lambda n: self.mends(self._bench.trial(with_count(n)))))
 
     def run(self) -> Trial | None:
         best = self._explore()

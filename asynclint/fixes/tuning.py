@@ -171,7 +171,7 @@ def tune(shop: Workshop, kernels: Collection[Kernel], rules: Collection[str]) ->
             continue
         bench = Bench.of(shop, kernel)
         prover = bench and Prover(bench)
-        if bench and prover and (proved := prover.start()):
+        if bench and prover and (proved := prover.prove(())):
             tuner = _Tuner(bench, prover, proved)
             notes = list(tuner.waits()) if "overstrict-wait" in rules else []
             notes += tuner.barriers() if "redundant-barrier" in rules else []
