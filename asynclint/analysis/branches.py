@@ -87,7 +87,8 @@ def take(machine: Machine, exit_: Exit | None) -> None:
         if exit_ is not None:
             target, env = exit_.target, group.env
             if exit_.moves:
-                env.update({root: substitute(term, env) for root, term in exit_.moves.items()})
+                moved = {root: substitute(term, env) for root, term in exit_.moves.items()}
+                env.update({root: machine.bounded(term, target.loop) for root, term in moved.items()})
             if exit_.holders or exit_.expired:
                 perform(machine, _pass_holders, exit_)
             _leave_loops(machine, state, group, target)

@@ -10,6 +10,7 @@ from asynclint.flow.structure import Loop
 
 MAX_PERIOD = 120
 MAX_STATES_PER_PLACE = 5_000
+ENTRIES_PER_STEP = 16  # going through so many open accesses costs as much as a step
 
 
 class Effort(NamedTuple):
@@ -19,11 +20,13 @@ class Effort(NamedTuple):
     patient: bool = False  # short loops run exactly, and the latest loaded conditions are remembered
     loads: int = 1  # the loaded conditions that are remembered, where any are
     lanes: bool = False  # each lane's condition is decided
+    forgets: bool = False  # where many paths meet in one state, only the facts that they share are kept
 
 
 USUAL = Effort()
 BRIEF = Effort(steps=15_000)
 COARSE = Effort(steps=30_000, predicates=True)
+FORGETFUL = COARSE._replace(forgets=True)
 PATIENT = Effort(steps=100_000, unroll=600, patient=True, loads=4)
 LANE_BY_LANE = Effort(steps=100_000, lanes=True)
 REPLAY = Effort(steps=30_000)

@@ -5,12 +5,15 @@ from math import inf
 
 from asynclint.analysis.effort import MAX_STATES_PER_PLACE
 from asynclint.analysis.machine import Machine, PathEnds
+from asynclint.analysis.resolver import clocks_of
 from asynclint.analysis.state import State
 from asynclint.domain.facts import Constraint, Facts, facts_of
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.terms import Atom, Poly, Symbol, atoms_of, symbols
 
 _MAX_WIDENINGS = 24  # of one state, before all that is known of its clocks is dropped
+_MAX_ENDED_CLOCKS = 2  # of loops that are over; their facts still tell a trip count's remainder
+_MAX_ALIKE = 3  # the paths in one state that a forgetful attempt keeps apart
 
 
 def loads_in(term: object) -> list[Atom]:
@@ -44,6 +47,8 @@ def prune(machine: Machine) -> None:
     state.facts = state.facts.without(lambda form: not held.issuperset(loads_in(form)))
     related = {each.form for each in state.facts.related(wanted)}
     state.facts = state.facts.without(lambda form: form not in related)
+    ended = sorted({s for form in related for s in form.symbols if s.role == "clock"} - wanted)
+    state.facts = state.facts.forget(set(ended[:-_MAX_ENDED_CLOCKS]))
 
 
 def remember(machine: Machine, key: Hashable) -> None:
@@ -58,7 +63,7 @@ def remember(machine: Machine, key: Hashable) -> None:
 def end_if_covered(machine: Machine, key: Hashable) -> list[Facts]:
     """Gives the facts of the earlier visits in this state, if none of them covers this one."""
     earlier = machine.seen.get(key, [])
-    machine.spend(len(earlier) + 5)
+    machine.spend(len(earlier) + 5 + machine.state.ledger.cost())
     if any(map(machine.state.facts.implies, reversed(earlier))):
         raise PathEnds
     return earlier
@@ -67,7 +72,13 @@ def end_if_covered(machine: Machine, key: Hashable) -> list[Facts]:
 def checkpoint(machine: Machine) -> None:
     prune(machine)
     key = machine.state.key()
-    end_if_covered(machine, key)
+    earlier = end_if_covered(machine, key)
+    if machine.effort.forgets and len(earlier) >= _MAX_ALIKE:
+        machine.state.facts = facts_of(
+            half
+            for half in _halves(machine.state.facts)
+            if clocks_of(half.form) or all(old.holds(half) for old in earlier)
+        )
     remember(machine, key)
 
 

@@ -49,6 +49,7 @@ def skip_cycles(machine: Machine) -> None:
     """Call at the end of a cycle."""
     state, group = machine.state, machine.group
     lap, key, clocks = group.laps[-1], state.key(), state.facts.exact
+    machine.spend(state.ledger.cost())
     history = lap.history
     for earlier_key, position, then in reversed(history):
         if earlier_key == key:

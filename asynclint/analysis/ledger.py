@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
+from asynclint.analysis.effort import ENTRIES_PER_STEP
 from asynclint.analysis.queues import Queues, Stamps
 from asynclint.domain.effects import Access, Transfer
 from asynclint.domain.footprints import Footprint
@@ -121,6 +122,10 @@ class Ledger:
 
     def __iter__(self) -> Iterator[Entry]:
         return (entry for pool in self.pools for entry in pool)
+
+    def cost(self) -> int:
+        """Of going through the entries, in steps."""
+        return sum([len(pool.flying) + len(pool.done) for pool in self.pools]) // ENTRIES_PER_STEP
 
     def tick(self, queue: int, waves: int, times: int = 1) -> None:
         if queue in self.counts:

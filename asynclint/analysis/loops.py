@@ -81,11 +81,7 @@ def _given_up(machine: Machine, loop: Loop, root: Symbol, value: Term) -> Term:
 
 def _stale(machine: Machine, lap: Lap) -> set[Symbol]:
     """The unknowns that the next iteration gives new meanings."""
-    wave = lowest(machine.group.waves)
-    homes = machine.homes.items()
-    return {
-        s for s, (_, loop, owner) in homes if owner == wave and s is not lap.clock and lap.loop.encloses(loop)
-    }
+    return machine.locals_in.get((lap.loop, lowest(machine.group.waves)), set()) - {lap.clock}
 
 
 def _carried(machine: Machine, lap: Lap, stale: set[Symbol], ends: bool) -> tuple[Env, list[Term | None]]:

@@ -38,6 +38,8 @@ from asynclint.flow.program import Program
 from asynclint.flow.structure import Loop
 
 _MAX_LEADS = 4
+_MAX_DEPTH = 48  # of a value; with what one op adds, this bounds all recursion over terms
+_MAX_SYMBOLS = 200
 _PASSES = 40  # over the whole kernel, on top of the effort's own budget
 Memory = Callable[[Term], Term | None]  # the value at a global address, if a witness can give one
 
@@ -100,6 +102,7 @@ class Machine:
         self.budget = effort.steps + _PASSES * (len(program.steps) + len(program.blocks))
         self.log: list[tuple[Note, dict[Symbol, Term]]] = []  # a replay's notes, with the clocks at the time
         self._locals: dict[Hashable, Symbol] = {}
+        self.locals_in: dict[tuple[Loop, int], set[Symbol]] = {}  # of a loop and those inside it, by wave
         self.homes: dict[
             Symbol, tuple[Hashable, Loop | None, int]
         ] = {}  # what each is for, its loop and wave
@@ -139,7 +142,18 @@ class Machine:
         if full not in self._locals:
             self._locals[full] = new_symbol(role, "a value that is not tracked", span, agreement)
             self.homes[self._locals[full]] = (key, loop, wave)
+            while loop is not None:
+                self.locals_in.setdefault((loop, wave), set()).add(self._locals[full])
+                loop = loop.parent
         return self._locals[full]
+
+    def bounded(self, term: Term, loop: Loop | None) -> Term:
+        """An unknown stands for a term that a long chain of values has made too large."""
+        if not isinstance(term, Poly) or (term.depth <= _MAX_DEPTH and len(term.symbols) <= _MAX_SYMBOLS):
+            return term
+        if not self.forks and not isinstance(term := self.resolver.now(term), Poly):
+            return term
+        return self.local((term, loop), "opaque", loop, term.bounds, term.spread).term
 
     def period(self, loop: Loop) -> int:
         """Groups that wait for each other need cycles of one length."""

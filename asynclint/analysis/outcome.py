@@ -4,7 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from asynclint.analysis.effort import BRIEF, COARSE, LANE_BY_LANE, PATIENT, USUAL, Effort, Hints, Restart
+from asynclint.analysis.effort import (
+    BRIEF,
+    COARSE,
+    FORGETFUL,
+    LANE_BY_LANE,
+    PATIENT,
+    USUAL,
+    Effort,
+    Hints,
+    Restart,
+)
 from asynclint.analysis.inputs import Inputs, likely_inputs, other_inputs
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.record import Hazard, Lead, Record, Sighting
@@ -90,12 +100,12 @@ def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) 
 def _is_better(new: Proof, old: Proof) -> bool:
     if old.stop is not None:
         return new.stop is None or new.effort is USUAL
-    return new.stop is None and (len(new.record.leads) < len(old.record.leads) or old.effort is COARSE)
+    return new.stop is None and (len(new.record.leads) < len(old.record.leads) or old.effort.predicates)
 
 
 def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
     proof = outcome.proof
-    if effort is COARSE:
+    if effort.predicates:
         return proof.stop is not None
     if proof.stop is not None:
         return effort is USUAL
@@ -106,8 +116,8 @@ def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
     ):
         return False
     if effort is USUAL:
-        return proof.effort is COARSE
-    return proof.effort is not COARSE and (effort is PATIENT or proof.record.has_masks)
+        return proof.effort.predicates
+    return not proof.effort.predicates and (effort is PATIENT or proof.record.has_masks)
 
 
 def analyse(slicer: Slicer) -> Outcome:
@@ -115,7 +125,7 @@ def analyse(slicer: Slicer) -> Outcome:
     program = outcome.proof.program
     for hazard, leads in outcome.proof.record.leads.items():
         outcome.confirm(hazard, likely_inputs(program.inputs, leads))
-    for effort in (COARSE, USUAL, PATIENT, LANE_BY_LANE):
+    for effort in (COARSE, FORGETFUL, USUAL, PATIENT, LANE_BY_LANE):
         if _is_worth_trying(effort, outcome) and _is_better(
             other := prove(slicer, effort, outcome.proof), outcome.proof
         ):

@@ -54,13 +54,13 @@ def _define(machine: Machine, define: Define) -> None:
     term = machine.value(define.term)
     value: Term | None = None
     if define.source == "term":
-        value = term
+        value = machine.bounded(term, group.block.loop)
     elif define.source == "lanes":
         value = mul(machine.threads.indicator(group.active.lanes), group.active.guard)
     elif machine.memory is not None and define.source != "opaque":
         value = machine.memory(term)
     elif define.source == "load":
-        value = atom("load", (term,), root.bounds)
+        value = machine.bounded(atom("load", (term,), root.bounds), group.block.loop)
     if value is None:
         value = machine.local(define, "opaque", group.block.loop, root.bounds, spread(term)).term
     group.env[root] = value

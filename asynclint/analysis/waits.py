@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from asynclint.analysis.effort import ENTRIES_PER_STEP
 from asynclint.analysis.ledger import ACCESSES, TRANSFERS, Entry, Kind, Touch
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.queues import SYNC_DMA, counter_of, mark_queue
@@ -53,6 +54,7 @@ def _family(entry: Entry) -> Family:
 
 def _note_left(machine: Machine, wait: Effect) -> None:
     pools, waves = machine.state.ledger.pools, machine.group.active.waves
+    machine.spend(len(pools[Kind.LOAD].flying + pools[Kind.DRAIN].flying) // ENTRIES_PER_STEP)
     machine.record.leaves[wait].update(
         e.touch.effect for kind in TRANSFERS for e in pools[kind].flying if e.owners & waves
     )

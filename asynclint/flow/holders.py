@@ -24,7 +24,7 @@ def _all(carried: _Carried) -> Holders:
 class Holdings:
     def __init__(self, graph: Graph, structure: Structure) -> None:
         self.uses: dict[Site, Holders] = {}
-        self.homes: dict[int, Node] = {}  # where each holder gets its value
+        self._born: dict[Node, list[int]] = {}  # the holders that get their value in each node
         self._carried: dict[Site, _Carried] = {}
         self._numbers: dict[Site, int] = {}
         self._real: set[int] = set()  # those that can hold a load
@@ -53,7 +53,8 @@ class Holdings:
         self.uses = {site: real for site, held in self.uses.items() if (real := held & self._real)}
 
     def _hold(self, site: Site, number: int, node: Node) -> int:
-        self._numbers[site], self.homes[number] = number, node
+        self._numbers[site] = number
+        self._born.setdefault(node, []).append(number)
         self._carried[site] = {None: frozenset((number,))}
         return number
 
@@ -97,4 +98,4 @@ class Holdings:
         )
 
     def defined_in(self, nodes: set[Node]) -> Holders:
-        return frozenset(number for number in self._real if self.homes[number] in nodes)
+        return frozenset(n for node in nodes for n in self._born.get(node, ()) if n in self._real)

@@ -226,11 +226,7 @@ class _Slice:
                     block.steps += filter(self._is_kept, slicer.steps[node][site])
             self._connect(node, blocks)
         for loop in self.structure.loops.values():
-            back = [
-                moves
-                for (source, target), moves in self.moves.items()
-                if target is loop.head and source in loop.body
-            ]
+            back = [self.moves.get((source, loop.head), {}) for source in loop.body]
             loop.carried = sorted({root for moves in back for root in moves})
             loop.counters = [root for root in loop.carried if self.roots.is_counter(root, loop)]
             loop.shared = [root for root in loop.carried if self.roots.is_shared(root, loop)]
