@@ -20,7 +20,7 @@ from typing import Any
 
 _WAIT = re.compile(r"rocdl\.wait\.asyncmark (\d+)")
 _WARM_UP = 20  # edits
-_BASELINE_RUNS = 15
+_BASELINE_RUNS = 3  # at each look at the memory, so that both sides meet the same load
 
 
 class Client:
@@ -83,17 +83,13 @@ def memory(pid: int) -> str:
     return f"{sum(sizes.values()):.1f} MiB ({', '.join(f'{own}: {size:.1f}' for own, size in sizes.items())})"
 
 
-def time_iree_opt(path: Path) -> float | None:
+def time_iree_opt(path: Path) -> list[float]:
+    """One run, or none if the command is missing or rejects the file."""
     command = shutil.which("iree-opt", path=sysconfig.get_path("scripts")) or shutil.which("iree-opt")
-    if command is None:
-        return None
-    times = []
-    for _ in range(_BASELINE_RUNS):
-        start = time.perf_counter()
-        if subprocess.run([command, str(path)], stdout=subprocess.DEVNULL).returncode:
-            return None
-        times.append(time.perf_counter() - start)
-    return median(times)
+    start = time.perf_counter()
+    if command is None or subprocess.run([command, str(path)], stdout=subprocess.DEVNULL).returncode:
+        return []
+    return [time.perf_counter() - start]
 
 
 def main() -> None:
@@ -113,6 +109,7 @@ def main() -> None:
     print(f"start to first diagnostics: {1000 * (time.perf_counter() - start):.0f} ms")
     whole = {"start": {"line": 0, "character": 0}, "end": {"line": text.count("\n"), "character": 0}}
     times: dict[bool, list[float]] = {True: [], False: []}
+    baselines: list[float] = []
     for number in range(-_WARM_UP, args.edits + 1):
         is_racy = bool(number % 2)
         edited = f"rocdl.wait.asyncmark {int(wait[1]) + is_racy} {{edit = {number}}}"
@@ -125,9 +122,11 @@ def main() -> None:
         client.request("textDocument/inlayHint", {"textDocument": client.document, "range": whole})
         if number >= 0 and number % (args.edits // 5) == 0:
             print(f"memory after {number:,} edits: {memory(client.process.pid)}", flush=True)
+            for _ in range(_BASELINE_RUNS):
+                baselines += time_iree_opt(args.kernel)
     client.close()
 
-    baseline = time_iree_opt(args.kernel)
+    baseline = median(baselines) if baselines else None
     print(
         f"iree-opt: median {1000 * baseline:.1f} ms"
         if baseline
