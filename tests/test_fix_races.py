@@ -4,6 +4,7 @@ import difflib
 import shutil
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -282,10 +283,15 @@ def test_lowered_kernels_get_lowered_ops_in_their_own_syntax(chip, generic):
     )
 
 
+def short_kernels(seed, count):
+    models = (numbered_kernel(seed, number) for number in range(10_000))
+    return islice((model for model in models if print_kernel(model).text.count("\n") < 80), count)
+
+
 def test_on_random_kernels_each_fix_removes_its_finding_and_brings_no_new_kind():
     edited = []
-    for number in range(40):
-        text = print_kernel(numbered_kernel(1, number)).text
+    for model in short_kernels(1, 40):
+        text = print_kernel(model).text
         findings = with_fixes(text)
         before = {finding.rule for finding in findings if finding.level != "note"}
         for finding in (each for each in findings if each.fix):

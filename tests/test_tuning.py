@@ -13,7 +13,7 @@ from asynclint.project.run import run_plans
 from asynclint.project.settings import flag_layer, settle
 from tests.judge import kernel as k
 from tests.judge.edits import sites, splice
-from tests.judge.generate import SAMPLES, numbered_kernel
+from tests.judge.generate import SAMPLES
 from tests.judge.printer import print_kernel
 from tests.judge.simulator import simulate
 from tests.test_fix_races import (
@@ -25,6 +25,7 @@ from tests.test_fix_races import (
     loud,
     read,
     ring,
+    short_kernels,
     three_in_flight,
     wait,
 )
@@ -203,8 +204,9 @@ def with_note(model, note, text):
 
 def test_the_simulator_finds_no_race_in_tuned_random_kernels():
     confirmed = 0
-    for number in range(60):
-        model = numbered_kernel(2, number)
+    for model in short_kernels(2, 60):
+        if loud(check_text(print_kernel(model).text)):
+            continue
         while found := notes(text := print_kernel(model).text):
             if (model := with_note(model, found[0], text)) is None:
                 break

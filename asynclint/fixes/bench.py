@@ -28,7 +28,7 @@ from asynclint.target.options import TargetOptions
 
 Origin: TypeAlias = Operation | Addition | None  # of an op in an edited copy
 Fault: TypeAlias = tuple[str, Origin, Origin]  # a hazard, or a finding that has none
-_HARD_PROOF = 20  # as many plain trials as one is worth that needs more than a brief proof
+_HARD_PROOF = 10  # as many plain trials as one is worth that needs more than a brief proof
 _STEPS_PER_TRIAL = 3_000  # likewise for replays
 _ALIAS = re.compile(r"[#!][\w$.-]+\s*=")
 

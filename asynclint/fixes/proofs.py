@@ -53,10 +53,14 @@ def _tighten(graph: Graph, *, order_stores: bool) -> None:
     graph.effects[end] = [CounterWait(graph.function, {Counter.VM: 0})]
 
 
-def _is_safe(proof: Proof) -> bool:
+def _has_hazards(proof: Proof) -> bool:
     record, function = proof.record, proof.program.function
     outlives = any(completed for cause, completed in record.completes.items() if cause.op is function)
-    return not (proof.stop or outlives or any(each.rule != "source-out-of-bounds" for each in record.leads))
+    return outlives or any(each.rule != "source-out-of-bounds" for each in record.leads)
+
+
+def _is_safe(proof: Proof) -> bool:
+    return proof.stop is None and not _has_hazards(proof)
 
 
 def _left_in_flight(trace: list[Event], copy: Copy, wait: Operation) -> Iterator[int]:
@@ -104,7 +108,8 @@ class Prover:
                 _tighten(graph, order_stores=order_stores)
                 slicer = Slicer(graph)
                 proof, effort = prove(slicer, BRIEF), self._bench.base.effort
-                if proof.stop is not None or not (effort is BRIEF or _is_safe(proof)):
+                # More effort is spent only where the unedited kernel needed it, or no hazard is in sight.
+                if not _is_safe(proof) and (effort is not BRIEF or not _has_hazards(proof)):
                     proof = prove(slicer, USUAL if effort is BRIEF else effort, proof)
                 yield proof
 

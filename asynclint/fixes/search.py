@@ -1,6 +1,6 @@
 """Finds the smallest changes that remove a finding and bring no new one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -12,8 +12,9 @@ from asynclint.fixes.remedies import Remedies
 
 _MAX_STEPS = 6
 _BEAM = 2
-_TRIALS_PER_FINDING = 120
-_TRIALS_PER_KERNEL = 300
+_TRIALS_PER_FINDING = 60
+_TRIALS_PER_KERNEL = 100
+_RIVALS = 3  # tried after one that mends, in case they mend other findings too
 
 
 def highest(known: int, limit: int, holds: Callable[[int], bool]) -> int:
@@ -85,13 +86,20 @@ class Search:
             changes for problem in left for changes in Remedies(self._bench, start).missing_marks(problem)
         )
         for group in (chain(counts, marks), others, slowing):
-            trials = []
-            for changes in dict.fromkeys(group):
-                if self._has_budget() and changes != start.changes:
-                    trials.append(self._lower(changes))
-                    if not trials[-1].problems and self.mends(trials[-1]):
-                        break
-            yield trials
+            yield self._try(changes for changes in group if changes != start.changes)
+
+    def _try(self, group: Iterable[Changes]) -> list[Trial]:
+        trials: list[Trial] = []
+        most = None
+        for changes in dict.fromkeys(group):
+            if not self._has_budget() or len(trials) == most:
+                break
+            trials.append(self._lower(changes))
+            if self.mends(trials[-1]):
+                most = most or len(trials) + _RIVALS
+                if not trials[-1].problems:
+                    break
+        return trials
 
     def _explore(self) -> Trial | None:
         beam, target = [self._bench.base], self._target.faults
