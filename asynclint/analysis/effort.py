@@ -16,6 +16,7 @@ ENTRIES_PER_STEP = 16  # going through so many open accesses costs as much as a 
 class Effort(NamedTuple):
     steps: int = 150_000  # beyond those for a few passes over the whole kernel
     unroll: int = 20  # the cycles of a loop after which values that never repeat are given up
+    frugal: bool = True  # what only decides a mask is neither split into cases nor followed round loops
     predicates: bool = False  # a uniform unknown condition becomes a mask, not two paths
     patient: bool = False  # short loops run exactly, and the latest loaded conditions are remembered
     loads: int = 1  # the loaded conditions that are remembered, where any are
@@ -27,8 +28,9 @@ USUAL = Effort()
 BRIEF = Effort(steps=15_000)
 COARSE = Effort(steps=30_000, predicates=True)
 FORGETFUL = COARSE._replace(forgets=True)
-PATIENT = Effort(steps=100_000, unroll=600, patient=True, loads=4)
-LANE_BY_LANE = Effort(steps=100_000, lanes=True)
+EXACT = Effort(steps=30_000, frugal=False)
+PATIENT = Effort(steps=100_000, unroll=600, frugal=False, patient=True, loads=4)
+LANE_BY_LANE = Effort(steps=100_000, frugal=False, lanes=True)
 REPLAY = Effort(steps=30_000)
 
 

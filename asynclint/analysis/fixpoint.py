@@ -74,10 +74,9 @@ def checkpoint(machine: Machine) -> None:
     key = machine.state.key()
     earlier = end_if_covered(machine, key)
     if machine.effort.forgets and len(earlier) >= _MAX_ALIKE:
-        machine.state.facts = facts_of(
-            half
-            for half in _halves(machine.state.facts)
-            if clocks_of(half.form) or all(old.holds(half) for old in earlier)
+        own = machine.state.facts.intervals
+        machine.state.facts = machine.state.facts.without(
+            lambda form: not clocks_of(form) and any(old.intervals.get(form) != own[form] for old in earlier)
         )
     remember(machine, key)
 

@@ -70,7 +70,10 @@ def _given_up(machine: Machine, loop: Loop, root: Symbol, value: Term) -> Term:
     span = (0, inf) if low >= 0 else UNBOUNDED
     if spread(value if is_wild else unknown):
         return machine.local(root, "opaque", loop, span, spread(value)).term
-    least, modulus = int(bounds(constant)[0]), machine.hints.modulus
+    least, modulus = (
+        int(bounds(constant)[0]),
+        1 if root in machine.program.loose and machine.effort.frugal else machine.hints.modulus,
+    )
     remainder = resolver.pin(mod(add(unknown, least), modulus))
     if not isinstance(remainder, int):
         remainder, modulus = 0, 1
@@ -94,7 +97,9 @@ def _carried(machine: Machine, lap: Lap, stale: set[Symbol], ends: bool) -> tupl
             continue
         template = templates.get(root)
         value = (
-            machine.resolver.simplify(env[root]) if root in templates else machine.resolver.choose(env[root])
+            machine.resolver.simplify(env[root])
+            if root in templates or root in hints.wild
+            else machine.resolver.choose(env[root])
         )
         regular = not mentions(value, stale) and not (
             machine.forks and (root in hints.wild or root in hints.irregular)

@@ -174,6 +174,8 @@ class Machine:
         for symbol in remainder.symbols if self.forks else ():
             key, loop, _ = self.homes.get(symbol, (None, None, 0))
             is_carried = isinstance(key, Symbol)
+            if is_carried and key in self.program.loose and self.effort.frugal:
+                continue
             if loop and (is_carried or symbol.role == "clock") and not symbol.spread:
                 known = self.hints.modulus if is_carried else self.period(loop)
                 if 0 < (longer := known * _repeats_after(remainder.term, symbol)) <= MAX_PERIOD:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from asynclint.analysis.effort import (
     BRIEF,
     COARSE,
+    EXACT,
     FORGETFUL,
     LANE_BY_LANE,
     PATIENT,
@@ -82,10 +83,12 @@ def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) 
     hints, program = Hints(), earlier.program if earlier else slicer.program()
     if earlier:
         hints = replace(earlier.hints, periods=dict(earlier.hints.periods), rotations={}, wild=set())
+    hints.wild |= program.loose if effort.frugal else set()
     for _ in range(_MAX_RESTARTS):
         if hints.tracked != program.sources.keys():
             program = slicer.program(hints.tracked)
         machine = Machine(program, effort, hints)
+        machine.record.has_saved = effort.frugal and bool(program.loose)
         try:
             run(machine)
         except Restart:
@@ -109,11 +112,11 @@ def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
         return proof.stop is not None
     if proof.stop is not None:
         return effort is USUAL
-    if (
-        not outcome.open
-        or outcome.is_faulty
-        or any(isinstance(step, Unknown) for step in proof.program.steps)
-    ):
+    if not outcome.open or any(isinstance(step, Unknown) for step in proof.program.steps):
+        return False
+    if effort is EXACT:
+        return proof.record.has_saved
+    if outcome.is_faulty:
         return False
     if effort is USUAL:
         return proof.effort.predicates
@@ -125,7 +128,7 @@ def analyse(slicer: Slicer) -> Outcome:
     program = outcome.proof.program
     for hazard, leads in outcome.proof.record.leads.items():
         outcome.confirm(hazard, likely_inputs(program.inputs, leads))
-    for effort in (COARSE, FORGETFUL, USUAL, PATIENT, LANE_BY_LANE):
+    for effort in (COARSE, FORGETFUL, USUAL, EXACT, PATIENT, LANE_BY_LANE):
         if _is_worth_trying(effort, outcome) and _is_better(
             other := prove(slicer, effort, outcome.proof), outcome.proof
         ):

@@ -6,9 +6,9 @@ from asynclint.analysis.machine import Machine
 from asynclint.analysis.queues import SYNC_DMA, counter_of
 from asynclint.analysis.record import Hazard, Sighting
 from asynclint.domain.effects import Access, Family, Transfer
-from asynclint.domain.footprints import meet_only_in_one_lane, meetings
+from asynclint.domain.footprints import Footprint, meetings, partners
 from asynclint.domain.substitution import can_permute, permute
-from asynclint.domain.terms import Known, Term, add, mul, spread
+from asynclint.domain.terms import Known, Term, add, memoized, mul, spread, vector
 from asynclint.domain.threads import members
 
 # The kinds of open access that each kind of new one must not meet.
@@ -67,17 +67,39 @@ def _is_duplicate(machine: Machine, new: Touch, old: Touch, wave: int, owner: in
     return new.source is not None and old.source is not None and same_in(new.source, ours, old.source, theirs)
 
 
+def _is_atomic(effect: Transfer | Access) -> bool:
+    return isinstance(effect, Access) and (effect.atomic or effect.ordered)
+
+
+@memoized
+def _are_complementary(first: Footprint, guard: Term, second: Footprint, other_guard: Term) -> bool:
+    """Whether of any two threads that share bytes, at most one is active."""
+    if not spread(guard) and not spread(other_guard):
+        return mul(guard, other_guard) == 0
+    threads, paired = first.threads, partners(first, second)
+    if paired is None:
+        return False
+    others = threads.array(paired)
+    ours = threads.stand_ins(threads.lanes_of(others >= 0))
+    theirs = vector(others.ravel()[threads.array(ours)])
+    if ours == theirs and mul(guard, other_guard) == 0:
+        return True
+    movable = can_permute(guard) and can_permute(other_guard)
+    return movable and mul(permute(guard, ours), permute(other_guard, theirs)) == 0
+
+
 def _check(machine: Machine, new: Touch, present: int, entry: Entry) -> None:
     old = entry.touch
+    # Atomics do not race with each other, but a cell must be set up before it is polled.
+    if _is_atomic(new.effect) and _is_atomic(old.effect) and not machine.has_cells:
+        return
     first, second = old.footprint, new.footprint
     if old.unshifted and new.unshifted and old.shift == new.shift:
         first, second = old.unshifted, new.unshifted
     met = meetings(first, second)
     if not met:
         return
-    if mul(old.guard, new.guard) == 0 and (
-        not spread(old.guard) + spread(new.guard) or meet_only_in_one_lane(first, second)
-    ):
+    if old.guard != 1 and new.guard != 1 and _are_complementary(first, old.guard, second, new.guard):
         return
     # A wave's ordinary accesses keep their order.
     in_order = entry.stamps is None or (isinstance(old.effect, Access) and isinstance(new.effect, Access))

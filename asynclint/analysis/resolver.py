@@ -4,11 +4,13 @@ from collections.abc import Callable
 from math import inf
 from typing import Protocol
 
+from asynclint.analysis.effort import Effort
+from asynclint.analysis.record import Record
 from asynclint.analysis.state import Note, State
-from asynclint.domain.arithmetic import mod
+from asynclint.domain.arithmetic import masks_lanes, mod
 from asynclint.domain.facts import Constraint, Facts, constraint
 from asynclint.domain.substitution import assign, substitute
-from asynclint.domain.terms import Atom, Poly, Symbol, Term, add, atoms_of, split_constant, sub
+from asynclint.domain.terms import Atom, Poly, Symbol, Term, add, atoms_of, memoized, split_constant, sub
 
 _CONDITIONS = ("negative", "zero")
 _REMAINDERS = ("mod", "srem", "urem")
@@ -24,6 +26,8 @@ class Fork(Exception):
 
 class Host(Protocol):
     state: State
+    effort: Effort
+    record: Record
     forks: bool
 
     def note(self, note: Note) -> None: ...
@@ -85,6 +89,27 @@ def _cases(condition: Atom) -> list[Constraint | bool]:
     return [constraint(operand, 0, 0), constraint(operand, 1, inf), constraint(operand, -inf, -1)]
 
 
+@memoized
+def _deciding(term: Poly, is_compared: bool = False) -> frozenset[Atom]:
+    """The atoms that are worth a split: not those of masks, nor what a comparison can take as it is."""
+    found: set[Atom] = set()
+    for atom in (atom for monomial, _ in term.parts for atom in monomial):
+        if is_compared and not clocks_of(atom.term):
+            continue
+        found.add(atom)
+        args = (
+            atom.args[1:]
+            if masks_lanes(atom)
+            else ()
+            if atom.spread and atom.kind in _CONDITIONS
+            else atom.args
+        )
+        for arg in args:
+            if isinstance(arg, Poly):
+                found |= _deciding(arg, is_compared or atom.kind in _CONDITIONS)
+    return frozenset(found)
+
+
 class Resolver:
     """A clock stays in a condition even where its value is known, so that the decision can be generalized."""
 
@@ -121,8 +146,12 @@ class Resolver:
 
     def _fork(self, term: Poly, wanted: Callable[[Atom], bool]) -> None:
         """Splits the path on the innermost wanted atom that has few cases."""
-        for atom in atoms_of(term) if self.host.forks else ():
+        host = self.host
+        for atom in atoms_of(term) if host.forks else ():
             if not wanted(atom):
+                continue
+            if host.effort.frugal and atom not in _deciding(term):
+                host.record.has_saved |= atom.kind in _CONDITIONS and not atom.spread
                 continue
             if atom.kind in _CONDITIONS and not atom.spread:
                 raise Fork(_cases(atom))
@@ -141,6 +170,16 @@ class Resolver:
         if isinstance(term, Poly):
             self._fork(term, lambda atom: atom.kind in _CONDITIONS or atom.bounds == (0, 1))
         return term
+
+    def mask(self, condition: Term) -> Term:
+        """The same for a condition that may differ between threads."""
+        condition = self.simplify(condition)
+        if self.host.effort.frugal and isinstance(condition, Poly) and condition.spread:
+            self.host.record.has_saved |= any(
+                a.kind in _CONDITIONS and not a.spread for a in atoms_of(condition)
+            )
+            return condition
+        return self.choose(condition)
 
     def now(self, term: Term) -> Term:
         """Puts in each clock whose value is known. What follows from it holds for this cycle only."""
@@ -162,7 +201,7 @@ class Resolver:
 
     def decide(self, condition: Term) -> Term:
         """0 or 1 for a condition that all threads agree on, wherever the path may be split."""
-        condition = self.choose(condition)
+        condition = self.mask(condition)
         if isinstance(condition, Poly) and not condition.spread:
             condition = self.pin(condition)
         if isinstance(condition, Poly) and not condition.spread and self.host.forks:

@@ -11,6 +11,7 @@ from asynclint.analysis.state import ARRIVING
 from asynclint.analysis.steps import STEPS
 from asynclint.domain.effects import Poll, Transfer
 from asynclint.domain.facts import Constraint, constraint
+from asynclint.domain.limits import Work
 from asynclint.domain.substitution import substitute
 from asynclint.domain.threads import lowest
 
@@ -120,8 +121,11 @@ def _fork(machine: Machine, cases: list[Constraint | bool]) -> None:
 def run(machine: Machine) -> None:
     """Follows every path. Raises `Restart` or `GaveUp`."""
     machine.pending.append(machine.state)
+    charged = Work.done
     while machine.pending:
         machine.state, machine.action = machine.pending.popleft(), None
+        machine.spend((Work.done - charged) // Work.PER_STEP)
+        charged = Work.done
         try:
             _advance(machine)
             machine.pending.append(machine.state)

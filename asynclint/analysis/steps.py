@@ -45,8 +45,20 @@ def _issue_access(machine: Machine, access: Access, *found: Touch) -> None:
 
 
 def _global_access(machine: Machine, access: GlobalAccess) -> None:
+    machine.trace(access, machine.group.active.waves)
     if machine.context.chip.stores_in_vmcnt or not access.writes:
         machine.state.ledger.tick(Counter.VM, machine.group.active.waves, access.instructions)
+
+
+def _masked_global_access(machine: Machine, access: GlobalAccess) -> None:
+    """A wave with no enabled lane may branch round the instruction, which then does not count."""
+    group, active, resolver = machine.group, machine.group.active, machine.resolver
+    if access.enabled:
+        enabled = resolver.now(resolver.choose(machine.value(access.enabled())))
+        lanes = active.lanes & machine.where(enabled)[0] & machine.where(active.guard)[0]
+        group.active = active._replace(waves=active.waves & machine.threads.waves_with(lanes))
+    perform(machine, _global_access, access)
+    group.active = active
 
 
 def _define(machine: Machine, define: Define) -> None:
@@ -92,7 +104,7 @@ def _traced(step: Callable[[Machine, Any], None]) -> Callable[[Machine, Any], No
 STEPS: dict[type[Effect], Callable[[Machine, Any], bool | None]] = {
     effects.Transfer: run_transfer,
     Access: _access,
-    GlobalAccess: _traced(_global_access),
+    GlobalAccess: _masked_global_access,
     effects.Use: _traced(waits.run_use),
     effects.Mark: _traced(waits.run_mark),
     effects.MarkWait: _traced(waits.run_mark_wait),

@@ -248,7 +248,7 @@ def run_transfer(machine: Machine, transfer: Transfer) -> None:
         check_source(machine, transfer)
         resolver = machine.resolver
         mask = machine.value(transfer.mask)
-        mask = resolver.now(resolver.simplify(mask) if machine.effort.predicates else resolver.choose(mask))
+        mask = resolver.now(resolver.simplify(mask) if machine.effort.predicates else resolver.mask(mask))
         pointer = masked(machine, Pointer(machine.pinned(transfer.address), active.lanes, active.guard), mask)
         if pointer.lanes and tile:
             found = _run_tile(machine, transfer, tile, pointer)

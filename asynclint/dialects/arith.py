@@ -19,10 +19,12 @@ from asynclint.domain.arithmetic import (
     negate,
     power_of_two,
     select,
+    trailing_zeros,
     unsigned,
     wrap,
     wrap_if_known,
 )
+from asynclint.domain.substitution import read_lane
 from asynclint.domain.terms import Poly, Term, add, atom, bounds, mul, sub, total
 from asynclint.domain.values import MAX_ELEMENTS, Value, combine, leaves, type_bounds, unknown_value
 from asynclint.ir.attributes import integer, integers, words
@@ -62,7 +64,11 @@ def _shift_left(a: Term, b: Term, bits: int) -> Term:
 
 
 def _shift_right(a: Term, b: Term, bits: int) -> Term:
-    return divide("udiv", a, power_of_two(b), bits)
+    shifted = divide("udiv", a, power_of_two(b), bits)
+    votes = a.atom if isinstance(a, Poly) else None
+    if votes is not None and votes.kind == "ballot":  # this is how a mask follows a swizzle
+        return add(read_lane(votes.args[0], b, votes.args[2]), mul(floor_div(shifted, 2), 2))
+    return shifted
 
 
 def _unsigned_ceil(a: Term, b: Term, bits: int) -> Term:
@@ -148,7 +154,11 @@ def _comparison(site: Site) -> Value:
 
 @value_of("arith.select llvm.select")
 def _select(site: Site) -> Value:
-    return combine(select, site.value(0), site.value(1), site.value(2))
+    def choose(condition: Term, a: Term, b: Term) -> Term:
+        clamps = isinstance(a, Poly) and isinstance(b, int) and condition == less(a, b)
+        return minimum(a, b) if clamps else select(condition, a, b)
+
+    return combine(choose, site.value(0), site.value(1), site.value(2))
 
 
 def _convert(extends_sign: bool, site: Site) -> Value:
@@ -189,10 +199,7 @@ def bitcast(site: Site) -> Value:
 @value_of("llvm.intr.cttz math.cttz")
 def _trailing_zeros(site: Site) -> Value:
     """The lowering of tensor DMA takes the logarithm of its pad interval this way."""
-    bits = bits_of(site.form.result)
-    if bits > 32:
-        return opaque(site)
-    return combine(lambda a: total([is_zero(mod(a, 2 << n)) for n in range(bits)]), site.value(0))
+    return combine(trailing_zeros, site.value(0)) if bits_of(site.form.result) == 32 else opaque(site)
 
 
 def _elements(literal: Part, type_: Type) -> list[int] | None:
@@ -213,9 +220,9 @@ def _constant(site: Site) -> Value:
     type_, number = form.result, integer(literal)
     if number is not None and type_.kind != "float":
         return wrap(number, bits_of(type_))
-    if type_.kind == "vector" and type_.element.kind == "integer" and type_.count <= MAX_ELEMENTS:
-        if (numbers := _elements(literal, type_)) is not None:
-            return tuple(wrap(each, bits_of(type_)) for each in numbers)
+    is_listed = type_.kind == "vector" and type_.element.kind == "integer" and type_.count <= MAX_ELEMENTS
+    if is_listed and (numbers := _elements(literal, type_)) is not None:
+        return tuple(wrap(each, bits_of(type_)) for each in numbers)
     return unknown_value(type_, lambda leaf, part: atom(f"opaque constant {literal}{part}", ()))
 
 

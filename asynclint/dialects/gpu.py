@@ -136,10 +136,20 @@ def _shuffle(site: Site) -> list[Value]:
     return [_from_lane(site, site.value(0), select(valid, source, lane)), valid]
 
 
+@value_of("gpu.subgroup_reduce gpu.all_reduce")
+def _reduce(site: Site) -> Value:
+    """All that take part get the same result."""
+    if "cluster" in site.form.items or "cluster_size" in site.form.attributes:
+        return site.fresh(site.form.result)
+    return site.fresh(site.form.result, like=site.context.threads.wave if "subgroup" in site.name else 0)
+
+
 @value_of("rocdl.ballot gpu.ballot")
 def _ballot(site: Site) -> Value:
     threads = site.context.threads
-    votes = ballot(mul(site.term(0), site.define("lanes", span=(0, 1))), threads.wave_size)
+    votes = ballot(
+        mul(site.term(0), site.define("lanes", span=(0, 1))), threads.wave_size, threads.wave_start
+    )
     return wrap(votes, bits_of(site.form.result))
 
 

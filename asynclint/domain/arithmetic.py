@@ -13,6 +13,7 @@ import numpy as np
 
 from asynclint.domain.terms import (
     UNBOUNDED,
+    Atom,
     Bounds,
     Known,
     Lanes,
@@ -34,6 +35,8 @@ from asynclint.domain.terms import (
     sub,
     vector,
 )
+
+_NO_ADDRESS = (-1, 0x7FFF_FFFF, 0xFFFF_FFFF)
 
 
 def _fold(function: Callable[[Any, Any], Any], a: Known, b: Known) -> Known:
@@ -250,6 +253,13 @@ def select(condition: Term, a: Term, b: Term) -> Term:
     return _choice("select", condition, a, b, span)
 
 
+def masks_lanes(choice: Atom) -> bool:
+    """Whether an atom chooses between an address and a pointer that switches its lane off."""
+    return choice.kind == "select" and any(
+        isinstance(arg, int) and arg in _NO_ADDRESS for arg in choice.args[1:]
+    )
+
+
 def _extreme(kind: str, condition: Term, a: Term, b: Term) -> Term:
     low, high = map(min if kind == "min" else max, bounds(a), bounds(b))
     return _choice(kind, condition, a, b, (low, high))
@@ -389,6 +399,13 @@ def power_of_two(a: Term) -> Term:
     return 1 << a % 128 if isinstance(a, int) else vector(np.int64(1) << (a.array & 63))
 
 
+def trailing_zeros(a: Term) -> Term:
+    """Of a 32-bit integer."""
+    if isinstance(a, Poly):
+        return atom("trailing_zeros", (a,), (0, 32))
+    return _fold(lambda x, _: sum(x % (2 << n) == 0 for n in range(32)), a, 0)
+
+
 def expose_remainders(term: Term) -> Term:
     """Rewrites `x - c * (x / c)`, however it is arranged, to use `x mod c`."""
     for monomial, factor in term.parts if isinstance(term, Poly) else ():
@@ -412,6 +429,7 @@ CONSTRUCTORS: dict[str, Callable[..., Term]] = {
     "select": select,
     "unsigned": lambda natural, a, raised: _unsigned(negate(natural), a, raised),
     "power": power_of_two,
+    "trailing_zeros": trailing_zeros,
     "wrap": wrap_if_known,
     **{kind: partial(_extreme, kind) for kind in ("min", "max")},
     **{kind: partial(_divide, kind) for kind in ("sdiv", "srem", "udiv", "urem")},

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asynclint.domain.terms import Known, bounds, memoized
+from asynclint.domain.terms import Known, bounds, memoized, vector
 from asynclint.domain.threads import Threads, members
 
 
@@ -105,19 +105,22 @@ def meetings(first: Footprint, second: Footprint) -> tuple[tuple[int, int], ...]
 
 
 @memoized
-def meet_only_in_one_lane(first: Footprint, second: Footprint) -> bool:
-    """Whether each shared byte is touched by the same thread in both."""
+def partners(first: Footprint, second: Footprint) -> Known | None:
+    """For each thread of `first`, the thread of `second` that it shares bytes with. None if there are several."""
     threads = first.threads
+    shared = np.zeros((threads.slots.size,) * 2, np.bool_)
     for a, b in ((a, b) for a in first.runs for b in second.runs if a.origin == b.origin):
         if a.pattern or b.pattern or a.repeats > 1 or b.repeats > 1:
-            return False
+            return None
         gaps = threads.array(a.start).reshape(-1, 1) - threads.array(b.start).reshape(1, -1)
-        shared = (gaps < b.width) & (-gaps < a.width)
-        shared &= threads.mask(a.lanes).reshape(-1, 1) & threads.mask(b.lanes).reshape(1, -1)
-        np.fill_diagonal(shared, False)
-        if shared.any():
-            return False
-    return True
+        active = threads.mask(a.lanes).reshape(-1, 1) & threads.mask(b.lanes).reshape(1, -1)
+        shared |= (gaps < b.width) & (-gaps < a.width) & active
+    counts = shared.sum(axis=1)
+    return (
+        None
+        if counts.max() > 1
+        else vector(np.where(counts, shared.argmax(axis=1), -1).reshape(threads.shape))
+    )
 
 
 def first_range(bits: int) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from asynclint.domain.arithmetic import CONSTRUCTORS
+from asynclint.domain.limits import Work
 from asynclint.domain.terms import (
     LANE,
     WAVE,
@@ -58,6 +59,7 @@ def _substitute(term: Poly, given: tuple[Term | None, ...]) -> Term:
     values = {symbol: value for symbol, value in zip(term.symbols, given, strict=True) if value is not None}
     if not values:
         return term
+    Work.done += len(term.parts)
     if (only := term.atom) is None:
         return _evaluate(term, lambda each: substitute(each.term, values))
     if isinstance(only, Symbol):
@@ -123,7 +125,7 @@ def first_active(mask: Term) -> Term:
     return vector(np.broadcast_to(mask.array.argmax(axis=1)[:, None], mask.array.shape))
 
 
-def ballot(condition: Term, wave_size: Term) -> Term:
+def ballot(condition: Term, wave_size: Term, wave_start: Term) -> Term:
     """A bit for each lane of the wave in which `condition` holds."""
     assert isinstance(wave_size, int)
     if isinstance(condition, Lanes):
@@ -131,7 +133,7 @@ def ballot(condition: Term, wave_size: Term) -> Term:
         return vector(np.broadcast_to(bits[:, None], condition.array.shape))
     if not spread(condition):
         return mul(condition, -1 if wave_size == 64 else (1 << wave_size) - 1)
-    return atom("ballot", (condition, wave_size), agreement=WAVE)
+    return atom("ballot", (condition, wave_size, wave_start), agreement=WAVE)
 
 
 def mentions(term: Term, wanted: "set[Symbol] | frozenset[Symbol]") -> bool:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from asynclint.dialects import catalogue, control
 from asynclint.dialects.context import Context
-from asynclint.dialects.site import CONTROL, EFFECTS, Scope, Site, result_names
+from asynclint.dialects.site import CONTROL, Scope, Site, result_names
+from asynclint.dialects.vector import masked_op
 from asynclint.domain.arithmetic import below, less
 from asynclint.domain.effects import Assume, Define, Effect, Fence, GlobalAccess, Returned, Unknown, Usage
 from asynclint.domain.limits import GaveUp
@@ -23,7 +24,6 @@ from asynclint.syntax.tree import Operation, Region
 
 MAX_INLINED_OPS = 500_000
 _CALLS = ("llvm.call_intrinsic", "llvm.call")
-_MASKS = ("vector.mask",)  # run their region once, in some lanes
 
 _Leave = Callable[[Node, control.Yield], None]
 
@@ -55,6 +55,7 @@ class _Flattener:
         self.pending: dict[Site, tuple[int, Callable[[Site], Iterable[Effect]]]] = {}
         self.effects: dict[Site, list[Effect]] = {}
         self.inlined = 0
+        self.entered: set[int] = set()  # the identity of each region that is in the graph
 
     def node(self, op: Operation) -> Node:
         self.nodes.append(Node(op, len(self.call.stack) - 1))
@@ -89,6 +90,8 @@ class _Flattener:
         site = Site(op, scope)
         if op.name in _CALLS:
             site.name_intrinsic()
+        elif op.name == "vector.mask":
+            site = masked_op(site)
         elif op.name in catalogue.CASTS_OUT_OF_LDS and any(each.space == LDS for each in site.form.inputs):
             self.context.casts_lds = True
         results = op.results
@@ -105,6 +108,7 @@ class _Flattener:
     def region(
         self, region: Region, start: Node, outer: Scope, bound: dict[str, Site], leave: _Leave
     ) -> None:
+        self.entered.add(id(region))
         scope = Scope(self.context, outer)
         scope.names.update(bound)
         blocks: dict[str, tuple[Node, list[Site]]] = {}
@@ -120,8 +124,9 @@ class _Flattener:
         for number, sites in enumerate(bodies):
             node: Node | None = blocks[region[number].label][0] if number else start
             for site in sites:
-                # What follows a terminator is never reached, but is still checked for legality.
-                node = self.statement(site, node or self.node(site.op), blocks, leave)
+                if node is None:
+                    raise site.error("follows the op that ends its block")
+                node = self.statement(site, node, blocks, leave)
             if node is not None:
                 leave(node, control.Yield([]))
 
@@ -134,7 +139,7 @@ class _Flattener:
             if site.op.name == "gpu.launch":  # a kernel of its own
                 return node
             self.plain(site, node)
-            if site.op.regions and site.name not in EFFECTS:
+            if site.op.regions:
                 return self.opaque(site, node, "is not modelled")
             if blocks and "^" in site.op.text and '"' not in site.op.text:
                 reason = f"the branch `{site.name}` is not modelled"
@@ -146,6 +151,8 @@ class _Flattener:
             meaning = rule(site)
         except MlirError as error:
             raise site.error(f"is malformed: {error}") if error.offset < 0 else error from None
+        if site.op.regions and isinstance(meaning, control.Jump | control.Yield | control.Return):
+            node = self.opaque(site, node, "is not modelled")
         if isinstance(meaning, control.Jump):
             self.jump(site, node, meaning, blocks)
         elif isinstance(meaning, control.Yield):
@@ -153,8 +160,15 @@ class _Flattener:
         elif isinstance(meaning, control.Return):
             self.link(node, self.call.after, self.call.results, meaning.values)
         else:
-            return self.structured(site, node, meaning)
+            node = self.structured(site, node, meaning)
+            self.require_entered(site.op)
+            return node
         return None
+
+    def require_entered(self, op: Operation) -> None:
+        """A region that is left out would pass unchecked."""
+        if any(id(region) not in self.entered for region in op.regions):
+            raise MlirError(f"`{op.name}` has a region too many", op.start)
 
     def plain(self, site: Site, node: Node) -> None:
         node.sites.append(site)
@@ -269,7 +283,7 @@ class _Flattener:
 
         def doubt(_: Site) -> list[Effect]:
             effects = (effect for each in nested for effect in self.effects.get(each, ()))
-            if site.name in _MASKS or all(isinstance(effect, GlobalAccess | Usage) for effect in effects):
+            if all(isinstance(effect, GlobalAccess | Usage) for effect in effects):
                 return []
             message = f"`{site.name}` {reason}, and its body uses LDS or synchronizes"
             return [Unknown(site.op, message, "check the IR after the pass that lowers it")]
@@ -314,6 +328,7 @@ class _Flattener:
         self.region(
             callee.regions[0], entry, Scope(self.context, None), bound, lambda last, _: self.link(last, end)
         )
+        self.require_entered(callee)
         self.emit(end, site, lambda _: [*drain(site), Returned(site.op)])
         self.link(end, after)
         self.call = outer
@@ -338,6 +353,7 @@ def flatten(context: Context, function: Operation) -> Graph:
     entry, exit_ = builder.nodes
     scope = entry_scope(context, function)
     builder.region(function.regions[0], entry, scope, {}, lambda end, _: builder.link(end, exit_))
+    builder.require_entered(function)
     for parameter in builder.parameters:
         parameter.seal()
     for site, (depth, rule) in builder.pending.items():

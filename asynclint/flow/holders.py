@@ -41,7 +41,7 @@ class Holdings:
                         self._visit(site)
                 elif site.operands and site.operands[0] in self._carried:  # one of several results
                     self._carried[site] = self._carried[site.operands[0]]
-                for effect in graph.effects.get(site, ()) if site.op.results else ():
+                for effect in graph.effects.get(site, ()):
                     if (
                         isinstance(effect, Access)
                         and effect.scopes is not None

@@ -50,6 +50,7 @@ class Program:
     sources: dict[Transfer, tuple[Term, ...]]  # the global side, of the transfers for which it is tracked
     uniform: dict[Transfer, tuple[Term, ...]]  # descriptor words that may differ between lanes
     indices: dict[Transfer, tuple[tuple[int, Term, int], ...]]  # dimension, source index and size
+    loose: set[Symbol]  # carried values that only decide masks, or count up to an input and start again
 
     def __post_init__(self) -> None:
         self.steps = [step for block in self.blocks for step in block.steps]

@@ -26,6 +26,7 @@ from asynclint.domain.terms import LANE, Symbol, Term, symbols
 from asynclint.flow.cells import add_cell_effects
 from asynclint.flow.graph import Graph, Node
 from asynclint.flow.holders import Holdings
+from asynclint.flow.loose import loose_roots
 from asynclint.flow.program import Block, Exit, Holds, Program
 from asynclint.flow.roots import Roots, roots_of
 from asynclint.flow.structure import Loop, Structure
@@ -190,7 +191,7 @@ class _Slice:
                 yield replace(define, source="opaque") if changes else define
 
     def _is_kept(self, step: Effect) -> bool:
-        if isinstance(step, Assume):
+        if isinstance(step, Assume) and step.condition != 0:
             return not self.needed.isdisjoint(symbols(step.condition)) and self.needed >= set(
                 roots_of(step.condition)
             )
@@ -239,7 +240,10 @@ class _Slice:
         reached = self._reached(blocks[order[0]], list(blocks.values()))
         self._find_live(reached)
         graph = slicer.graph
-        return Program(graph.context, graph.function, reached, self.sources, self.uniform, self.indices)
+        loose = loose_roots(reached, self.roots, self.sources)
+        return Program(
+            graph.context, graph.function, reached, self.sources, self.uniform, self.indices, loose
+        )
 
     def _connect(self, node: Node, blocks: dict[Node, Block]) -> None:
         block, holdings = blocks[node], self.slicer.holdings
