@@ -9,6 +9,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from asynclint.domain.arithmetic import floor_div
+from asynclint.domain.limits import Work
 from asynclint.domain.substitution import substitute
 from asynclint.domain.terms import (
     UNBOUNDED,
@@ -108,6 +109,7 @@ def _eliminate(given: Iterable[Term], keep: Callable[[Monomial], bool]) -> dict[
             for monomial, factor in form.parts:
                 if not keep(monomial):
                     cost[monomial] = cost.get(monomial, 0) + (1 if factor in (1, -1) else 100)
+        Work.done += len(system)
         if not cost:
             return system
         victim = min(cost, key=lambda monomial: (cost[monomial], monomial))

@@ -3,6 +3,13 @@
 from asynclint.syntax.tree import Operation
 
 
+class Work:
+    """Counts the algebra that is done, since one step may take very much of it. Budgets read the growth."""
+
+    PER_STEP = 10
+    done = 0
+
+
 class GaveUp(Exception):
     """A limit is reached, or something cannot be followed. It is reported as `undecided`."""
 

@@ -14,6 +14,7 @@ _MAX_EXPANSION = 4_000_000
 _MAX_ALIAS_DEPTH = 60
 _SSA_NAME = re.compile(rf"%{NAME}(?:\s*+#\d++)?")
 _SSA_NAME_OR_STRING = re.compile(rf"{STRING}|({_SSA_NAME.pattern})")
+_NAMELESS = re.compile(r"%(?![\w$.-])")
 _ALIAS_USE = re.compile(rf"{STRING}|([#!][\w$-]++)(?![.<])")
 _HAS_ALIAS = re.compile(r"[#!][\w$-]++(?![.<])")
 _LOCATION = re.compile(r"(?<![\w.%@#!$-])loc\s*+\(")
@@ -228,6 +229,8 @@ class Decoder:
             if value is None or value.startswith(("loc", "#llvm.di_")):
                 return match[0]
             if name not in self._expanded:
+                if "%" in re.sub(STRING, "", value):
+                    raise MlirError(f"the alias `{name}` names a value")
                 self._expanded[name] = self.expand(value, depth + 1)
             size += len(self._expanded[name])
             if size > len(text) + _MAX_EXPANSION:
@@ -237,6 +240,8 @@ class Decoder:
         return _ALIAS_USE.sub(replace, text)
 
     def decode(self, text: str) -> Form:
+        if _NAMELESS.search(text) and _NAMELESS.search(re.sub(STRING, "", text)):
+            raise MlirError("a `%` lacks its name")
         if '"' in text:
             template = _SSA_NAME_OR_STRING.sub(lambda match: "%" if match[1] else match[0], text)
         else:
