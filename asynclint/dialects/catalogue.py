@@ -32,7 +32,7 @@ _TRANSFER = re.compile(r"(?:amdgpu|rocdl)\.[\w.]*(?:to|from|load|async)[._]lds")
 # Ops that touch no memory and order nothing, whatever their operands.
 _INERT = re.compile(
     r"(?:arith|math|index|ub|tensor|complex)\..*|(?:amdgpu|rocdl)\.\w*(?:mfma|wmma|smfmac|cvt|sched|permlane|dot).*"
-    r"|rocdl\.(?:s\.(?:setprio|sleep|nop|wakeup.*|get.*|barrier\.leave)|iglp\.opt|wave\.barrier|.*prefetch)"
+    r"|rocdl\.(?:s\.(?:setprio|sleep|nop|wakeup.*|get.*)|iglp\.opt|wave\.barrier|.*prefetch)"
     r"|llvm\.intr\.(?:lifetime|dbg|invariant|experimental\.noalias).*|memref\.(?:dealloc|prefetch|rank|atomic_yield)"
     r"|vector\.(?:fma|contract|.*reduction|.*_strided_slice|transpose|shuffle|.*interleave|outerproduct)|gpu\.printf"
 )

@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from math import inf
 
+from asynclint.dialects.memory import box_pieces
 from asynclint.dialects.memref import as_result
 from asynclint.dialects.site import Site, effects_of, value_of
-from asynclint.domain.arithmetic import divide, is_zero, less, mod, negate
-from asynclint.domain.effects import Assume, Effect
-from asynclint.domain.terms import Term, mul, symbols
-from asynclint.domain.values import Value
-from asynclint.ir.attributes import entries, integer, parameters
+from asynclint.domain.arithmetic import bitwise, divide, floor_div, is_zero, less, mod, negate
+from asynclint.domain.effects import Assume, Effect, Piece
+from asynclint.domain.terms import Term, add, mul, sub, symbols
+from asynclint.domain.values import Value, View
+from asynclint.ir.attributes import entries, integer, integers, parameters, words
 from asynclint.syntax.items import inside
 from asynclint.syntax.tree import Angle, Part
+
+SWIZZLE_HINT = "iree_codegen.swizzle_hint"
 
 
 @value_of("stream.binding.subspan")
@@ -49,12 +52,31 @@ def _push_constant(site: Site) -> Value:
 
 @value_of(
     "iree_codegen.index_hint util.assume.int util.optimization_barrier iree_gpu.value_barrier "
-    "iree_codegen.fusion_barrier iree_tensor_ext.dispatch.workload.ordinal memref.distinct_objects",
+    "iree_codegen.fusion_barrier iree_tensor_ext.dispatch.workload.ordinal memref.distinct_objects "
+    + SWIZZLE_HINT,
     passes_on=True,
 )
 def _hint(site: Site) -> Value | list[Value]:
     values = [site.value(n) for n in range(len(site.operands))]
     return values[0] if len(values) == 1 else values
+
+
+def swizzled_pieces(hint: Site, view: View, index: Term, count: int) -> list[Piece]:
+    """Where a flat access lands once its hint is resolved: each group of elements moves within its row."""
+    swizzle = hint.form.attributes.get("swizzle") or sum(sum(hint.form.brackets(), ()), ())
+    kinds, numbers = {word.rpartition(".")[2] for word in words(swizzle)}, integers(swizzle)
+    row, group, stride, phase = (*numbers, 0, 0, 0, 0)[:4]
+    if kinds.isdisjoint(("xor_shuffle", "rotate_rows")) or not 0 < group <= row or count % group:
+        return box_pieces(view, [index], [count], [1])  # IREE drops such a hint
+    pieces = []
+    for start in (add(index, n) for n in range(0, count, group)):
+        column, line = floor_div(mod(start, row), group), floor_div(start, (stride or row) * (phase or 1))
+        if "xor_shuffle" in kinds:
+            moved = bitwise("xor", column, mod(line, row // group))
+        else:
+            moved = mod(add(column, line), row // group)
+        pieces += box_pieces(view, [add(start, mul(sub(moved, column), group))], [group], [1])
+    return pieces
 
 
 def _assumptions(site: Site) -> Iterator[tuple[int, dict[str, Part]]]:

@@ -7,7 +7,7 @@ from asynclint.dialects.arith import bits_of, fit
 from asynclint.dialects.context import Context
 from asynclint.dialects.memory import access, byte_width, loaded
 from asynclint.dialects.site import Site, effects_of, value_of
-from asynclint.domain.effects import Assume, Effect, Fence, Piece
+from asynclint.domain.effects import Access, Assume, Effect, Fence, Piece, Unknown
 from asynclint.domain.terms import Term, add, mul
 from asynclint.domain.values import Value, View, combine, leaves
 from asynclint.ir.attributes import integer, integers, string, words
@@ -36,6 +36,17 @@ def _address_of(site: Site) -> Value:
     if type_.kind == "array" and not type_.size:
         return context.dynamic_lds(name, declaration)
     return context.allocate(name, name, type_.size or None, declaration)
+
+
+@value_of("malloc")
+def _malloc(site: Site) -> Value:
+    """What `memref.alloc` lowers to, unless a pass has made it a global."""
+    return site.context.other_memory(site.op)
+
+
+@value_of("free")
+def _free(site: Site) -> Value:
+    return 0
 
 
 @value_of("llvm.getelementptr")
@@ -86,7 +97,9 @@ def _extract_value(site: Site) -> Value:
     value, type_ = site.value(0), (site.form.inputs or [site.form.result])[0]
     known = True
     for index in _path(site):
-        type_ = type_.fields[index] if type_.kind == "struct" and index < len(type_.fields) else type_.element
+        if type_.kind == "struct" and not 0 <= index < len(type_.fields):
+            raise site.error(f"takes member {index} of a struct that has {len(type_.fields)}")
+        type_ = type_.fields[index] if type_.kind == "struct" else type_.element
         if isinstance(value, tuple) and 0 <= index < len(value):
             value = value[index]
         else:
@@ -161,7 +174,12 @@ def pointer_access(
 ) -> Iterator[Effect]:
     width = byte_width(data)
     stored = partial(site.term, 0) if pointer == 1 and data.kind == "integer" and data.bits == 64 else None
-    return access(site, space, writes, width, lambda: [Piece(site.term(pointer), width)], atomic, stored)
+    for effect in access(
+        site, space, writes, width, lambda: [Piece(site.term(pointer), width)], atomic, stored
+    ):
+        if isinstance(effect, Access):
+            effect.ordered = "atomic" in site.form.keywords or bool(site.form.number("ordering"))
+        yield effect
 
 
 def is_ordered(site: Site) -> bool:
@@ -206,13 +224,34 @@ def _masked(site: Site) -> Iterator[Effect]:
         )
         return [Piece(address, size, on) for address, on in zip(addresses, mask, strict=False)]
 
-    return access(site, pointer.space if pointer else GENERIC, writes, byte_width(data), pieces)
+    return access(site, pointer.space if pointer else GENERIC, writes, byte_width(data), pieces, masked=True)
+
+
+@effects_of(
+    "llvm.intr.memcpy llvm.intr.memcpy.inline llvm.intr.memmove llvm.intr.memset llvm.intr.memset.inline"
+)
+def _bulk(site: Site) -> Iterator[Effect]:
+    """Each thread moves all of the bytes. The destination comes first."""
+    length = site.argument("len", 2)
+    pointers = [each for each in site.form.inputs if each.kind == "pointer"]
+    for position, type_ in reversed(list(enumerate(pointers))):
+        if isinstance(length, int) and length > 0:
+            pieces = partial(lambda n, size: [Piece(site.term(n), size)], position, length)
+            yield from access(site, type_.space, position == 0, length, pieces)
+        elif length != 0 and (type_.space == LDS or (type_.space == GENERIC and site.context.casts_lds)):
+            yield Unknown(site.op, "the size of this LDS access is not known", "give it a constant length")
 
 
 @effects_of("llvm.intr.assume cf.assert")
 def _assume(site: Site) -> Iterator[Effect]:
     if (condition := site.term(0)) != 1:
         yield Assume(site.op, condition)
+
+
+@effects_of("llvm.intr.trap llvm.intr.ubsantrap")
+def _trap(site: Site) -> Iterator[Effect]:
+    """The whole launch ends, so what is in flight no longer matters."""
+    yield Assume(site.op, 0)
 
 
 def workgroup_fence(site: Site, covers_global: bool) -> Fence:

@@ -1,13 +1,14 @@
 """What the loads and stores of every dialect have in common."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import product
 
 from asynclint.dialects.site import Site
 from asynclint.domain.effects import Access, Effect, GlobalAccess, Piece, Scopes, Unknown
 from asynclint.domain.terms import Term, add, mul, symbols, total
 from asynclint.domain.values import Value, View, type_bounds, unknown_value
-from asynclint.ir.types import GENERIC, LDS, PRIVATE, Type
+from asynclint.ir.types import CONSTANT, GENERIC, LDS, PRIVATE, Type
 from asynclint.syntax.items import inside
 
 MAX_PIECES = 1024
@@ -42,6 +43,7 @@ def access(
     pieces: Callable[[], Sequence[Piece]],
     atomic: bool = False,
     stored: Callable[[], Term] | None = None,
+    masked: bool = False,
 ) -> Iterator[Effect]:
     """The effect of an ordinary access. Addresses outside LDS are evaluated only if something asks."""
     if space == GENERIC and site.context.casts_lds:
@@ -58,10 +60,13 @@ def access(
             yield Unknown(
                 site.op, "the size of this LDS access is not known, or too large", "lower it to smaller ones"
             )
-    elif space != PRIVATE:
-        instructions = max(-(-width // _INSTRUCTION_BYTES), 1)
+    elif space not in (PRIVATE, CONSTANT):  # constant memory may be read by scalar loads, outside vmcnt
         yield GlobalAccess(
-            site.op, writes, instructions, lambda: total([each.address for each in pieces()[:1]])
+            site.op,
+            writes,
+            1 if masked else max(-(-width // _INSTRUCTION_BYTES), 1),
+            lambda: total([each.address for each in pieces()[:1]]),
+            cache(lambda: total(dict.fromkeys(each.mask for each in pieces()))) if masked else None,
         )
 
 

@@ -204,7 +204,7 @@ def _aligned_pointer(site: Site) -> Value:
     return source_view(site).base
 
 
-@value_of("memref.extract_strided_metadata")
+@value_of("memref.extract_strided_metadata iree_codegen.extract_strided_metadata")
 def _strided_metadata(site: Site) -> list[Value]:
     view = source_view(site)
     return [View(site.form.result, view.base, 0, (), ()), view.offset, *view.sizes, *view.strides]

@@ -184,7 +184,13 @@ def _counter_wait(site: Site) -> Iterator[Effect]:
     )
 
 
-effects_of("rocdl.s.barrier")(meeting)
+effects_of("rocdl.s.barrier iree_gpu.global_subgroup_barrier")(meeting)
+
+
+@effects_of("rocdl.s.cluster.barrier")
+def _cluster_barrier(site: Site) -> Iterator[Effect]:
+    yield Usage(site.op, "cells")
+    yield from meeting(site, "cluster")
 
 
 def split_barrier(site: Site, signals: bool, number: int | None) -> Iterator[Effect]:
@@ -240,6 +246,9 @@ _BUFFER_LOADS = "rocdl.raw.buffer.load rocdl.raw.ptr.buffer.load"
 
 @effects_of(" ".join(f"rocdl.raw.{kind}buffer.{verb}" for kind in ("", "ptr.") for verb in _BUFFER_WRITES))
 @effects_of(f"{_BUFFER_LOADS} rocdl.global.load.tr.b64 rocdl.global.load.tr.b128")
+@effects_of(
+    " ".join(f"rocdl.struct.{kind}buffer.{verb}" for kind in ("", "ptr.") for verb in ("load", "store"))
+)
 def _buffer_access(site: Site) -> Iterator[Effect]:
     writes = "load" not in site.name
     yield GlobalAccess(site.op, writes, 1, lambda: next(leaves(site.value(1))))

@@ -5,9 +5,10 @@ from functools import partial, reduce
 from itertools import product
 from math import prod
 
+from asynclint.dialects.iree import SWIZZLE_HINT, swizzled_pieces
 from asynclint.dialects.memory import access, box_pieces, byte_width, memref_type
 from asynclint.dialects.memref import space_of
-from asynclint.dialects.site import PASSES_ON, Site, effects_of, value_of
+from asynclint.dialects.site import PASSES_ON, Scope, Site, effects_of, evaluate, value_of
 from asynclint.domain.arithmetic import is_zero, less, select
 from asynclint.domain.effects import Effect, Piece
 from asynclint.domain.terms import Term, add, mul, sub, total
@@ -18,6 +19,17 @@ from asynclint.ir.types import Type
 from asynclint.syntax.tree import Operand
 
 PASSES_ON.update(("vector.extract_strided_slice", "vector.insert_strided_slice", "vector.deinterleave"))
+_MASK = "vector.mask"  # the name of the mask in the scope of the op that it covers
+
+
+def masked_op(site: Site) -> Site:
+    """The op inside a `vector.mask`, which stands for the whole."""
+    ops = [op for op in site.op.children() if op.name != "vector.yield"]
+    if len(ops) != 1:
+        return site
+    scope = Scope(site.context, site.scope)
+    scope.names[_MASK] = site.derive(lambda _: site.value(0))
+    return Site(ops[0], scope)
 
 
 def _shape(type_: Type) -> list[int]:
@@ -38,12 +50,19 @@ def _data_type(site: Site, writes: bool) -> Type:
 
 
 def _mask_of(site: Site, position: int, count: int) -> list[Term]:
-    mask = list(leaves(site.value(position)))
-    return (
-        mask
-        if len(mask) == count
-        else [site.define("opaque", site.context.varying, (0, 1)) for _ in range(count)]
-    )
+    """The op's own mask, if it has one, together with that of a `vector.mask` round it."""
+    mask: list[Term] = [1] * count
+    for source in filter(None, (*site.operands[position : position + 1], site.scope.names.get(_MASK))):
+        given = list(leaves(evaluate(source)))
+        if len(given) != count:
+            given = [site.define("opaque", site.context.varying, (0, 1)) for _ in range(count)]
+        mask = list(map(mul, mask, given))
+    return mask
+
+
+def _has_mask(site: Site, rank: int) -> bool:
+    """Whether a `transfer_read` or `transfer_write` is given one."""
+    return len(site.operands) > rank + 2 or _MASK in site.scope.names
 
 
 def _contiguous(site: Site, view: View, indices: list[Term], shape: list[int], memref: int) -> list[Piece]:
@@ -83,8 +102,7 @@ def _transferred(site: Site, view: View, indices: list[Term], shape: list[int], 
         (axis, size, safe) for axis, size, safe in zip(axes, shape, inside, strict=False) if axis is not None
     )
     sizes = [size for _, size, _ in moved]
-    mask_at = rank + 2
-    mask = _mask_of(site, mask_at, prod(sizes)) if len(site.operands) > mask_at else None
+    mask = _mask_of(site, rank + 2, prod(sizes)) if _has_mask(site, rank) else None
     checked = [
         (n, axis)
         for n, (axis, size, safe) in enumerate(moved)
@@ -114,6 +132,7 @@ _ACCESSES = {
     "vector.transfer_read": (_transferred, 0, False),
     "vector.transfer_write": (_transferred, 1, True),
 }
+_SWIZZLED = ("vector.load", "vector.store")
 
 
 def _access(names: str, site: Site) -> Iterator[Effect]:
@@ -125,9 +144,17 @@ def _access(names: str, site: Site) -> Iterator[Effect]:
             indices = site.rest(memref + 1, memref + 1 + len(type_.shape))
             if len(indices) != len(type_.shape):
                 raise site.error("has too few indices")
-            return layout(site, site.view(memref, type_), indices, _shape(data), memref)
+            view, hint = site.view(memref, type_), site.operand(memref)
+            if site.name in _SWIZZLED and hint.name == SWIZZLE_HINT and len(indices) == len(data.shape) == 1:
+                return swizzled_pieces(hint, view, indices[0], data.count)
+            return layout(site, view, indices, _shape(data), memref)
 
-        yield from access(site, space_of(site, type_, memref), writes, byte_width(data), pieces)
+        masked = layout is _gathered or "masked" in site.name
+        if layout is _transferred:
+            inside = integers(site.form.attributes.get("in_bounds"))
+            masked = _has_mask(site, len(type_.shape)) or sum(inside) < len(data.shape)
+        space = space_of(site, type_, memref)
+        yield from access(site, space, writes, byte_width(data), pieces, masked=masked)
 
 
 for _names in _ACCESSES:

@@ -122,6 +122,7 @@ class Access(Effect):
     scopes: Scopes | None = field(default_factory=Scopes)  # None if the backend cannot see the access
     holder: int | None = None  # names the loaded value, for `Use`
     stored: Callable[[], Term] | None = None  # of a 64-bit store, which may set up a barrier cell
+    ordered: bool = False  # an atomic load or store
 
     def terms(self) -> tuple[Term, ...]:
         return tuple(term for piece in self.pieces for term in (piece.address, piece.mask))
@@ -141,6 +142,10 @@ class GlobalAccess(Effect):
     writes: bool
     instructions: int
     base: Callable[[], Term] | None = None
+    enabled: Callable[[], Term] | None = None  # under a mask: above 0 in the lanes that touch anything
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.enabled(),) if self.enabled else ()
 
 
 @dataclass(eq=False)
