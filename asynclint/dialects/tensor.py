@@ -8,7 +8,17 @@ from typing import NamedTuple
 from asynclint.dialects.amdgpu import Indexed, indexed_pair
 from asynclint.dialects.llvm import CONVERSIONS
 from asynclint.dialects.site import Site, effects_of, value_of
-from asynclint.domain.arithmetic import either, floor_div, is_zero, mod, negate, power_of_two, select
+from asynclint.domain.arithmetic import (
+    either,
+    floor_div,
+    is_zero,
+    less,
+    mod,
+    negate,
+    power_of_two,
+    select,
+    trailing_zeros,
+)
 from asynclint.domain.effects import Effect, Family, Tile, Transfer, Usage
 from asynclint.domain.terms import Term, add, bounds, mul, sub, total
 from asynclint.domain.values import TENSOR_WORDS, Value, leaves
@@ -104,7 +114,7 @@ def _tile(words: Sequence[Term], loads: bool) -> Tile:
     iterates = mul(iterates, negate(gathers))
     elements = reduce(mul, (select(is_zero(dim), 1, dim) for dim in dims[1:]), dims[0])
     pads = read(PADS) if loads else 0
-    return Tile(
+    tile = Tile(
         power_of_two(read(LOG_ELEMENT)),
         select(is_zero(read(COUNT)), 0, elements),
         select(iterates, add(read(ITERATIONS), 1), 1),
@@ -113,6 +123,20 @@ def _tile(words: Sequence[Term], loads: bool) -> Tile:
         select(pads, add(read(PAD_AMOUNT), 1), 0),
         read(ARRIVES),
         select(read(ARRIVES), mul(read(CELL), 8), 0),
+    )
+    columns = bounds(read(TENSOR_DIMS[0]))[1]
+    return tile if loads or not 0 < columns < _LARGEST_TILE else _narrowed(tile, dims[0], int(columns))
+
+
+def _narrowed(tile: Tile, row: Term, columns: int) -> Tile:
+    """A store skips what lies past the tensor's last column. Compilers step over padding that way."""
+    kept, skipped = mul(columns, tile.element_bytes), mul(sub(row, columns), tile.element_bytes)
+    conditions = (less(0, skipped), is_zero(mod(kept, 4)), is_zero(mod(skipped, 4)), is_zero(tile.step))
+    narrows = reduce(mul, conditions)
+    return tile._replace(
+        elements=select(narrows, mul(floor_div(tile.elements, row), columns), tile.elements),
+        pad_interval=select(narrows, floor_div(kept, 4), 0),
+        pad_amount=select(narrows, floor_div(skipped, 4), 0),
     )
 
 
@@ -125,7 +149,8 @@ def _transfer(site: Site, words: Sequence[Term], faults: tuple[str, ...] = ()) -
 
 
 @effects_of(
-    "rocdl.tensor.load.to.lds rocdl.tensor.store.from.lds rocdl.tensor.load.to.lds.d2 rocdl.tensor.store.from.lds.d2"
+    "rocdl.tensor.load.to.lds rocdl.tensor.store.from.lds"
+    " rocdl.tensor.load.to.lds.d2 rocdl.tensor.store.from.lds.d2"
 )
 def _raw_transfer(site: Site) -> Iterator[Effect]:
     words: list[Term] = []
@@ -302,7 +327,7 @@ def descriptor_fields(
         fields[EARLY_TIMEOUT] = total(terms(given.early_timeout))
     if len(given.padding) == 2:
         amount, interval = terms(given.padding)
-        logarithm = total([mul(is_zero(sub(interval, 2 << n)), n) for n in range(8)])
+        logarithm = sub(trailing_zeros(interval), 1)
         fields |= {PADS: 1, PAD_INTERVAL: logarithm, PAD_AMOUNT: sub(amount, 1)}
     if given.cell:
         fields |= {ARRIVES: 1, CELL: floor_div(cell, 8)}
