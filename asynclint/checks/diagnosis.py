@@ -38,6 +38,7 @@ class Diagnosis(NamedTuple):
     barrier: Effect | None = None  # the last one between the two accesses
     needs_barrier: bool = False  # besides what `cause` asks for
     spot: Effect | None = None  # the last wait or barrier before the access
+    paired: tuple[Effect, Effect] | None = None  # the two waves' last barrier, if they met at different ops
 
     @property
     def place(self) -> object:
@@ -106,12 +107,14 @@ def diagnose(found: Witnessed, stores_in_vmcnt: bool) -> Diagnosis:
     assert entry is not None and earlier is not None and owner is not None
     issued, now, crosses = entry.serial, seen.time, owner != seen.wave
     meeting = _last_meeting(trace, owner, seen.wave, now) if crosses else None
+    ours = _last_meeting(trace, seen.wave, seen.wave, now) if meeting else None
+    paired = (ours[1], meeting[1]) if ours and meeting and ours[1].op is not meeting[1].op else None
     meeting = meeting if meeting and meeting[0] > issued else None
     own = _steps(trace, seen.wave, 0, now)
     spot = next(
         (e for _, e in reversed(own) if isinstance(e, MarkWait | CounterWait | BarrierWait | Poll)), None
     )
-    result = Diagnosis("barrier", access, earlier, barrier=meeting and meeting[1], spot=spot)
+    result = Diagnosis("barrier", access, earlier, barrier=meeting and meeting[1], spot=spot, paired=paired)
     steps = _steps(trace, owner, issued + 1, now)
     counting = [
         e for _, e in own if isinstance(e, Poll) or (isinstance(e, BarrierWait) and e.scope != "workgroup")

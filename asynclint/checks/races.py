@@ -79,10 +79,21 @@ def _remedy(reporter: Reporter, diagnosis: Diagnosis) -> str:
             return f"wait for the transfer before {before}, with {means}{then}"
         drain = "add `amdgpu.memory_counter_wait ds(0)` before that"
         return f"the {noun_of(earlier)} is still pending at {before}; {drain}"
+    if isinstance(wait, Access) and barrier:
+        late = f"the backend waits for the transfer only after the barrier at {reporter.line(barrier)}"
+        return f"{late}; add a wait on vmcnt before that barrier"
     if wait and isinstance(wait, MarkWait | CounterWait):
         instead = f", or move the wait before the barrier at {reporter.line(barrier)}" if barrier else ""
         return f"add a barrier between the wait at {reporter.line(wait)} and {here}{instead}"
     return f"add `amdgpu.lds_barrier` between the {noun_of(earlier)} at {reporter.line(earlier)} and {here}"
+
+
+def _out_of_step(reporter: Reporter, race: Race) -> str:
+    """Says why a barrier that lies between the accesses in the text may not order them."""
+    if race.diagnosis.paired is None:
+        return ""
+    seen, (ours, theirs) = race.found.sighting, map(reporter.line, race.diagnosis.paired)
+    return f" (wave {seen.wave}'s barrier at {ours} pairs with wave {seen.other_wave}'s at {theirs})"
 
 
 def _flow(reporter: Reporter, race: Race) -> list[Related]:
@@ -128,7 +139,7 @@ def _finding(reporter: Reporter, races: list[Race], folded: list[Race]) -> tuple
         related=flow + more,
         flow=(*flow, reporter.related(access, label)),
         witness=witness_of(first.found),
-        remedy=_remedy(reporter, diagnosis),
+        remedy=_remedy(reporter, diagnosis) + _out_of_step(reporter, first),
     )
     return finding, diagnosis
 
