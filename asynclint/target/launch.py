@@ -11,7 +11,7 @@ from asynclint.ir.symbols import SymbolTable
 from asynclint.syntax.tree import Operand, Operation, Part
 from asynclint.target.chips import Chip
 from asynclint.target.hints import attribute_chipsets
-from asynclint.target.options import WorkgroupSize
+from asynclint.target.options import MAX_THREADS, WorkgroupSize
 
 _KERNEL_MARKS = {"kernel", "gpu.kernel", "rocdl.kernel", "amdgpu_kernelcc", "translation_info"}
 _SIZE_KEYS = ("known_block_size", "gpu.known_block_size", "rocdl.reqd_work_group_size", "workgroup_size")
@@ -41,6 +41,12 @@ class Declared(NamedTuple):
 def _size(numbers: list[int]) -> WorkgroupSize | None:
     x, y, z = (*numbers, 1, 1, 1)[:3]
     return (x, y, z) if numbers and min(x, y, z) > 0 else None
+
+
+def _flat_limits(attributes: dict[str, Part]) -> list[int]:
+    """The fewest and the most threads that a function is compiled for."""
+    limits = re.findall(r"\d{1,9}", string(attributes.get("rocdl.flat_work_group_size")) or "")
+    return list(map(int, limits)) if len(limits) == 2 else []
 
 
 class Targets:
@@ -83,6 +89,13 @@ class Targets:
         ]
         return _size([number or 0 for number in numbers])
 
+    def _launch_lds(self, op: Operation) -> int | None:
+        """The dynamic LDS of a `gpu.launch` or `gpu.launch_func`, if it is constant."""
+        form, names = self.decoder.form(op), ssa_names(full_text(op))
+        given = form.segments[10] if len(form.segments) > 10 else form.after("dynamic_shared_memory_size")[:1]
+        operands = [each for each in given if isinstance(each, Operand) and each.position < len(names)]
+        return self._constant(names[operands[0].position], op) if operands else None
+
     def _attribute_sets(self, function: Operation, exports: list[Operation]) -> Iterator[dict[str, Part]]:
         for op in (function, *exports):
             attributes = self.decoder.form(op).attributes
@@ -104,8 +117,8 @@ class Targets:
         for attributes in self._attribute_sets(function, exports):
             for key in _SIZE_KEYS:
                 size = size or _size(integers(attributes.get(key)))
-            limits = re.findall(r"\d{1,9}", string(attributes.get("rocdl.flat_work_group_size")) or "")
-            size = size or (_size([int(limits[0])]) if len(limits) == 2 and limits[0] == limits[1] else None)
+            limits = _flat_limits(attributes)
+            size = size or (_size(limits[:1]) if len(set(limits)) == 1 else None)
             wave_size = wave_size or integer(attributes.get("subgroup_size"))
         is_kernel = is_kernel or size is not None or function.name == "gpu.launch"
         for op in function.ancestors():
@@ -122,10 +135,12 @@ class Targets:
         launches = [op for op in (function, *references) if op.name.startswith("gpu.launch")]
         sizes = {self._launch_size(op) for op in launches} if size is None else set()
         size = sizes.pop() if len(sizes) == 1 else size
+        amounts = {self._launch_lds(op) for op in launches}
+        dynamic_lds = dynamic_lds or (amounts.pop() if len(amounts) == 1 else None) or None
         return Declared(self._chipsets(function), size, wave_size, is_kernel, dynamic_lds)
 
     def bounded_size(self, ops: list[Operation], most: int) -> WorkgroupSize | None:
-        """The size that the upper bounds on thread ids suggest."""
+        """The size that upper bounds suggest. `ops` starts with the function, and `most` is the default."""
         limits: dict[str, int] = {}
         for op in ops:
             if match := _THREAD_ID.fullmatch(op.name):
@@ -137,4 +152,7 @@ class Targets:
                 ):
                     limits[match[1] or form.dimension] = limit
         size = _size([limits.get(axis, 1) for axis in "xyz"]) if "x" in limits else None
-        return size if size and prod(size) < most else None
+        if size and prod(size) < MAX_THREADS:  # a bound of the largest workgroup says nothing
+            return size
+        flat = _flat_limits(self.decoder.form(ops[0]).attributes)[1:]
+        return _size([min(most, limits.get("x", most), *flat)])
