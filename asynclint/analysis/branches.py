@@ -121,6 +121,8 @@ def _note_inputs(machine: Machine, block: Block, condition: Poly) -> None:
         and condition.symbols != (laps[-1].clock,)
     ):
         state.open_trips |= any(each.role != "clock" for each in condition.symbols)
+        for lap in laps[:-1]:
+            machine.trip_inputs.setdefault(lap.loop, set()).update(condition.symbols)
         if outer := {lap.loop for lap in laps[:-1] if lap.loop.shared} - hints.uneven:
             hints.uneven |= outer
             hints.give_up([root for loop in outer for root in loop.shared if root in loop.counters], outer)
@@ -136,8 +138,7 @@ def _condition(machine: Machine, block: Block) -> Term:
         return condition
     if block.holds & ~Holds.EFFECTS or (block.holds and not machine.effort.predicates):
         condition = resolver.decide(condition)
-    exact = machine.state.facts.exact
-    return resolver.now(condition) if all(symbol in exact for symbol in symbols(condition)) else condition
+    return resolver.now_if_known(condition)
 
 
 def branch(machine: Machine, block: Block) -> None:

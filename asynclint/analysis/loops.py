@@ -25,7 +25,7 @@ from asynclint.analysis.machine import Machine
 from asynclint.analysis.resolver import MAX_CASES
 from asynclint.analysis.state import Active, Env, Lap, Note
 from asynclint.domain.arithmetic import mod
-from asynclint.domain.facts import Constraint, Facts, constraint
+from asynclint.domain.facts import Constraint, Facts, constraint, facts_of
 from asynclint.domain.substitution import mentions, substitute
 from asynclint.domain.terms import (
     UNBOUNDED,
@@ -183,6 +183,20 @@ def _forget(machine: Machine, lap: Lap, stale: set[Symbol], shift: Env) -> None:
     state.facts = state.facts.forget(stale)
 
 
+def _forget_trips(machine: Machine, lap: Lap) -> None:
+    """Each trip count of an inner loop would otherwise have its own run of this one."""
+    state, inputs = machine.state, machine.trip_inputs.get(lap.loop)
+    if inputs and machine.effort.frugal and len(state.groups) == 1:
+
+        def is_trip_count(form: Poly) -> bool:
+            return all(symbol in inputs and symbol.role == "argument" for symbol in form.symbols)
+
+        before = [each for each in lap.known.constraints() if is_trip_count(each.form)]
+        facts = facts_of(state.facts.without(is_trip_count).constraints() + before)
+        machine.record.has_saved |= facts.intervals != state.facts.intervals
+        state.facts = facts
+
+
 def _bends(atom: Atom) -> bool:
     """Whether an atom is a function of a clock itself, and not of what is loaded by one."""
     factors = (
@@ -290,6 +304,7 @@ def _repeat(machine: Machine, lap: Lap) -> None:
     _forget(machine, lap, stale, shift)
     group.env, group.step = {root: substitute(term, shift) for root, term in env.items()}, 0
     cells.complete_phases(machine, _MAX_BATCHES)
+    _forget_trips(machine, lap)
     if not ends:
         group.laps = (*group.laps[:-1], lap._replace(phase=lap.phase + 1, templates=tuple(templates)))
         if machine.has_forked:
@@ -328,7 +343,7 @@ def arrive(machine: Machine) -> bool:
             machine.resolver.simplify(group.env[r]) if r in group.env else None for r in loop.counters
         )
         history = (_rotating(machine, loop),) if machine.forks else ()
-        group.laps += (Lap(loop, clock, templates, group.active.guard, history=history),)
+        group.laps += (Lap(loop, clock, templates, group.active.guard, machine.state.facts, history=history),)
     if machine.has_forked:
         checkpoint(machine)
     return False

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
-from math import lcm
+from math import lcm, prod
 from typing import NoReturn
 
 import numpy as np
@@ -28,6 +28,7 @@ from asynclint.domain.terms import (
     Symbol,
     SymbolRole,
     Term,
+    atoms_of,
     memoized,
     mul,
     new_symbol,
@@ -51,7 +52,10 @@ class PathEnds(Exception):
 @memoized
 def _repeats_after(remainder: Poly, symbol: Symbol) -> int:
     """The least factor of a symbol that takes it out of a remainder, or 0."""
-    for factor in range(2, MAX_PERIOD + 1):
+    divisions = [atom for atom in atoms_of(remainder) if atom.kind.endswith(("div", "mod", "rem"))]
+    divisors = (atom.args[1 if len(atom.args) == 2 else 2] for atom in divisions if symbol in atom.symbols)
+    longest = prod(each if isinstance(each, int) and each else 1 for each in divisors)
+    for factor in (each for each in range(2, MAX_PERIOD + 1) if longest % each == 0):
         if symbol not in symbols(substitute(remainder, {symbol: mul(symbol.term, factor)})):
             return factor
     return 0
@@ -97,6 +101,7 @@ class Machine:
         self.visits: dict[object, int] = {}
         self.has_forked = False
         self.alarms = 0
+        self.trip_inputs: dict[Loop, set[Symbol]] = {}  # what decides how long the loops inside each run
         self.faultless: dict[Hashable, Footprint] = {}  # the bytes of each access whose place is known
         self.action: Action | None = None  # the one that lagging waves are doing
         self.budget = effort.steps + _PASSES * (len(program.steps) + len(program.blocks))

@@ -7,10 +7,21 @@ from typing import Protocol
 from asynclint.analysis.effort import Effort
 from asynclint.analysis.record import Record
 from asynclint.analysis.state import Note, State
-from asynclint.domain.arithmetic import masks_lanes, mod
+from asynclint.domain.arithmetic import mod
 from asynclint.domain.facts import Constraint, Facts, constraint
 from asynclint.domain.substitution import assign, substitute
-from asynclint.domain.terms import Atom, Poly, Symbol, Term, add, atoms_of, memoized, split_constant, sub
+from asynclint.domain.terms import (
+    Atom,
+    Poly,
+    Symbol,
+    Term,
+    add,
+    atoms_of,
+    memoized,
+    split_constant,
+    sub,
+    symbols,
+)
 
 _CONDITIONS = ("negative", "zero")
 _REMAINDERS = ("mod", "srem", "urem")
@@ -97,14 +108,7 @@ def _deciding(term: Poly, is_compared: bool = False) -> frozenset[Atom]:
         if is_compared and not clocks_of(atom.term):
             continue
         found.add(atom)
-        args = (
-            atom.args[1:]
-            if masks_lanes(atom)
-            else ()
-            if atom.spread and atom.kind in _CONDITIONS
-            else atom.args
-        )
-        for arg in args:
+        for arg in () if atom.spread and atom.kind in _CONDITIONS else atom.args:
             if isinstance(arg, Poly):
                 found |= _deciding(arg, is_compared or atom.kind in _CONDITIONS)
     return frozenset(found)
@@ -132,9 +136,9 @@ class Resolver:
         notes, memo = [], facts.memo
         while isinstance(term, Poly):
             for atom in atoms_of(term):
+                if atom.kind in _REMAINDERS and (not self.host.effort.frugal or atom in _deciding(term)):
+                    self.host.find_period(atom)
                 if (atom,) not in memo:
-                    if atom.kind in _REMAINDERS:
-                        self.host.find_period(atom)
                     memo[atom,] = _atom_value(atom, facts)
                 if (found := memo[atom,]) is not None:
                     term = assign(term, atom.term, found[0])
@@ -188,6 +192,10 @@ class Resolver:
         for clock in known:
             self.host.note(Note(clock.term))
         return self.simplify(substitute(term, known)) if known else term
+
+    def now_if_known(self, term: Term) -> Term:
+        exact = self.host.state.facts.exact
+        return self.now(term) if all(symbol in exact for symbol in symbols(term)) else term
 
     def pin(self, term: Term) -> Term:
         """As known a value as a few cases give."""

@@ -40,6 +40,7 @@ class Lap(NamedTuple):
     clock: Symbol
     templates: tuple[Term | None, ...]  # each counter's value as a cycle begins; None if it has no rule
     guard: Term
+    known: Facts  # as the loop began
     phase: int = 0
     cycles: int = 0  # in the first, there is no clock yet
     guards: tuple[Constraint, ...] = ()  # what held in the last cycle

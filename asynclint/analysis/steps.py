@@ -21,7 +21,9 @@ def _access(machine: Machine, access: Access) -> None:
     for address, width, mask in access.pieces:
         if isinstance(mask, Poly):
             mask = machine.value(mask)
-            mask = resolver.now(resolver.choose(mask) if machine.effort.lanes else resolver.simplify(mask))
+            mask = resolver.now_if_known(
+                resolver.choose(mask) if machine.effort.lanes else resolver.simplify(mask)
+            )
         pointers.append(
             (masked(machine, Pointer(machine.pinned(address), active.lanes, active.guard), mask), width)
         )

@@ -248,7 +248,9 @@ def run_transfer(machine: Machine, transfer: Transfer) -> None:
         check_source(machine, transfer)
         resolver = machine.resolver
         mask = machine.value(transfer.mask)
-        mask = resolver.now(resolver.simplify(mask) if machine.effort.predicates else resolver.mask(mask))
+        mask = resolver.now_if_known(
+            resolver.simplify(mask) if machine.effort.predicates else resolver.mask(mask)
+        )
         pointer = masked(machine, Pointer(machine.pinned(transfer.address), active.lanes, active.guard), mask)
         if pointer.lanes and tile:
             found = _run_tile(machine, transfer, tile, pointer)

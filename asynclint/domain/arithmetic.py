@@ -33,6 +33,7 @@ from asynclint.domain.terms import (
     signed,
     split_constant,
     sub,
+    symbols,
     vector,
 )
 
@@ -253,11 +254,15 @@ def select(condition: Term, a: Term, b: Term) -> Term:
     return _choice("select", condition, a, b, span)
 
 
+def switches_off(pointer: Term) -> bool:
+    return isinstance(pointer, int) and pointer in _NO_ADDRESS
+
+
 def masks_lanes(choice: Atom) -> bool:
     """Whether an atom chooses between an address and a pointer that switches its lane off."""
-    return choice.kind == "select" and any(
-        isinstance(arg, int) and arg in _NO_ADDRESS for arg in choice.args[1:]
-    )
+    if choice.kind != "select" or not any(map(switches_off, choice.args[1:])):
+        return False
+    return any(symbol.role in ("allocation", "root") for arg in choice.args[1:] for symbol in symbols(arg))
 
 
 def _extreme(kind: str, condition: Term, a: Term, b: Term) -> Term:

@@ -26,7 +26,7 @@ from asynclint.domain.terms import LANE, Symbol, Term, symbols
 from asynclint.flow.cells import add_cell_effects
 from asynclint.flow.graph import Graph, Node
 from asynclint.flow.holders import Holdings
-from asynclint.flow.loose import loose_roots
+from asynclint.flow.masks import loose_roots, separate_masks
 from asynclint.flow.program import Block, Exit, Holds, Program
 from asynclint.flow.roots import Roots, roots_of
 from asynclint.flow.structure import Loop, Structure
@@ -41,6 +41,9 @@ class Slicer:
         self.graph = graph
         self.structure = structure = Structure(graph)
         self.roots = Roots(graph, structure)
+        for effects in graph.effects.values():
+            for effect in effects:
+                separate_masks(effect)
         add_cell_effects(graph, structure, self.roots)
         self.holdings = Holdings(graph, structure)
         self.effects = {

@@ -1,23 +1,33 @@
-"""Finds the carried values that a first proof can do without."""
+"""Tells masks from addresses, and finds the carried values that a first proof can do without."""
 
-from collections.abc import Iterator
-
-from asynclint.domain.arithmetic import masks_lanes
-from asynclint.domain.effects import Access, Assume, Define, Effect, Transfer
-from asynclint.domain.terms import Poly, Symbol, Term, atoms_of, symbols
+from asynclint.domain.arithmetic import masks_lanes, negate, switches_off
+from asynclint.domain.effects import Access, Assume, Define, Effect, Piece, Transfer
+from asynclint.domain.substitution import assign
+from asynclint.domain.terms import Poly, Symbol, Term, atoms_of, mul, split_constant, symbols
 from asynclint.flow.program import Block, Holds
 from asynclint.flow.roots import Roots
 
 
-def _firm_symbols(term: Term) -> Iterator[Symbol]:
-    """Those that an address depends on, other than for whether it is masked."""
-    if not isinstance(term, Poly) or not any(map(masks_lanes, atoms_of(term))):
-        yield from symbols(term)
-        return
-    for atom in (atom for monomial, _ in term.parts for atom in monomial):
-        yield from atom.symbols if not atom.args else ()
-        for arg in atom.args[masks_lanes(atom) :]:
-            yield from _firm_symbols(arg)
+def _unmasked(address: Term, mask: Term) -> tuple[Term, Term]:
+    unknown = split_constant(address)[0]
+    while isinstance(unknown, Poly) and (choice := unknown.atom) is not None and masks_lanes(choice):
+        condition, first, second = choice.args
+        is_first = not switches_off(first)
+        mask = mul(mask, condition if is_first else negate(condition))
+        address = assign(address, choice.term, first if is_first else second)
+        unknown = split_constant(address)[0]
+    return address, mask
+
+
+def separate_masks(effect: Effect) -> None:
+    """Turns the choice of a pointer that switches its lane off into a mask."""
+    if isinstance(effect, Transfer) and not effect.tile:
+        effect.address, effect.mask = _unmasked(effect.address, effect.mask)
+    elif isinstance(effect, Access) and any(
+        isinstance(each.address, Poly) and each.address.depth for each in effect.pieces
+    ):
+        pairs = ((_unmasked(each.address, each.mask), each.width) for each in effect.pieces)
+        effect.pieces = tuple(Piece(address, width, mask) for (address, mask), width in pairs)
 
 
 def _firm_terms(step: Effect) -> list[Term]:
@@ -45,7 +55,7 @@ def loose_roots(blocks: list[Block], roots: Roots, sources: dict[Transfer, tuple
     pending += [block.condition for block in blocks if block.holds & ~Holds.EFFECTS]
     firm: set[Symbol] = set()
     while pending:
-        for symbol in set(_firm_symbols(pending.pop())) - firm:
+        for symbol in set(symbols(pending.pop())) - firm:
             firm.add(symbol)
             pending += [define.term for _, define in roots.definitions(symbol)]
             for source, _, value in roots.moves(symbol):
