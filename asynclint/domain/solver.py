@@ -18,6 +18,13 @@ _BACKSTOP_MS = 30_000  # nonlinear search does not always count its work
 _BITS = 64
 
 
+def _masked(value: Any, mask: int) -> Any:
+    """`value & mask` by remainders, which z3 takes far better than bit vectors among integers."""
+    edges = [bit for bit in range(mask.bit_length() + 1) if (mask ^ mask << 1) >> bit & 1]
+    below = (value % (1 << bit) * (-1 if mask >> bit & 1 else 1) for bit in edges)
+    return sum(below, value * int(mask < 0))
+
+
 class Solver:
     """Takes terms that all threads agree on. An atom that it cannot express may have any value."""
 
@@ -69,6 +76,9 @@ class Solver:
                 a, b = (each % (1 << atom.args[3]) for each in (a, b))  # type: ignore[operator]
             quotient = z3.If(a >= 0, a / b, -(-a / b))
             return quotient if kind.endswith("div") else a - quotient * b
+        if kind in BITWISE and isinstance(mask := atom.args[1], int):
+            common = _masked(args[0], mask)
+            return common if kind == "and" else args[0] + mask - common * (2 if kind == "xor" else 1)
         if kind in BITWISE:
             return z3.BV2Int(BITWISE[kind](*(z3.Int2BV(arg, _BITS) for arg in args)), is_signed=True)
         return args[0] * args[1] if kind == "product" else None
@@ -98,6 +108,8 @@ class ThreadSolver(Solver):
                 sorts = [z3.IntSort(self.context)] * (len(atom.args) + 1)
                 value = z3.Function(atom.kind, *sorts)(*map(self.term, atom.args))
                 self.require(value, *atom.bounds)
+                for n in range(32 * (atom.kind == "trailing_zeros")):
+                    self.solver.add(z3.Implies(self.term(atom.args[0]) == 1 << n, value == n))
             self.atoms[atom] = value
         return self.atoms[atom]
 

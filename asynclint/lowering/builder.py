@@ -126,9 +126,10 @@ class Builder:
         if atom not in self._computed:
             if isinstance(atom, Symbol):  # a field of a memref descriptor, which it is named after
                 value = self.op(atom.name)
-            elif atom.kind == "zero":
-                test = self.op(f'llvm.icmp "eq" {self.term(atom.args[0])}, {self.constant(0)} : i64')
-                value = self.op(f"llvm.zext {test} : i1 to i64")
+            elif atom.kind == "trailing_zeros":
+                word = self.op(f"llvm.trunc {self.term(atom.args[0])} : i64 to i32")
+                count = self.op(f'"llvm.intr.cttz"({word}) <{{is_zero_poison = false}}> : (i32) -> i32')
+                value = self.op(f"llvm.zext {count} : i32 to i64")
             else:
                 divisor = atom.args[1]
                 assert atom.kind == "div" and isinstance(divisor, int) and divisor.bit_count() == 1

@@ -55,7 +55,8 @@ def fields_in(word: int, ours: Sequence[Term]) -> dict[Field, str]:
     if (bits := _row_bits(ours)) and word >= _FIRST_ROW_WORD:
         names = {tensor.row_field(n, bits): f"row index {n}" for n in range(256 // bits)}
     found = {field: name for field, name in names.items() if any(p[0] == word for p in field.pieces())}
-    return found | {Field(32 * word, 32): f"descriptor word {word}"}
+    found.setdefault(Field(32 * word, 32), f"descriptor word {word}")
+    return found
 
 
 def oddity(field: Field, ours: Sequence[Term], theirs: Sequence[Term]) -> str:

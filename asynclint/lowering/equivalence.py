@@ -40,10 +40,7 @@ class _Attempt:
         for program, items in zip((before, after), self.traces, strict=True):
             assert isinstance(program.context, Side)
             uses.append(first_uses(items, program.context.own_memory))
-        self.paired: dict[Symbol, Term] = {}
-        for role in ("allocation", "pointer"):
-            ours, theirs = ([each for each in listed if each.role == role] for listed in uses)
-            self.paired |= {b: a.term for a, b in zip(ours, theirs, strict=False)}
+        self.paired: dict[Symbol, Term] = {b: a.term for a, b in zip(*uses, strict=False)}
         self.matcher = Matcher(prover, self.paired)
         self.difference: Difference | None = None
         try:
@@ -70,12 +67,8 @@ def _size(*programs: Program) -> int:
 
 def _witness(shown: Shown, search: Search) -> Witness:
     wave, lane = divmod(shown.thread, search.threads.wave_size)
-    values = [(each.name, shown.inputs[each]) for each in search.arguments]
-    scaled = [
-        (name, n * each.scale)
-        for each, (name, n) in zip(search.arguments, values, strict=True)
-        if isinstance(n, int)
-    ]
+    values = ((each, shown.inputs[each]) for each in search.arguments)
+    scaled = [(each.name, n * each.scale) for each, n in values if isinstance(n, int)]
     return Witness(wave, shown.iteration, (("lane", lane), *scaled))
 
 
@@ -94,16 +87,16 @@ def compare(first: Graph, second: Graph, line: Callable[[Operation], int]) -> Ou
     prover, strict = Prover(), (Program(first, Leeway()), Program(second, Leeway()))
     attempt = _Attempt(*strict, prover)
     programs = _with_leeway(*strict) if attempt.difference else strict
-    if _size(*programs) < _size(*strict) if attempt.difference else False:
+    if programs != strict and _size(*programs) < _size(*strict):
         attempt = _Attempt(*programs, prover)
     if (difference := attempt.difference) is None:
         return _unmodelled(*programs)
     search = Search(*programs, attempt.paired)
     shown = search.nearby()
-    if shown is None and any(each.loops for each in programs):
-        if any(_Attempt(*programs, prover, count).difference is None for count in _UNROLLED):
-            return _unmodelled(*programs)
-    shown = shown or search.solved(difference, attempt.matcher, attempt.traces)
+    counts = _UNROLLED if shown is None and any(each.loops for each in programs) else ()
+    if any(_Attempt(*programs, prover, count).difference is None for count in counts):
+        return _unmodelled(*programs)
+    shown = shown or search.solved(difference, attempt.matcher, attempt.traces) or search.further()
     narrator = Narrator(line, search.bases)
     if shown is not None:
         ours = shown.difference.ours

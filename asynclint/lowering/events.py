@@ -22,9 +22,10 @@ Kind = Literal[
     "assumption",
 ]  # fmt: skip
 NOWHERE = -1  # the LDS address of a masked lane
+RANGE = "a field's range"  # an assumption that serves only to compare descriptors
 SOURCE, LDS_ADDRESS = "global address", "LDS address"
 # The lowering does not cut these to their fields, and a value that overflows one has no meaning.
-_RANGED = {*tensor.TENSOR_DIMS, *tensor.TILE_DIMS, tensor.PAD_AMOUNT}
+_RANGED = {*tensor.TENSOR_DIMS, *tensor.TILE_DIMS, tensor.PAD_AMOUNT, tensor.PAD_INTERVAL}
 
 
 class Place(NamedTuple):
@@ -51,6 +52,7 @@ class Event(NamedTuple):
     detail: object = None
     width: int = 0  # of an LDS access, which may be made in parts
     counter: str = ""  # of a wait; those for different counters commute
+    limit: int = 0  # what the counter must fall to
     results: tuple[Symbol, ...] = ()
     places: tuple[Place, ...] = ()  # for the first terms
     doubt: effects.Unknown | None = None
@@ -97,7 +99,7 @@ def _access(site: Site, effect: effects.Access) -> Iterator[Event]:
 
 
 def _wait(op: Operation, counter: str, count: int) -> Event:
-    return Event("wait", f"a wait for {counter} {count}", op, counter=counter, detail=count)
+    return Event("wait", f"a wait for {counter} {count}", op, counter=counter, limit=count)
 
 
 def _fence(site: Site, effect: effects.Fence) -> Iterator[Event]:
@@ -116,16 +118,16 @@ def _marks(label: str, effect: effects.Mark | effects.MarkWait) -> Event:
     return Event("mark", label + f" at call depth {effect.depth}" * (effect.depth > 0), effect.op)
 
 
-def _assumed(op: Operation, *conditions: Term) -> Iterator[Event]:
-    return (Event("assumption", "", op, ("",), (each,)) for each in conditions if isinstance(each, Poly))
+def _assumed(op: Operation, *conditions: Term, label: str = "") -> Iterator[Event]:
+    return (Event("assumption", label, op, ("",), (each,)) for each in conditions if isinstance(each, Poly))
 
 
 def descriptor_ranges(site: Site) -> Iterator[Event]:
     for field, value in tensor.evaluated_fields(site).items():
         if field in _RANGED:
-            yield from _assumed(site.op, less(-1, value), less(value, 1 << field.width))
+            yield from _assumed(site.op, less(-1, value), less(value, 1 << field.width), label=RANGE)
     for interval in site.terms(tensor.descriptor_operands(site).padding[1:]):
-        yield from _assumed(site.op, total([is_zero(sub(interval, 2 << n)) for n in range(8)]))
+        yield from _assumed(site.op, total([is_zero(sub(interval, 2 << n)) for n in range(8)]), label=RANGE)
 
 
 def events_of(site: Site, effect: Effect, usage: effects.Usage | None) -> Iterator[Event]:

@@ -69,7 +69,11 @@ def _signature(side: Side, function: Operation) -> tuple[Operation, list[Paramet
 def _as_type(value: Value, before: Type, after: Type, side: Side) -> Value | None:
     """The argument as a function sees it that declares another type for it."""
     if not isinstance(value, View):
-        return value if (before.kind, before.shape) == (after.kind, after.shape) else None
+        if (before.kind, before.shape) == (after.kind, after.shape):
+            return value
+        # Data, such as a vector that became an array, is no part of any address.
+        is_data = "integer" not in (before.kind, after.kind) and not after.holds_lds()
+        return unknown_value(after, lambda *_: side.varying) if is_data else None
     if after.kind == "memref" and len(after.shape) == len(value.sizes) and after.strides is not None:
 
         def stated(numbers: tuple[int | None, ...], passed: tuple[Term, ...]) -> tuple[Term, ...]:

@@ -113,8 +113,8 @@ class _Chunk:
                     own = editor.result_of(op)
                     # A use that stands earlier in the text has made a cast of it already.
                     if own in used or values.lowered.setdefault(own, results) is not results:
-                        types = f"{', '.join(GROUP_TYPES[: len(results)])} to {build.spelled(build.site.form.result)}"
-                        build.lines.append(f"{op.results} = {CAST} {', '.join(results)} : {types}")
+                        types, type_ = ", ".join(GROUP_TYPES[: len(results)]), build.spelled(site.form.result)
+                        build.lines.append(f"{op.results} = {CAST} {', '.join(results)} : {types} to {type_}")
                         values.lowered.setdefault(own, results)
                 editor.replace(op, build.lines)
             except (MlirError, GaveUp) as error:

@@ -26,8 +26,8 @@ from asynclint.domain.terms import (
     symbols,
 )
 from asynclint.lowering.descriptors import differences
-from asynclint.lowering.events import LDS_ADDRESS, Event, dropped
-from asynclint.lowering.prover import Prover, may_be_zero_always
+from asynclint.lowering.events import LDS_ADDRESS, RANGE, Event, dropped
+from asynclint.lowering.prover import Prover, may_be_zero_always, related
 from asynclint.lowering.trace import Carried, Item, Repeat
 
 
@@ -43,7 +43,7 @@ class Difference(Exception):
     clocks: tuple[Symbol, ...]  # of the enclosing loops
     field: int | None = None  # the term that differs
     is_missing: bool = False  # AFTER seems to go on without `ours`
-    is_extra: bool = False
+    is_extra: bool = False  # `theirs` seems to be new; both together mean that the order has changed
 
 
 class FalseAssumption(Exception):
@@ -89,6 +89,7 @@ class Matcher:
         self.values = dict(values)
         self.concrete = concrete
         self.facts: list[Term] = []
+        self.ranges: list[Term] = []  # of descriptor fields
         self.context: list[Term] = []  # the guards of the enclosing loops
         self.clocks: tuple[Symbol, ...] = ()
         self.exact_clocks: set[Symbol] = set()  # the facts allow only the values that these take
@@ -107,9 +108,11 @@ class Matcher:
             ours, theirs, [*self.context, *conditions], list(self.facts), dict(self.values), self.clocks
         )
 
-    def assume(self, guard: Term, condition: Term) -> None:
+    def assume(self, guard: Term, condition: Term, is_range: bool = False) -> None:
         fact = either(negate(guard), condition)
-        if isinstance(fact, Poly):
+        if is_range:
+            self.ranges.append(fact)
+        elif isinstance(fact, Poly):
             self.facts.append(fact)
         elif fact != 1 and self.concrete:
             raise FalseAssumption
@@ -124,7 +127,7 @@ class Matcher:
             mine = left.pop()
             mine.guard = truth(self.value(mine.guard))
             if isinstance(mine.item, Event) and mine.item.kind == "assumption":
-                self.assume(mine.guard, self.value(mine.item.terms[0]))
+                self.assume(mine.guard, self.value(mine.item.terms[0]), mine.item.label == RANGE)
             else:
                 self.find_partners(mine, left, right)
         for other in reversed(right):
@@ -173,6 +176,8 @@ class Matcher:
         if ours[:2] != theirs[:2]:
             found.is_missing = ours[:1] == [_label(found.theirs)] and ours[1:2] == theirs[:1]
             found.is_extra = theirs[:1] == [_label(found.ours)] and theirs[1:2] == ours[:1]
+        if found.is_missing and _label(found.ours) in theirs and _label(found.ours) not in ours:
+            found.is_extra = True
 
     @staticmethod
     def rests(ours: Item, theirs: Item, guard: Term) -> list[list[_Open]]:
@@ -206,10 +211,16 @@ class Matcher:
         first, second = (list(map(self.value, each.terms)) for each in (ours, theirs))
         gaps = differences(first, second) if ours.kind == "tensor" else list(map(sub, second, first))
         for field, gap in enumerate(gaps):
+            if gap == 0:
+                continue
             if ours.kind == "transfer" and ours.names[field] == LDS_ADDRESS and not self.same(gap, 0, guard):
                 gap = sub(dropped(second[field]), dropped(first[field]))
-            if not self.same(gap, 0, guard):
-                found = self.difference(ours, theirs, guard, negate(is_zero(gap)))
+            conditions = [guard, negate(is_zero(gap))]
+            if ours.kind == "tensor":
+                # A run has the ranges' values. A proof takes those that bear on this word.
+                conditions = conditions + self.ranges if self.concrete else related(conditions, self.ranges)
+            if self.possible(*conditions):
+                found = self.difference(ours, theirs, *conditions)
                 found.field = field
                 raise found
         # A wave runs such an op once for all its lanes, so it must not be split between them.
@@ -237,13 +248,13 @@ class Matcher:
         }
         groups: list[list[Carried]] = []
         needs_body = any(mentions(each.following, inner) for each in carried)
-        values, facts, clocks = self.values, len(self.facts), self.clocks
+        values, facts, ranges, clocks = self.values, len(self.facts), len(self.ranges), self.clocks
         self.context.append(guard)
         self.clocks = (*clocks, clock)
         try:
             while True:
                 self.values = values | closed | self.group_symbols(groups, agreement)
-                del self.facts[facts:]
+                del self.facts[facts:], self.ranges[ranges:]
                 reached = self.reached(ours, clock)
                 self.assume(1, reached)
                 failure = self.body(ours, theirs) if needs_body else None
@@ -254,7 +265,7 @@ class Matcher:
         finally:
             self.context.pop()
             self.clocks = clocks
-            del self.facts[facts:]
+            del self.facts[facts:], self.ranges[ranges:]
         self.assume(guard, truth(mul(reached, negate(truth(self.value(ours.again))))))
 
     @staticmethod
@@ -287,8 +298,8 @@ class Matcher:
     def body(self, ours: Repeat, theirs: Repeat) -> Difference | None:
         try:
             self.match(ours.body, theirs.body)
-        except Difference as found:
-            return found
+        except Difference as failure:
+            return failure
         first, second = self.value(ours.again), self.value(theirs.again)
         if self.same(first, second):
             return None

@@ -67,7 +67,11 @@ def _causes(place: Place, other: Place, other_name: str, gap: Term) -> Iterator[
 def likely_cause(difference: Difference) -> str:
     """Of a wrong address, from the terms over all inputs."""
     ours, theirs, field = difference.ours, difference.theirs, difference.field
-    if not isinstance(ours, Event) or not isinstance(theirs, Event) or field is None or ours.kind == "tensor":
+    if not isinstance(ours, Event) or not isinstance(theirs, Event) or field is None:
+        return ""
+    if any("undefined" in each.name for each in symbols(theirs.terms[field]) if each.role == "opaque"):
+        return "comes from a poison value, which may be anything"
+    if ours.kind == "tensor":
         return ""
 
     def value(term: Term) -> Term:
@@ -144,7 +148,7 @@ class Narrator:
             message = f"this is {label_of(theirs)}, but {self.where(ours)} has {label_of(ours)} at this point"
             if isinstance(ours, Event) and ours.label.replace("an async", "a non-async") == label_of(theirs):
                 return Account(message, theirs.op, "the async flag is lost")
-            return Account(message, theirs.op, "the two have changed places" * found.is_missing)
+            return Account(message, theirs.op, "the order has changed" * found.is_missing)
         if not isinstance(ours, Event) or not isinstance(theirs, Event):
             return Account(f"this loop ends in another iteration than that at {self.where(ours)}", theirs.op)
         account = self._field(shown, ours, theirs, found.field)

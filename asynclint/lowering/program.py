@@ -44,6 +44,16 @@ def _is_drained(earlier: list[Event], fence: list[Event]) -> bool:
     )
 
 
+def _merged(first: list[Event], second: list[Event]) -> list[Event]:
+    """What upstream folds two neighbouring ops of one name into, if it does."""
+    kinds = {each.kind for each in first + second}
+    if kinds == {"wait"} and first[0].op.name.startswith("amdgpu."):
+        loosest_first = sorted(first + second, key=lambda each: each.limit, reverse=True)
+        return list({each.counter: each for each in loosest_first}.values())
+    is_repeat = [each.label for each in first] == [each.label for each in second]
+    return first if is_repeat and kinds == {"wait", "barrier"} else []
+
+
 class Program:
     def __init__(self, graph: Graph, leeway: Leeway) -> None:
         self.graph = graph
@@ -110,23 +120,13 @@ class Program:
                 reads.add(read)
             elif any(each.kind != "assumption" for each in events):
                 reads.clear()
-            if self._leeway.repeats and found and (last := next(reversed(found))).name == site.name:
-                if (merged := self._merged(found[last], events)) is not None:
-                    found[last] = merged
-                    continue
+            last = next(reversed(found), None) if self._leeway.repeats else None
+            if last and last.name == site.name and (merged := _merged(found[last], events)):
+                found[last] = merged
+                continue
             found[site] = events
             earlier += events
         return found
-
-    def _merged(self, first: list[Event], second: list[Event]) -> list[Event] | None:
-        """What upstream folds two neighbouring ops of one name into."""
-        kinds = {each.kind for each in first + second}
-        if kinds == {"wait"} and first[0].op.name.startswith("amdgpu."):
-            by_count = sorted(first + second, key=lambda each: each.label.rpartition(" ")[2].zfill(9))
-            return list({each.counter: each for each in reversed(by_count)}.values())
-        if kinds == {"wait", "barrier"} and [e.label for e in first] == [e.label for e in second]:
-            return first
-        return None
 
     def waves_agree_on_barriers(self) -> bool:
         """Where they do not, barriers pair up by count, and a repeated one matters."""

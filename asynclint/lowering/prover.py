@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from asynclint.domain.arithmetic import floor_div, negate
+from asynclint.domain.arithmetic import floor_div, mod, negate
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.substitution import assign, permute, substitute
 from asynclint.domain.terms import Atom, Lanes, Poly, Symbol, Term, add, atoms_of, memoized, mul, sub, symbols
@@ -35,7 +35,9 @@ def _floored(atom: Atom) -> Term | None:
     """An unsigned shift or extension as the signed one, plus what a sign bit adds."""
     if atom.kind == "unsigned":
         natural, value, raised = atom.args
-        return add(value, mul(negate(natural), sub(raised, value)))
+        size = sub(raised, value)
+        is_narrow = isinstance(size, int) and size < 1 << 32  # and so was wrapped exactly
+        return mod(value, size) if is_narrow else add(value, mul(negate(natural), size))
     if atom.kind == "udiv":
         negative, value, divisor, bits = atom.args
         if isinstance(divisor, int) and isinstance(bits, int) and divisor > 0 and (1 << bits) % divisor == 0:

@@ -32,6 +32,7 @@ from asynclint.target.options import TargetOptions
 
 MISMATCH = "lowering-mismatch"
 _SYNCHRONIZES = re.compile(r"(?:amdgpu|rocdl|gpu|llvm)\.(?!sched)[\w.]*(?:barrier|wait|mark|fence)")
+_THREADS = re.compile(r"thread_id|workitem|[._]id$|[._]dim|forall|launch|subgroup|call")
 _Key = tuple[str, bool, int]  # a name, whether it is a launch in that function, and which of that name
 
 
@@ -40,6 +41,7 @@ class Function(NamedTuple):
     op: Operation
     has_transfers: bool
     synchronizes: bool
+    sees_threads: bool  # some op of its module depends on the workgroup's size
 
     @property
     def reporter(self) -> Reporter:
@@ -58,10 +60,13 @@ class _File:
                 self.findings.append(Reporter(unit, op).finding("undecided", op, message, "warning"))
             moving = {*unit.holders, *unit.kernels()}
             synchronizing = {owner_of(op) for op in unit.module.ops if _SYNCHRONIZES.match(op.name)}
+            sees_threads = any(map(_THREADS.search, {op.name for op in unit.module.ops}))
             for op in unit.module.ops:
                 if (is_function(op) or op.name == "gpu.launch") and op.regions and op.regions[0]:
                     name = (unit.name(op), not is_function(op))
-                    self.functions[*name, seen[name]] = Function(unit, op, op in moving, op in synchronizing)
+                    self.functions[*name, seen[name]] = Function(
+                        unit, op, op in moving, op in synchronizing, sees_threads
+                    )
                     seen[name] += 1
 
 
@@ -123,7 +128,7 @@ class _Pair:
         if outcome := compare(*graphs, self.before.unit.locate.line):
             self.findings.append(self.finding(outcome)._replace(chipsets=(launch.chip.name,)))
         assumed = {"--chipset": f"the chipset {launch.chip.name}"} if len(target.launches) > 1 else {}
-        if target.size_is_assumed and _uses_threads(self.before, self.after):
+        if target.size_is_assumed and (self.before.sees_threads or self.after.sees_threads):
             assumed["--workgroup-size"] = f"a workgroup of {prod(launch.workgroup_size)} threads"
         if assumed:
             message, remedy = f"assumed {' and '.join(assumed.values())}", f"pass {' and '.join(assumed)}"
@@ -174,14 +179,6 @@ class _Pair:
         )
 
 
-def _uses_threads(*functions: Function) -> bool:
-    ops = (op for each in functions for op in each.unit.module.ops)
-    return any(
-        re.search(r"thread_id|workitem|_id$|\.id$|block_dim|forall|launch|subgroup|call", op.name)
-        for op in ops
-    )
-
-
 def _unpaired(before: _File, after: _File) -> Iterator[tuple[Finding, Kernel]]:
     """A function that a syntax error hides is not missing."""
     for key, function in before.functions.items():
@@ -193,7 +190,8 @@ def _unpaired(before: _File, after: _File) -> Iterator[tuple[Finding, Kernel]]:
                 Kernel(key[0], start, (), 0, "faulty"),
             )
     for key, function in after.functions.items():
-        if function.has_transfers and key not in before.functions and not before.findings:
+        # A wrapper that only calls a function, as the C interface does, adds no transfers.
+        if function.op in function.unit.holders and key not in before.functions and not before.findings:
             finding = function.reporter.finding(
                 MISMATCH, function.op, f"`@{key[0]}` has transfers, and is not in BEFORE"
             )

@@ -16,6 +16,7 @@ from asynclint.lowering.prover import Prover, clamped, related
 from asynclint.lowering.trace import Item
 
 _SHORT_RUN, _LONG_RUN = 400, 6_000  # steps
+_POISON = 0x5A5A5A5A  # a value that AFTER leaves undefined may be any
 # Memory is laid out so far apart that an address shows what it belongs to.
 SPACING = {"allocation": 1 << 24, "pointer": 1 << 40}
 
@@ -48,6 +49,7 @@ class Search:
         self.programs = (before, after)
         self.paired = paired
         self.threads = before.context.threads
+        (self.poison,) = symbols(after.context.undefined)
         known = sorted({*before.unknowns, *after.unknowns})
         self.arguments = [each for each in known if each.role == "argument"]
         bases = [each for each in known if each.role in SPACING and each not in paired]
@@ -58,7 +60,8 @@ class Search:
             }
 
     def inputs(self, chosen: dict[Atom, int], default: int = 1) -> dict[Symbol, Term]:
-        inputs = self.bases | {each: clamped(each, chosen.get(each, default)) for each in self.arguments}
+        inputs = self.bases | {self.poison: _POISON}
+        inputs |= {each: clamped(each, chosen.get(each, default)) for each in self.arguments}
         return inputs | {own: substitute(partner, inputs) for own, partner in self.paired.items()}
 
     def thread(self, conditions: Sequence[Term]) -> int | None:
@@ -89,6 +92,7 @@ class Search:
         yield self.inputs({})
         if self.arguments:
             yield self.inputs({each: 2 + n for n, each in enumerate(self.arguments)})
+            yield self.inputs({}, 9)
             yield self.inputs({}, 0)
 
     def nearby(self) -> Shown | None:
@@ -96,12 +100,17 @@ class Search:
         runs = (self.replay(inputs, _SHORT_RUN) for inputs in self._small_inputs())
         return next((each for each in runs if isinstance(each, Shown)), None)
 
+    def further(self) -> Shown | None:
+        """With inputs that let loops run long enough for carried values to drift apart."""
+        runs = (self.replay(self.inputs({}, size), _LONG_RUN) for size in (100, 4096))
+        return next((each for each in runs if isinstance(each, Shown)), None)
+
     def solved(
         self, difference: Difference, matcher: Matcher, traces: Sequence[Sequence[Item]]
     ) -> Shown | None:
         """With the values for which the proof failed."""
         # Assumptions that the failure does not involve still have to hold in a run.
-        conditions = [*difference.conditions, *(each for each in difference.facts if not _has_state(each))]
+        conditions = [*difference.conditions, *filter(_is_about_inputs, difference.facts)]
         unknowns = {s for each in related(conditions, difference.facts) for s in symbols(each)}
         model: dict[Atom, int] | bool = False
         for most in (16, 1 << 30):  # a witness that needs an overflow is none
@@ -123,7 +132,7 @@ class Search:
         inputs: dict[Symbol, Term],
         model: dict[Atom, int],
     ) -> Shown | None:
-        """Too far for a run. It counts if the iteration is reached, and the items can have no other partners."""
+        """Too far for a run. It counts if the iteration is reached, and no other pairing is possible."""
         items = (difference.ours, difference.theirs)
         is_plain = all(isinstance(each, Event) or (each is None and not difference.clocks) for each in items)
         if not _is_modelled(difference) or not (is_plain or _skeleton(traces[0]) == _skeleton(traces[1])):
@@ -136,8 +145,8 @@ class Search:
         return Shown(difference, inputs, thread, tuple(model.get(clock, 0) for clock in difference.clocks))
 
 
-def _has_state(term: Term) -> bool:
-    return any(each.role != "argument" for each in symbols(term))
+def _is_about_inputs(term: Term) -> bool:
+    return all(each.role == "argument" for each in symbols(term))
 
 
 def _within(symbol: Symbol, most: int) -> Term:
