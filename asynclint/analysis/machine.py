@@ -12,7 +12,7 @@ from asynclint.analysis.layout import Layout
 from asynclint.analysis.ledger import Entry, Ledger, Touch
 from asynclint.analysis.queues import Queues
 from asynclint.analysis.record import Event, Lead, Record, Sighting
-from asynclint.analysis.resolver import Resolver
+from asynclint.analysis.resolver import DIVISIONS, Resolver
 from asynclint.analysis.state import Action, Active, Env, Group, Note, State
 from asynclint.domain.effects import PHASE_SHIFT, PHASES, BarrierWait, Effect, InitBarrier, Poll, Signal
 from asynclint.domain.facts import Constraint, Facts
@@ -39,6 +39,7 @@ from asynclint.flow.program import Program
 from asynclint.flow.structure import Loop
 
 _MAX_LEADS = 4
+_MAX_QUOTIENT_PERIOD = 16  # a quotient may be half of a remainder, as in `k - k / 3 * 3`
 _MAX_DEPTH = 48  # of a value; with what one op adds, this bounds all recursion over terms
 _MAX_SYMBOLS = 200
 _PASSES = 40  # over the whole kernel, on top of the effort's own budget
@@ -49,14 +50,19 @@ class PathEnds(Exception):
     """Nothing more is to be learned on this path."""
 
 
+def _divisions(term: Term, symbol: Symbol) -> list[Atom]:
+    inner = atoms_of(term) if isinstance(term, Poly) else ()
+    return [atom for atom in inner if atom.kind in DIVISIONS and symbol in atom.symbols]
+
+
 @memoized
-def _repeats_after(remainder: Poly, symbol: Symbol) -> int:
-    """The least factor of a symbol that takes it out of a remainder, or 0."""
-    divisions = [atom for atom in atoms_of(remainder) if atom.kind.endswith(("div", "mod", "rem"))]
-    divisors = (atom.args[1 if len(atom.args) == 2 else 2] for atom in divisions if symbol in atom.symbols)
+def _repeats_after(division: Poly, symbol: Symbol) -> int:
+    """The least factor of a symbol that makes a remainder constant or a quotient linear in it, or 0."""
+    divisors = (atom.args[1 if len(atom.args) == 2 else 2] for atom in _divisions(division, symbol))
     longest = prod(each if isinstance(each, int) and each else 1 for each in divisors)
-    for factor in (each for each in range(2, MAX_PERIOD + 1) if longest % each == 0):
-        if symbol not in symbols(substitute(remainder, {symbol: mul(symbol.term, factor)})):
+    most = _MAX_QUOTIENT_PERIOD if division.parts[0][0][0].kind.endswith("div") else MAX_PERIOD
+    for factor in (each for each in range(2, most + 1) if longest % each == 0):
+        if not _divisions(substitute(division, {symbol: mul(symbol.term, factor)}), symbol):
             return factor
     return 0
 
@@ -174,16 +180,16 @@ class Machine:
         self.hints.splits |= self.forks
         raise Restart
 
-    def find_period(self, remainder: Atom) -> None:
+    def find_period(self, division: Atom) -> None:
         """Learns that a remainder of a counter repeats, so that it is a constant in each phase."""
-        for symbol in remainder.symbols if self.forks else ():
+        for symbol in division.symbols if self.forks else ():
             key, loop, _ = self.homes.get(symbol, (None, None, 0))
             is_carried = isinstance(key, Symbol)
             if is_carried and key in self.program.loose and self.effort.frugal:
                 continue
             if loop and (is_carried or symbol.role == "clock") and not symbol.spread:
                 known = self.hints.modulus if is_carried else self.period(loop)
-                if 0 < (longer := known * _repeats_after(remainder.term, symbol)) <= MAX_PERIOD:
+                if 0 < (longer := known * _repeats_after(division.term, symbol)) <= MAX_PERIOD:
                     if is_carried:
                         self.hints.modulus = longer
                     else:

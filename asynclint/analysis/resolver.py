@@ -7,7 +7,7 @@ from typing import Protocol
 from asynclint.analysis.effort import Effort
 from asynclint.analysis.record import Record
 from asynclint.analysis.state import Note, State
-from asynclint.domain.arithmetic import mod
+from asynclint.domain.arithmetic import expose_remainders, mod
 from asynclint.domain.facts import Constraint, Facts, constraint
 from asynclint.domain.substitution import assign, substitute
 from asynclint.domain.terms import (
@@ -25,7 +25,9 @@ from asynclint.domain.terms import (
 
 _CONDITIONS = ("negative", "zero")
 _REMAINDERS = ("mod", "srem", "urem")
+DIVISIONS = (*_REMAINDERS, "div", "sdiv", "udiv")
 MAX_CASES = 16  # a value with more possibilities stays unknown
+_MAX_DEPTH = 16  # a deeper term has too many cases to go through
 
 
 class Fork(Exception):
@@ -43,7 +45,7 @@ class Host(Protocol):
 
     def note(self, note: Note) -> None: ...
 
-    def find_period(self, remainder: Atom) -> None: ...
+    def find_period(self, division: Atom) -> None: ...
 
 
 def clocks_of(term: Term) -> list[Symbol]:
@@ -136,7 +138,8 @@ class Resolver:
         notes, memo = [], facts.memo
         while isinstance(term, Poly):
             for atom in atoms_of(term):
-                if atom.kind in _REMAINDERS and (not self.host.effort.frugal or atom in _deciding(term)):
+                divides = atom.kind in DIVISIONS and term.depth <= _MAX_DEPTH
+                if divides and (not self.host.effort.frugal or atom in _deciding(term)):
                     self.host.find_period(atom)
                 if (atom,) not in memo:
                     memo[atom,] = _atom_value(atom, facts)
@@ -151,7 +154,7 @@ class Resolver:
     def _fork(self, term: Poly, wanted: Callable[[Atom], bool]) -> None:
         """Splits the path on the innermost wanted atom that has few cases."""
         host = self.host
-        for atom in atoms_of(term) if host.forks else ():
+        for atom in atoms_of(term) if host.forks and term.depth <= _MAX_DEPTH else ():
             if not wanted(atom):
                 continue
             if host.effort.frugal and atom not in _deciding(term):
@@ -201,7 +204,7 @@ class Resolver:
         """As known a value as a few cases give."""
         if not isinstance(term, Poly):
             return term
-        term = self.choose(self.now(self.choose(term)))
+        term = self.choose(self.now(expose_remainders(self.choose(term))))
         if isinstance(term, Poly):
             self._fork(term, lambda atom: atom.kind in _REMAINDERS)
             self._fork(term, lambda atom: True)

@@ -413,14 +413,16 @@ def trailing_zeros(a: Term) -> Term:
 
 def expose_remainders(term: Term) -> Term:
     """Rewrites `x - c * (x / c)`, however it is arranged, to use `x mod c`."""
-    for monomial, factor in term.parts if isinstance(term, Poly) else ():
+    if not isinstance(term, Poly):
+        return term
+    for monomial, factor in term.parts:
         inner = monomial[0]
         if len(monomial) == 1 and inner.kind == "div" and isinstance(factor, int):
             dividend, divisor = inner.args
             if isinstance(divisor, int) and divisor > 0 and factor % divisor == 0:
                 exact = mul(sub(dividend, mod(dividend, divisor)), factor // divisor)
                 rewritten = add(sub(term, mul(monomial_term(monomial), factor)), exact)
-                if not isinstance(rewritten, Poly) or len(rewritten.parts) < len(term.parts):  # type: ignore[union-attr]
+                if not isinstance(rewritten, Poly) or len(rewritten.parts) < len(term.parts):
                     return expose_remainders(rewritten)
     return term
 
