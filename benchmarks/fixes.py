@@ -59,7 +59,7 @@ def fix(cases: dict[Path, Case], jobs: int) -> set[Path]:
 
 
 def parses(text: str) -> bool:
-    command = [str(IREE_OPT), "--allow-unregistered-dialect", "--split-input-file"]
+    command = [str(IREE_OPT), "--allow-unregistered-dialect"]
     return subprocess.run(command, input=text.encode(), capture_output=True).returncode == 0
 
 

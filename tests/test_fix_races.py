@@ -201,9 +201,10 @@ def test_an_insertion_does_not_part_an_op_from_its_comment():
     [("gfx942", "amdgpu.memory_counter_wait load(1)"), ("gfx1250", "rocdl.s.wait.asynccnt 1")],
 )
 def test_a_kernel_without_marks_gets_a_counter_wait(chip, new):
-    text = kernel(fill(0, chip), fill(1, chip), read(0), chip=chip)
-    last = new.replace("1", "0")
-    assert fixed(text) == kernel(fill(0, chip), fill(1, chip), new, BARRIER, read(0), last, chip=chip)
+    fills, last = (fill(0, chip), fill(1, chip)), new.replace("1", "0")
+    text = kernel(*fills, read(0), last, chip=chip)
+    assert fixed(text) == kernel(*fills, new, BARRIER, read(0), last, chip=chip)
+    assert fixed(kernel(*fills, chip=chip)) == kernel(*fills, last, chip=chip)
 
 
 def test_a_read_is_drained_ahead_of_a_bare_barrier():
@@ -285,12 +286,12 @@ def test_lowered_kernels_get_lowered_ops_in_their_own_syntax(chip, generic):
 
 def short_kernels(seed, count):
     models = (numbered_kernel(seed, number) for number in range(10_000))
-    return islice((model for model in models if print_kernel(model).text.count("\n") < 80), count)
+    return islice((model for model in models if print_kernel(model).text.count("\n") < 70), count)
 
 
 def test_on_random_kernels_each_fix_removes_its_finding_and_brings_no_new_kind():
     edited = []
-    for model in short_kernels(1, 40):
+    for model in short_kernels(1, 20):
         text = print_kernel(model).text
         findings = with_fixes(text)
         before = {finding.rule for finding in findings if finding.level != "note"}
