@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from asynclint.dialects.gpu import meeting
 from asynclint.dialects.rocdl import BUFFER_OFFSET_LIMIT, signed_offset, split_barrier
-from asynclint.dialects.site import Site, effects_of
+from asynclint.dialects.site import Site, effects_of, value_of
 from asynclint.dialects.waits import SPLIT_COUNTERS, packed_wait, split_wait, unpack_waitcnt
 from asynclint.domain.effects import (
     Access,
@@ -21,7 +21,7 @@ from asynclint.domain.effects import (
 )
 from asynclint.domain.substitution import first_active, read_lane
 from asynclint.domain.terms import Term, add
-from asynclint.domain.values import leaves
+from asynclint.domain.values import Value, leaves
 from asynclint.ir.attributes import string
 
 _COMMENT = re.compile(r"/\*.*?\*/|(?:;|//)[^\n]*", re.DOTALL)
@@ -168,17 +168,34 @@ class _Block:
             raise _Unreadable
 
 
-@effects_of("llvm.inline_asm")
-def _inline_assembly(site: Site) -> Iterator[Effect]:
+def _read(site: Site) -> tuple[list[str], list[str]]:
+    """The instructions, and the constraints other than clobbers."""
     form = site.form
     texts = form.strings or [string(form.attributes.get(key)) or "" for key in ("asm_string", "constraints")]
     if len(texts) != 2:
         raise site.error("needs its text and its constraints")
     constraints = [each.strip() for each in texts[1].split(",") if each.strip() and "~" not in each]
+    lines = map(str.strip, _COMMENT.sub("", texts[0]).lower().split("\n"))
+    return list(filter(None, lines)), constraints
+
+
+@value_of("llvm.inline_asm")
+def _result(site: Site) -> Value:
+    """Empty assembly with a tied operand only pins it to a register. A scalar one is the same in a wave."""
+    lines, constraints = _read(site)
+    if not lines and constraints[1:] == ["0"]:
+        return site.value(0)
+    is_scalar = all(each.lstrip("=&") == "s" for each in constraints if each.startswith("="))
+    return site.fresh(site.form.result, like=site.context.threads.wave if is_scalar else None)
+
+
+@effects_of("llvm.inline_asm")
+def _inline_assembly(site: Site) -> Iterator[Effect]:
+    lines, constraints = _read(site)
     block = _Block(site, constraints)
     if "{m0}" in constraints:
         yield block.set_m0(block.term(f"${constraints.index('{m0}')}"))
-    for line in filter(None, map(str.strip, _COMMENT.sub("", texts[0]).lower().split("\n"))):
+    for line in lines:
         try:
             yield from list(block.instruction(line))
         except (_Unreadable, IndexError, ValueError, KeyError):
