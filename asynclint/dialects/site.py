@@ -207,6 +207,8 @@ class Site:
             value = self.fresh(type_) if type_.kind == "memref" else value
         if not isinstance(value, View):
             raise self.error("needs a memref here")
+        if None not in (type_.strides, value.type.strides) and len(type_.shape) != len(value.sizes):
+            raise self.error(f"takes a memref of rank {len(value.sizes)} for one of rank {len(type_.shape)}")
         return value
 
     def argument(self, key: str, position: int) -> Term | None:

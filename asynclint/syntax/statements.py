@@ -55,8 +55,10 @@ _LABEL = re.compile(rf"(\^{NAME})\s*+")
 _COLON = re.compile(r"\s*+:\s*+")
 _ALIAS = re.compile(rf"([#!]{NAME})\s*+=")
 _TRANSFER_NAME = re.compile(
-    r'(?:amdgpu|rocdl)(?<![@%\w.]rocdl)(?<![@%\w.]amdgpu)\.[\w.]*?(?:to|from|load|async)[._]lds[\w.]*+("\s*+\()?'
+    r"(?:amdgpu|rocdl)(?<![@%\w.]rocdl)(?<![@%\w.]amdgpu)\.[\w.]*?(?:to|from|load|async)[._]lds[\w.]*+"
+    r'("\s*+[(<\[{%:])?'
 )
+_INNER_OP = re.compile(rf'\n[ \t]*+(?:{_NAMES} *= *)?(?:{_DOTTED} ++%|"{_DOTTED}"\(%)')
 _FUNCTION = re.compile(r'(?<![!#\w.])(?:\w+\.func\s[^@"{}]{0,80}@|"\w+\.func"\s*\()')
 _CONTAINER = re.compile(
     rf"{_FUNCTION.pattern}|(?<![\w.])(?:\w+\.)?(?:module\b|mlir\.global\b)|\n[#!]{NAME} *="
@@ -194,7 +196,10 @@ def _unclosed(text: str, regions: list[tuple[bool, Operation, int]]) -> int:
 
 
 def _check_transfers_seen(text: str, ops: list[Operation]) -> None:
-    """A transfer swallowed by a bracket would otherwise pass in silence."""
+    """An op swallowed by a bracket would otherwise pass in silence."""
+    for op in ops:
+        if "\n" in op.text and _INNER_OP.search(op.text):
+            raise MlirError("this statement runs on over another op; check its brackets", op.start)
     starts = [op.start for op in ops]
     for match in _TRANSFER_NAME.finditer(text):
         index = bisect_right(starts, match.start()) - 1
