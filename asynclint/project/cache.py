@@ -59,7 +59,13 @@ class Cache:
         # A crash may be the machine's fault, so it is tried again.
         if any(found.rule == INTERNAL_ERROR for found in result.findings):
             return
-        path = self._path(task if is_fixable(result) else task._replace(fixes=False))
+        if task.fixes and is_fixable(result):
+            self._write(task, result)
+        findings = tuple(found._replace(fix=None) for found in result.findings)
+        self._write(task._replace(fixes=False), result._replace(findings=findings))
+
+    def _write(self, task: Task, result: ChunkResult) -> None:
+        path = self._path(task)
         with suppress(OSError, UsageError, TypeError):
             payload = json.dumps(_encode(result), separators=(",", ":")).encode()
             path.unlink(missing_ok=True)  # never write through a link
