@@ -11,6 +11,7 @@ from asynclint.domain.substitution import can_permute, permute
 from asynclint.domain.terms import Known, Term, add, memoized, mul, spread, vector
 from asynclint.domain.threads import members
 
+_CHECKS_PER_STEP = 4
 # The kinds of open access that each kind of new one must not meet.
 _CONFLICTS = {
     Kind.READ: (Kind.LOAD, Kind.STORE),
@@ -126,7 +127,9 @@ def issue(machine: Machine, effect: Transfer | Access, *touches: Touch) -> None:
     twin = machine.action.twin if machine.action and effect.writes else None
     for touch in touches:
         for other in _CONFLICTS[kind]:
-            for entry in ledger.pools[other].near(touch.footprint):
+            near = ledger.pools[other].near(touch.footprint)
+            machine.spend(len(near) // _CHECKS_PER_STEP)
+            for entry in near:
                 if twin not in entry.tags:
                     _check(machine, touch, present, entry)
     ledger.tick(counter_of(effect), waves)

@@ -24,12 +24,14 @@ from asynclint.domain.arithmetic import (
     wrap,
     wrap_if_known,
 )
+from asynclint.domain.limits import GaveUp
 from asynclint.domain.substitution import read_lane
-from asynclint.domain.terms import Poly, Term, add, atom, bounds, mul, sub, total
+from asynclint.domain.terms import MAX_BITS, Poly, Term, add, atom, bounds, mul, sub, total
 from asynclint.domain.values import MAX_ELEMENTS, Value, combine, leaves, type_bounds, unknown_value
 from asynclint.ir.attributes import integer, integers, words
 from asynclint.ir.types import Type
 from asynclint.syntax.items import inside
+from asynclint.syntax.source import MlirError
 from asynclint.syntax.tree import Angle, Part, String
 
 _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
@@ -37,6 +39,8 @@ _MAX_OPAQUE_INPUTS = 8
 
 
 def bits_of(type_: Type) -> int:
+    if type_.element.bits > MAX_BITS:
+        raise GaveUp(f"it computes with more than {MAX_BITS} bits at once", "use narrower integers")
     return type_.element.bits or 64
 
 
@@ -185,6 +189,8 @@ def bitcast(site: Site) -> Value:
     before, after = form.inputs[0] if form.inputs else form.result, form.result
     if before.kind == after.kind == "pointer":
         return site.value(0)
+    if max(before.element.bits, after.element.bits) > MAX_BITS:
+        return opaque(site)
     parts, old, new = list(leaves(site.value(0))), bits_of(before), bits_of(after)
     if {before.element.kind, after.element.kind} != {"integer"} or len(parts) * old != after.width:
         return opaque(site)
@@ -208,7 +214,10 @@ def _elements(literal: Part, type_: Type) -> list[int] | None:
     angle = next((item for item in literal if isinstance(item, Angle)), None)
     blob = next((item for part in inside(angle) for item in part if isinstance(item, String)), None)
     if blob is not None and (size := type_.element.size) and len(blob.value) == 2 + 2 * size * type_.count:
-        data = bytes.fromhex(blob.value[2:])
+        try:
+            data = bytes.fromhex(blob.value[2:])
+        except ValueError:
+            raise MlirError("its elements are not hexadecimal") from None
         numbers = [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)]
     return numbers * type_.count if len(numbers) == 1 else numbers if len(numbers) == type_.count else None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import inf
 
-from asynclint.dialects.memory import box_pieces
+from asynclint.dialects.memory import box_pieces, require_few
 from asynclint.dialects.memref import as_result
 from asynclint.dialects.site import Site, effects_of, value_of
 from asynclint.domain.arithmetic import bitwise, divide, floor_div, is_zero, less, mod, negate
@@ -69,7 +69,7 @@ def swizzled_pieces(hint: Site, view: View, index: Term, count: int) -> list[Pie
     if kinds.isdisjoint(("xor_shuffle", "rotate_rows")) or not 0 < group <= row or count % group:
         return box_pieces(view, [index], [count], [1])  # IREE drops such a hint
     pieces = []
-    for start in (add(index, n) for n in range(0, count, group)):
+    for start in (add(index, n) for n in range(0, require_few(count), group)):
         column, line = floor_div(mod(start, row), group), floor_div(start, (stride or row) * (phase or 1))
         if "xor_shuffle" in kinds:
             moved = bitwise("xor", column, mod(line, row // group))

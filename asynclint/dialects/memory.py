@@ -6,17 +6,26 @@ from itertools import product
 
 from asynclint.dialects.site import Site
 from asynclint.domain.effects import Access, Effect, GlobalAccess, Piece, Scopes, Unknown
+from asynclint.domain.limits import GaveUp
 from asynclint.domain.terms import Term, add, mul, symbols, total
 from asynclint.domain.values import Value, View, type_bounds, unknown_value
 from asynclint.ir.types import CONSTANT, GENERIC, LDS, PRIVATE, Type
 from asynclint.syntax.items import inside
 
 MAX_PIECES = 1024
+MAX_PLACES = 1 << 16  # the elements of one op that are gone through singly
+_MAX_WIDTH = 1 << 22  # bytes; far more than any LDS
 _INSTRUCTION_BYTES = 16
 
 
 def byte_width(type_: Type) -> int:
     return (type_.width + 7) // 8
+
+
+def require_few(elements: int) -> int:
+    if elements > MAX_PLACES:
+        raise GaveUp(f"an op takes more than {MAX_PLACES:,} elements one by one", "lower it to smaller ones")
+    return elements
 
 
 def memref_type(site: Site) -> Type | None:
@@ -53,8 +62,8 @@ def access(
         elif "pointer" not in roles:
             yield Unknown(site.op, "this generic pointer may point into LDS", "keep LDS in its address space")
     if space == LDS:
-        found = tuple(pieces())
-        if width and len(found) <= MAX_PIECES:
+        found = tuple(pieces()) if width <= _MAX_WIDTH else ()
+        if 0 < width <= _MAX_WIDTH and len(found) <= MAX_PIECES:
             yield Access(site.op, writes, found, atomic, scopes_of(site), stored=stored)
         else:
             yield Unknown(
@@ -76,7 +85,7 @@ def loaded(site: Site, space: int, address: Term, type_: Type, volatile: bool = 
         return site.fresh(type_)
     if space == LDS or type_.element.kind != "integer":
         return site.fresh(type_, like=address)
-    offsets = iter(range(0, type_.size, type_.element.size))
+    offsets = iter(range(0, type_.size, type_.element.size or 1))
     return unknown_value(
         type_,
         lambda leaf, _: site.define(
@@ -101,7 +110,8 @@ def box_pieces(
     width = run * element.size if element.width >= 8 else (run * element.width + 7) // 8
     pieces: dict[Piece, None] = {}
     last: Piece | None = None
-    for place in product(*(range(min(size, MAX_PIECES * 16)) for size in shape)):
+    for count, place in enumerate(product(*(range(min(size, MAX_PLACES + 1)) for size in shape)), 1):
+        require_few(count)
         address = add(start, mul(total(list(map(mul, place, strides))), element.size))
         piece = Piece(address, width, mask(place) if mask else 1)
         if last is not None and last.mask == piece.mask and add(last.address, last.width) == address:

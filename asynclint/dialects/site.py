@@ -253,7 +253,7 @@ def result_names(op: Operation) -> list[str]:
     names: list[str] = []
     for entry in "".join(op.results.split()).split(",") if op.results else ():
         name, _, count = entry.partition(":")
-        names += [name, *(f"{name}#{n}" for n in range(1, min(int(count or 1), 10_000)))]
+        names += [name, *(f"{name}#{n}" for n in range(1, min(int(count[:9] or 1), 10_000)))]
     return names
 
 

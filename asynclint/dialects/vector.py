@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 
 from asynclint.dialects.iree import SWIZZLE_HINT, swizzled_pieces
-from asynclint.dialects.memory import access, box_pieces, byte_width, memref_type
+from asynclint.dialects.memory import access, box_pieces, byte_width, memref_type, require_few
 from asynclint.dialects.memref import space_of
 from asynclint.dialects.site import PASSES_ON, Scope, Site, effects_of, evaluate, value_of
 from asynclint.domain.arithmetic import is_zero, less, select
@@ -51,7 +51,7 @@ def _data_type(site: Site, writes: bool) -> Type:
 
 def _mask_of(site: Site, position: int, count: int) -> list[Term]:
     """The op's own mask, if it has one, together with that of a `vector.mask` round it."""
-    mask: list[Term] = [1] * count
+    mask: list[Term] = [1] * require_few(count)
     for source in filter(None, (*site.operands[position : position + 1], site.scope.names.get(_MASK))):
         given = list(leaves(evaluate(source)))
         if len(given) != count:
@@ -192,7 +192,9 @@ def _from_elements(site: Site) -> Value:
 def _to_elements(site: Site) -> Value | list[Value]:
     value, type_ = site.value(0), (site.form.inputs or [site.form.result])[0]
     parts = (
-        list(value) if isinstance(value, tuple) else [site.fresh(type_.element) for _ in range(type_.count)]
+        list(value)
+        if isinstance(value, tuple)
+        else [site.fresh(type_.element) for _ in range(require_few(type_.count))]
     )
     return parts if len(parts) != 1 else parts[0]
 

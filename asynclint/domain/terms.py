@@ -21,6 +21,7 @@ UNBOUNDED: Bounds = (-inf, inf)
 
 # How widely threads agree on a value.
 WORKGROUP, WAVE, LANE = 0, 1, 2
+MAX_BITS = 512  # of the widest integer type
 _MAX_PRODUCT = 256
 _MAX_DEGREE = 8
 
@@ -267,7 +268,8 @@ def _add(a: Lanes | Poly, b: Term) -> Term:
 def mul(a: Term, b: Term) -> Term:
     if isinstance(a, int):
         if isinstance(b, int):
-            return a * b
+            product = a * b
+            return product if product.bit_length() <= MAX_BITS else signed(product, MAX_BITS)
         a, b = b, a
     return a if b == 1 else 0 if b == 0 else _mul(a, b)
 

@@ -56,6 +56,13 @@ def identity_strides(sizes: Sequence[Term]) -> tuple[Term, ...]:
     return tuple(strides[: len(sizes)][::-1])
 
 
+def _count(type_: Type) -> int:
+    """The leaves of a value, with nested arrays multiplied out."""
+    if type_.kind in ("vector", "array"):
+        return type_.count * max(_count(type_.element), 1)
+    return sum(map(_count, type_.fields)) if type_.kind == "struct" else 1
+
+
 def unknown_value(type_: Type, unknown: Callable[[Type, str], Term], part: str = "") -> Value:
     """A value with what its type fixes. `unknown` gives each other leaf, from its type and place."""
     if type_.kind == "memref":
@@ -70,7 +77,7 @@ def unknown_value(type_: Type, unknown: Callable[[Type, str], Term], part: str =
         return View(type_, unknown(type_, ""), offset, sizes, strides)
     if type_.kind == "struct":
         return tuple(unknown_value(field, unknown, f"{part}[{n}]") for n, field in enumerate(type_.fields))
-    if type_.kind in ("vector", "array") and type_.element.kind != "float" and type_.count <= MAX_ELEMENTS:
+    if type_.kind in ("vector", "array") and type_.element.kind != "float" and _count(type_) <= MAX_ELEMENTS:
         return tuple(unknown_value(type_.element, unknown, f"{part}[{n}]") for n in range(type_.count))
     if words := TENSOR_WORDS.get(type_.name):
         return tuple(unknown(type_, f"{part}[{n}]") for n in range(words))

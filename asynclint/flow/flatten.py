@@ -22,7 +22,7 @@ from asynclint.ir.types import LDS
 from asynclint.syntax.source import MlirError
 from asynclint.syntax.tree import Operation, Region
 
-MAX_INLINED_OPS = 500_000
+MAX_INLINED_OPS = 200_000
 _CALLS = ("llvm.call_intrinsic", "llvm.call")
 
 _Leave = Callable[[Node, control.Yield], None]

@@ -25,6 +25,8 @@ _POINTER_BITS = {2: 32, LDS: 32, PRIVATE: 32, 6: 32, FAT_BUFFER: 256, BUFFER_RES
 _SHAPE = re.compile(r"(?:\s*(?:\d{1,30}|[?*]|\[\s*\d{1,30}\s*\])\s*x)*")
 _SCALAR = re.compile(r"([su]?i|b?f|tf)(\d{1,8})(?:E\w+)?")
 _MAX_DEPTH = 40
+_MAX_RANK = 64
+_MAX_COUNT_BITS = 128
 
 Kind = Literal["integer", "float", "vector", "memref", "pointer", "struct", "array", "other"]
 Extents = tuple[int | None, ...]  # None is dynamic
@@ -157,6 +159,12 @@ def _parametric(name: str, text: str, depth: int) -> Type:
         sizes = _SHAPE.match(text)
         assert sizes is not None
         shape = tuple(int(s) if s.isdigit() else None for s in re.findall(r"\d+|[?*]", sizes[0]))
+        if len(shape) > _MAX_RANK:
+            raise MlirError(f"a `{short}` type has more than {_MAX_RANK} dimensions")
+        if prod(size or 1 for size in shape) >> _MAX_COUNT_BITS:
+            raise MlirError(f"a `{short}` type has 2^{_MAX_COUNT_BITS} elements or more")
+        if short == "vector" and 0 in shape:
+            raise MlirError("a `vector` type has a dimension of size 0")
         parts = parse_parts(text[sizes.end() :])
         if not parts or not parts[0]:
             raise MlirError(f"a `{short}` type lacks its element type")

@@ -26,7 +26,8 @@ def without_comments(text: str) -> str:
     if "//" in text:
         text = _UP_TO_COMMENT.sub(lambda match: match[1] + " " * len(match[2]), text)
     if "#-}" in text:
-        text = _METADATA.sub(lambda match: blank(match[0]), text)
+        end = text.rindex("#-}") + len("#-}")
+        text = _METADATA.sub(lambda match: blank(match[0]), text[:end]) + text[end:]
     return text
 
 

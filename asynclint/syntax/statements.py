@@ -201,12 +201,15 @@ def _check_transfers_seen(text: str, ops: list[Operation]) -> None:
         if "\n" in op.text and _INNER_OP.search(op.text):
             raise MlirError("this statement runs on over another op; check its brackets", op.start)
     starts = [op.start for op in ops]
+    quoted = 0  # the last name that stood in a string
     for match in _TRANSFER_NAME.finditer(text):
         index = bisect_right(starts, match.start()) - 1
         if index >= 0 and match.start() < ops[index].end - len(ops[index].text):
             continue
-        line_start = max(text.rfind("\n", 0, match.start()), starts[index] if index >= 0 else 0)
-        if match[1] or text.count('"', line_start, match.start()) % 2 == 0:
+        since = max(text.rfind("\n", quoted, match.start()), starts[index] if index >= 0 else 0, quoted)
+        quotes = text.count('"', since, match.start()) + (since == quoted > 0)
+        quoted = match.start()
+        if match[1] or quotes % 2 == 0:
             where = starts[index] if index >= 0 else match.start()
             raise MlirError("this statement runs on over a transfer op; check its brackets", where)
 
