@@ -16,6 +16,8 @@ from asynclint.lowering.prover import Prover, clamped, related
 from asynclint.lowering.trace import Item
 
 _SHORT_RUN, _LONG_RUN = 400, 6_000  # steps
+# For z3's values, the plainest first. A witness that needs an overflow is none.
+_RANGES = ((0, 16), (0, 1 << 30), (-(1 << 30), 1 << 30))
 _POISON = 0x5A5A5A5A  # a value that AFTER leaves undefined may be any
 # Memory is laid out so far apart that an address shows what it belongs to.
 SPACING = {"allocation": 1 << 24, "pointer": 1 << 40}
@@ -113,8 +115,8 @@ class Search:
         conditions = [*difference.conditions, *filter(_is_about_inputs, difference.facts)]
         unknowns = {s for each in related(conditions, difference.facts) for s in symbols(each)}
         model: dict[Atom, int] | bool = False
-        for most in (16, 1 << 30):  # a witness that needs an overflow is none
-            sizes = [_within(each, most) for each in unknowns if each.role == "argument"]
+        for least, most in _RANGES:
+            sizes = [_within(each, least, most) for each in unknowns if each.role == "argument"]
             if isinstance(model := matcher.prover.solve([*conditions, *sizes], difference.facts), dict):
                 break
         if not isinstance(model, dict):
@@ -149,5 +151,5 @@ def _is_about_inputs(term: Term) -> bool:
     return all(each.role == "argument" for each in symbols(term))
 
 
-def _within(symbol: Symbol, most: int) -> Term:
-    return mul(less(-most, symbol.term), less(symbol.term, most))
+def _within(symbol: Symbol, least: int, most: int) -> Term:
+    return mul(less(least - 1, symbol.term), less(symbol.term, most))
