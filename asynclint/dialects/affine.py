@@ -19,7 +19,7 @@ from asynclint.domain.arithmetic import (
     negate,
 )
 from asynclint.domain.effects import Effect, Piece
-from asynclint.domain.terms import Term, add, mul, sub
+from asynclint.domain.terms import Term, add, mul, product_of, sub
 from asynclint.domain.values import Value
 from asynclint.ir.attributes import AffineMap, affine_map, affine_set
 from asynclint.ir.form import entries_of, operands_in, ssa_names
@@ -143,7 +143,7 @@ def _if(site: Site) -> Control:
     constraints, regions = affine_set(site.form.attributes.get("condition", site.form.head)), site.op.regions
 
     def holds(*inputs: Term) -> Term:
-        return reduce(mul, (negate(is_negative(each)) for each in _apply(constraints, inputs)), 1)
+        return product_of(negate(is_negative(each)) for each in _apply(constraints, inputs))
 
     return Choice(
         [(site.computed(holds, *site.operands), regions[0])], regions[1] if len(regions) > 1 else []

@@ -91,5 +91,6 @@ def static_bytes(type_: Type) -> int | None:
     extents = (*type_.shape, *(type_.strides or ()), type_.offset)
     if type_.kind != "memref" or type_.strides is None or None in extents:
         return None
-    reach = sum((size - 1) * stride for size, stride in zip(type_.shape, type_.strides, strict=True))  # type: ignore[operator]
+    pairs = zip(type_.shape, type_.strides, strict=True)
+    reach = sum((size - 1) * stride for size, stride in pairs if size and stride)
     return (reach + (type_.offset or 0) + 1) * type_.element.size if type_.count else 0

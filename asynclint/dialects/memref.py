@@ -1,14 +1,14 @@
 """`memref`: allocations, views, and scalar accesses."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 
 from asynclint.dialects.context import static_bytes
 from asynclint.dialects.memory import access, box_pieces, byte_width, loaded, memref_type
 from asynclint.dialects.site import Site, effects_of, evaluate, value_of
 from asynclint.domain.arithmetic import floor_div, is_zero, select
 from asynclint.domain.effects import Effect, Piece, Unknown
-from asynclint.domain.terms import Term, add, mul, sub
+from asynclint.domain.terms import Term, add, mul, product_of, sub
 from asynclint.domain.values import Value, View, identity_strides
 from asynclint.ir.attributes import affine_map, integers
 from asynclint.ir.form import entries_of
@@ -56,7 +56,7 @@ def _alloc(site: Site) -> Value:
         return _dense(site, context.other_memory(site.op), site.rest(0))
     size = static_bytes(type_)
     if size is None and isinstance(shape := _dense(site, 0, site.rest(0)), View) and type_.packed:
-        count = reduce(mul, shape.sizes, type_.element.size)
+        count = product_of((*shape.sizes, type_.element.size))
         size = count if isinstance(count, int) else None
     return _dense(site, context.allocate(site.op, name, size, site.op), site.rest(0))
 
@@ -158,7 +158,7 @@ def _expand_shape(site: Site) -> Value:
             raise site.error("has a dimension that its result lacks")
         for d in group if not given else ():
             if form.result.shape[d] is None:
-                sizes[d] = floor_div(whole, reduce(mul, (sizes[n] for n in group), 1))
+                sizes[d] = floor_div(whole, product_of(sizes[n] for n in group))
         for d in reversed(group):
             strides[d], stride = stride, mul(stride, sizes[d])
     return as_result(site, view.base, view.offset, sizes, strides)
@@ -169,7 +169,7 @@ def _collapse_shape(site: Site) -> Value:
     view, groups = source_view(site), _reassociation(site)
     if any(not group or not 0 <= min(group) <= max(group) < len(view.sizes) for group in groups):
         raise site.error("has a dimension that its source lacks")
-    sizes = [reduce(mul, (view.sizes[d] for d in group), 1) for group in groups]
+    sizes = [product_of(view.sizes[d] for d in group) for group in groups]
     innermost = [next((d for d in reversed(group) if view.sizes[d] != 1), group[-1]) for group in groups]
     return as_result(site, view.base, view.offset, sizes, [view.strides[d] for d in innermost])
 

@@ -19,7 +19,7 @@ from asynclint.dialects.control import (
 )
 from asynclint.dialects.site import Site, control_of
 from asynclint.domain.arithmetic import ceil_div, floor_div, is_zero, less, maximum, mod
-from asynclint.domain.terms import Term, add, bounds, mul, sub
+from asynclint.domain.terms import Term, add, bounds, mul, product_of, sub
 from asynclint.ir.attributes import groups, integer, integers, is_group, words
 from asynclint.ir.form import entries_of, full_text, operands_in, ssa_names
 from asynclint.syntax.items import inside
@@ -245,7 +245,7 @@ def _forall(site: Site) -> Control:
             flat = site.computed(floor_div, flat, counts[d])
         return bound
 
-    total = site.computed(lambda *sizes: reduce(mul, sizes, 1), *counts)
+    total = site.computed(lambda *sizes: product_of(sizes), *counts)
     return Loop(site.computed(lambda: first), total, site.computed(lambda: stride), bind, [], [])
 
 

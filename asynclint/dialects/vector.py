@@ -11,7 +11,7 @@ from asynclint.dialects.memref import space_of
 from asynclint.dialects.site import PASSES_ON, Scope, Site, effects_of, evaluate, value_of
 from asynclint.domain.arithmetic import is_zero, less, select
 from asynclint.domain.effects import Effect, Piece
-from asynclint.domain.terms import Term, add, mul, sub, total
+from asynclint.domain.terms import Term, add, mul, product_of, sub, total
 from asynclint.domain.values import MAX_ELEMENTS, Value, View, combine, identity_strides, leaves
 from asynclint.ir.attributes import affine_map, integers
 from asynclint.ir.form import entries_of
@@ -178,9 +178,8 @@ def _broadcast(site: Site) -> Value:
     if not _is_listed(form.result) or len(parts) != prod(before):
         return _unlisted(site)
     places = (place[len(shape) - len(before) :] for place in product(*map(range, shape)))
-    return tuple(
-        parts[int(_flat([n % size for n, size in zip(p, before, strict=False)], before))] for p in places
-    )  # type: ignore[arg-type]
+    picks = (_flat([n % size for n, size in zip(p, before, strict=False)], before) for p in places)
+    return tuple(parts[pick] for pick in picks if isinstance(pick, int))
 
 
 @value_of("vector.from_elements", passes_on=True)
@@ -215,9 +214,7 @@ def _mask(site: Site) -> Value:
     limits = site.rest(0) or integers(form.attributes.get("mask_dim_sizes", form.head))
     if not _is_listed(form.result):
         return _unlisted(site)
-    return tuple(
-        reduce(mul, map(less, place, limits), 1) for place in product(*map(range, _shape(form.result)))
-    )
+    return tuple(product_of(map(less, place, limits)) for place in product(*map(range, _shape(form.result))))
 
 
 def _position(site: Site, type_: Type, first: int) -> tuple[Term, int]:
