@@ -12,6 +12,17 @@ from asynclint.domain.terms import WAVE, Poly, Term, mul, symbols
 from asynclint.domain.threads import members
 from asynclint.flow.program import Block, Exit, Holds
 
+_MAX_WORDS = 8  # that one load gives a wave, for its lanes to be settled one by one
+
+
+def _is_scattered(machine: Machine, guard: Term) -> bool:
+    """Whether lanes decide on data of their own, so that the cases of several waves are too many to list."""
+    threads, loads = machine.threads, loads_in(guard)
+    words = {
+        permute(load.term, lane) for load in loads for lane in range(min(threads.count, threads.wave_size))
+    }
+    return threads.wave_count > 1 and len(words) > _MAX_WORDS * len(loads)
+
 
 def _occupy(machine: Machine, condition: Term, settle: bool) -> Active:
     """The threads that take one side. With `settle`, the path is split until it is known which waves do."""
@@ -20,7 +31,8 @@ def _occupy(machine: Machine, condition: Term, settle: bool) -> Active:
     guard = mul(outer.guard, condition) if isinstance(condition, Poly) else outer.guard
     sure, may = (each & lanes for each in machine.where(guard))
     thorough = machine.effort.lanes
-    if (settle or thorough) and may != sure and machine.forks and can_permute(guard):
+    splits = (settle or thorough) and may != sure and machine.forks and can_permute(guard)
+    if splits and not _is_scattered(machine, guard):
         for wave in members(threads.waves_with(may & ~sure)):
             mine = threads.lanes_in(1 << wave) & may
             everyone = members(threads.lanes_in(1 << wave) & lanes)
@@ -124,8 +136,11 @@ def _note_inputs(machine: Machine, block: Block, condition: Poly) -> None:
         for lap in laps[:-1]:
             machine.trip_inputs.setdefault(lap.loop, set()).update(condition.symbols)
         if outer := {lap.loop for lap in laps[:-1] if lap.loop.shared} - hints.uneven:
-            hints.uneven |= outer
-            hints.give_up([root for loop in outer for root in loop.shared if root in loop.counters], outer)
+            # A frugal attempt does not tie such a value to the inner counter either, which saves its period.
+            owners = (pair for loop in outer for pair in loop.shared.items())
+            shared = {root: loop for root, loop in owners if machine.effort.frugal or loop in outer}
+            hints.uneven.update(shared.values())
+            hints.give_up([root for root, loop in shared.items() if root in loop.counters], shared.values())
 
 
 def _condition(machine: Machine, block: Block) -> Term:
@@ -136,6 +151,7 @@ def _condition(machine: Machine, block: Block) -> Term:
     condition = resolver.simplify(condition)
     if not isinstance(condition, Poly):
         return condition
+    machine.record.has_quiet_branches |= block.holds == Holds.EFFECTS and not condition.spread
     if block.holds & ~Holds.EFFECTS or (block.holds and not machine.effort.predicates):
         condition = resolver.decide(condition)
     return resolver.now_if_known(condition)

@@ -32,7 +32,6 @@ from asynclint.domain.terms import (
     memoized,
     mul,
     new_symbol,
-    symbols,
 )
 from asynclint.domain.threads import lowest
 from asynclint.flow.program import Program

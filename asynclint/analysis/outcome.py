@@ -1,7 +1,7 @@
 """Proves a kernel, or finds witnesses: the fixpoint proposes hazards, and replays confirm them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from asynclint.analysis.effort import (
@@ -82,13 +82,13 @@ class Outcome:
 def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) -> Proof:
     hints, program = Hints(), earlier.program if earlier else slicer.program()
     if earlier:
-        hints = replace(earlier.hints, periods=dict(earlier.hints.periods), rotations={}, wild=set())
+        hints = Hints(splits=earlier.hints.splits, tracked=set(earlier.hints.tracked))
     hints.wild |= program.loose if effort.frugal else set()
     for _ in range(_MAX_RESTARTS):
         if hints.tracked != program.sources.keys():
             program = slicer.program(hints.tracked)
         machine = Machine(program, effort, hints)
-        machine.record.has_saved = effort.frugal and bool(program.loose)
+        machine.record.has_saved = effort.frugal and bool(program.loose or hints.uneven)
         try:
             run(machine)
         except Restart:
@@ -109,7 +109,7 @@ def _is_better(new: Proof, old: Proof) -> bool:
 def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
     proof = outcome.proof
     if effort.predicates:
-        return proof.stop is not None
+        return proof.stop is not None and (proof.record.has_quiet_branches or effort.forgets)
     if proof.stop is not None:
         return effort is USUAL
     if not outcome.open or any(isinstance(step, Unknown) for step in proof.program.steps):

@@ -58,20 +58,21 @@ class Roots:
                 pending += [value for _, _, value in self.moves(link)]
         return True
 
-    def is_shared(self, root: Symbol, loop: Loop) -> bool:
-        """Whether a carried root gets its value from one that an inner loop carries."""
+    def sharers(self, root: Symbol, loop: Loop) -> dict[Symbol, Loop]:
+        """The roots of inner loops from which a carried root gets its value."""
+        found: dict[Symbol, Loop] = {}
         seen, pending = {root}, [root]
         while pending:
-            for source, target, value in self.moves(pending.pop()):
+            for source, target, value in self.moves(link := pending.pop()):
                 if source in loop.body:
                     if target is not loop.head and target in self.structure.loops:
-                        return True
+                        found[link] = self.structure.loops[target]
                     new = [
                         each for each in roots_of(value) if each not in seen and self._is_inner(each, loop)
                     ]
                     seen.update(new)
                     pending += new
-        return False
+        return found
 
     def _is_inner(self, root: Symbol, loop: Loop) -> bool:
         return any(target in loop.body and target is not loop.head for _, target, _ in self.moves(root))

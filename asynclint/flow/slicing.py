@@ -233,7 +233,9 @@ class _Slice:
             back = [self.moves.get((source, loop.head), {}) for source in loop.body]
             loop.carried = sorted({root for moves in back for root in moves})
             loop.counters = [root for root in loop.carried if self.roots.is_counter(root, loop)]
-            loop.shared = [root for root in loop.carried if self.roots.is_shared(root, loop)]
+            for root in loop.carried:
+                if inner := self.roots.sharers(root, loop):
+                    loop.shared |= {root: loop, **inner}
         for block in blocks.values():
             if block.loop and any(slicer.holds(step) & Holds.BLOCKS for step in block.steps):
                 around: Loop | None = block.loop

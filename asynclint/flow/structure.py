@@ -16,7 +16,8 @@ class Loop:
     parent: "Loop | None" = None
     carried: list[Symbol] = field(default_factory=list)  # the roots that its back edges assign
     counters: list[Symbol] = field(default_factory=list)  # those of them that only ever get added to
-    shared: list[Symbol] = field(default_factory=list)  # those of them that a loop inside it changes
+    # The carried roots that loops inside it change, and those loops' own roots for them.
+    shared: dict[Symbol, "Loop"] = field(default_factory=dict)
     barrier_depth: int = 0  # how deep the loops go, from this one down, in which waves wait for each other
 
     def encloses(self, inner: "Loop | None") -> bool:
