@@ -28,7 +28,7 @@ from asynclint.domain.effects import (
     Usage,
 )
 from asynclint.domain.terms import Term
-from asynclint.domain.values import Value, View
+from asynclint.domain.values import Value, View, leaves
 from asynclint.ir.form import Form, operands_in
 from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, Type, read_type
 from asynclint.syntax.tree import Operand
@@ -156,7 +156,8 @@ def _counter_wait(site: Site) -> Iterator[Effect]:
 
 
 def _buffer_access(writes: bool, site: Site) -> Iterator[Effect]:
-    yield GlobalAccess(site.op, writes, 1)
+    buffer = 2 if site.name.endswith("cmpswap") else int(writes)
+    yield GlobalAccess(site.op, writes, 1, lambda: next(leaves(site.value(buffer))))
 
 
 _ATOMICS = ("cmpswap", "fadd", "fmax", "smax", "umin")

@@ -251,7 +251,8 @@ _BUFFER_LOADS = "rocdl.raw.buffer.load rocdl.raw.ptr.buffer.load"
 )
 def _buffer_access(site: Site) -> Iterator[Effect]:
     writes = "load" not in site.name
-    yield GlobalAccess(site.op, writes, 1, lambda: next(leaves(site.value(1))))
+    buffer = 2 if site.name.endswith("cmpswap") else int(writes)
+    yield GlobalAccess(site.op, writes, 1, lambda: next(leaves(site.value(buffer))))
 
 
 @value_of(_BUFFER_LOADS)
