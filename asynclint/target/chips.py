@@ -55,8 +55,10 @@ _ALIASES = {
     "gfx950": "cdna4 mi350x mi355x",
     "gfx1010": "rdna1",
     "gfx1030": "rdna2",
-    "gfx1100": "rdna3",
+    "gfx1100": "rdna3 rx7900xtx rx7900xt w7900 w7800",
+    "gfx1101": "rx7800xt rx7700xt v710 w7700",
     "gfx1200": "rdna4",
+    "gfx1201": "rx9070xt rx9070",
 }
 _BY_NAME = CHIPS | {alias: CHIPS[name] for name, aliases in _ALIASES.items() for alias in aliases.split()}
 

@@ -132,6 +132,8 @@ class Targets:
                     string(form.attributes.get("sym_visibility")),
                 }
                 is_kernel = is_kernel or not hidden
+        texts = (self.decoder.expand(full_text(op)) for op in (function, *function.ancestors()))
+        wave_size = wave_size or (64 if any("+wavefrontsize64" in text for text in texts) else None)
         launches = [op for op in (function, *references) if op.name.startswith("gpu.launch")]
         sizes = {self._launch_size(op) for op in launches} if size is None else set()
         size = sizes.pop() if len(sizes) == 1 else size
