@@ -39,6 +39,7 @@ class Diagnosis(NamedTuple):
     needs_barrier: bool = False  # besides what `cause` asks for
     spot: Effect | None = None  # the last wait or barrier before the access
     paired: tuple[Effect, Effect] | None = None  # the two waves' last barrier, if they met at different ops
+    is_distant: bool = False  # other barriers lie between `wait` and `barrier`
 
     @property
     def place(self) -> object:
@@ -85,10 +86,11 @@ def _ticks(effect: Effect, counter: Counter, stores_in_vmcnt: bool) -> int:
 def _waits(
     steps: list[tuple[int, Effect]], earlier: Effect, stores_in_vmcnt: bool
 ) -> list[tuple[int, Effect, int]]:
-    """The waits that could complete an access, each with the highest count that would: -1 if it lacks a mark."""
+    """The waits that could complete an access, each with the highest count that would, or -1 with no mark."""
     counter, stage = counter_of(earlier), earlier.family.stage if isinstance(earlier, Transfer) else None
     marks: dict[int, int] = {}
-    ticks, found = 0, []
+    found: list[tuple[int, Effect, int]] = []
+    ticks = 0
     for time, effect in steps:
         ticks += _ticks(effect, counter, stores_in_vmcnt)
         if isinstance(effect, Mark | MarkWait) and stage in effect.stages and effect.depth <= earlier.depth:
@@ -137,12 +139,14 @@ def diagnose(found: Witnessed, stores_in_vmcnt: bool) -> Diagnosis:
         return result
     for chosen, late in ((in_time, False), (waits, True)):
         if chosen:
-            _, wait, safe = next((each for each in reversed(chosen) if each[2] >= 0), chosen[-1])
+            time, wait, safe = next((each for each in reversed(chosen) if each[2] >= 0), chosen[-1])
             needs_barrier = crosses and (late or not meeting)
             return result._replace(
                 cause="count" if safe >= 0 else "mark",
                 wait=wait,
                 safe=max(safe, 0),
                 needs_barrier=needs_barrier,
+                is_distant=meeting is not None
+                and any(time < t < meeting[0] and isinstance(e, Signal) for t, e in steps),
             )
     return result._replace(cause="wait", needs_barrier=crosses and not meeting)

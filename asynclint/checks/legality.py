@@ -39,9 +39,10 @@ def _support(usage: Usage, chip: Chip) -> Iterator[Fault]:
     if usage.feature not in chip.features:
         others = [name for name, row in CHIPS.items() if usage.feature in row.features]
         shown = _either([name for name in others if len(others) < 5 or name in _WELL_KNOWN])
+        part = "the `tensor` clause of " * (usage.op.name == "amdgpu.memory_counter_wait")
         yield Fault(
             "unsupported-op",
-            f"{chip.name} has no instruction for `{usage.op.name}`",
+            f"{chip.name} has no instruction for {part}`{usage.op.name}`",
             f"build this for a chip that has one, such as {shown}",
         )
         return

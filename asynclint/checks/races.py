@@ -62,6 +62,8 @@ def _remedy(reporter: Reporter, diagnosis: Diagnosis) -> str:
     if wait and diagnosis.cause == "count":
         count, unit = count_of(wait, earlier), "mark" if isinstance(wait, MarkWait) else "instruction"
         leaves = f"the wait at {reporter.line(wait)} leaves {count} {unit}{'s' * (count != 1)} outstanding"
+        if barrier and diagnosis.is_distant:
+            then = f", unless another wait is added before the barrier at {reporter.line(barrier)}"
         return f"{leaves}; {diagnosis.safe} is the highest count that is safe{then}"
     if wait and diagnosis.cause == "mark":
         missing = f"no mark follows the transfer, so the wait at {reporter.line(wait)} does not cover it"
@@ -76,7 +78,8 @@ def _remedy(reporter: Reporter, diagnosis: Diagnosis) -> str:
         if isinstance(earlier, Transfer):
             means = "a mark and `rocdl.wait.asyncmark`, or " * (earlier.family.stage is not None)
             means += f"a wait on {_COUNTERS[earlier.family.counter]}"
-            return f"wait for the transfer before {before}, with {means}{then}"
+            which = f" at {reporter.line(earlier)}" * (not barrier and isinstance(diagnosis.access, Transfer))
+            return f"wait for the transfer{which} before {before}, with {means}{then}"
         drain = "add `amdgpu.memory_counter_wait ds(0)` before that"
         return f"the {noun_of(earlier)} is still pending at {before}; {drain}"
     if isinstance(wait, Access) and barrier:
