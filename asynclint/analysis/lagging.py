@@ -56,7 +56,7 @@ def _route(machine: Machine, action: Action) -> None:
     if isinstance(action.subject, BarrierWait) and free & state.arrived:
         held.append((free & state.arrived, (_part(machine, action, free & state.arrived),)))
         free &= ~state.arrived
-    state.held = tuple(held)
+    state.held, state.mail = tuple(held), {} if held else state.mail
     if free:
         active, group.active, machine.action = group.active, _part(machine, action, free).active, action
         action.run(machine, action.subject, *action.touches)

@@ -179,6 +179,7 @@ def _forget(machine: Machine, lap: Lap, stale: set[Symbol], shift: Env) -> None:
     group.frames = tuple(frames)
     if group.active.guard not in (1, lap.guard):
         group.active = group.active._replace(guard=context.maybe)
+    state.mail = {place: term for place, term in state.mail.items() if not mentions(term, gone)}
     state.recent = tuple(substitute(load, shift) for load in state.recent if not mentions(load, stale))
     state.facts = state.facts.forget(stale)
 

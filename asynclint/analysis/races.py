@@ -3,6 +3,7 @@
 from asynclint.analysis.effort import Restart
 from asynclint.analysis.ledger import Entry, Kind, Touch, kind_of
 from asynclint.analysis.machine import Machine
+from asynclint.analysis.mail import overwrite
 from asynclint.analysis.queues import SYNC_DMA, counter_of
 from asynclint.analysis.record import Hazard, Sighting
 from asynclint.domain.effects import Access, Family, Transfer
@@ -132,6 +133,8 @@ def issue(machine: Machine, effect: Transfer | Access, *touches: Touch) -> None:
             for entry in near:
                 if twin not in entry.tags:
                     _check(machine, touch, present, entry)
+    if effect.writes:
+        overwrite(machine, touches)
     ledger.tick(counter_of(effect), waves)
     stamps = ledger.stamps(effect)
     if isinstance(effect, Transfer) and effect.family is Family.SYNC:

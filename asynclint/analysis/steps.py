@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from asynclint.analysis import barriers, cells, waits
+from asynclint.analysis import barriers, cells, mail, waits
 from asynclint.analysis.lagging import perform
 from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine, PathEnds
@@ -28,8 +28,17 @@ def _access(machine: Machine, access: Access) -> None:
             (masked(machine, Pointer(machine.pinned(address), active.lanes, active.guard), mask), width)
         )
     key = tuple(pointers)
-    if key in machine.faultless:
-        return perform(machine, _issue_access, access, Touch(access, machine.faultless[key]))
+    found = (
+        [Touch(access, machine.faultless[key])] if key in machine.faultless else _place(machine, access, key)
+    )
+    is_followed = access in machine.program.contents
+    contents = mail.contents(machine, access, pointers[0][0].address, found) if is_followed else {}
+    perform(machine, _issue_access, access, *found)
+    if contents:
+        machine.state.mail = machine.state.mail | contents
+
+
+def _place(machine: Machine, access: Access, pointers: tuple[tuple[Pointer, int], ...]) -> list[Touch]:
     sides = ((side, width) for pointer, width in pointers for side in alternatives(machine, pointer))
     found = touches(
         machine, access, [(spot, width, 0) for side, width in sides for spot in spots(machine, side)]
@@ -37,8 +46,8 @@ def _access(machine: Machine, access: Access) -> None:
     if len(found) == 1 and all(
         each.guard == 1 and not isinstance(each.address, Poly) for each, _ in pointers
     ):
-        machine.faultless[key] = found[0].footprint
-    perform(machine, _issue_access, access, *found)
+        machine.faultless[pointers] = found[0].footprint
+    return found
 
 
 def _issue_access(machine: Machine, access: Access, *found: Touch) -> None:
@@ -71,6 +80,8 @@ def _define(machine: Machine, define: Define) -> None:
         value = machine.bounded(term, group.block.loop)
     elif define.source == "lanes":
         value = mul(machine.threads.indicator(group.active.lanes), group.active.guard)
+    elif define.part is not None:
+        value = mail.receive(machine, define)
     elif machine.memory is not None and define.source != "opaque":
         value = machine.memory(term)
     elif define.source == "load":

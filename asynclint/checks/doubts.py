@@ -55,7 +55,7 @@ def _unwitnessed(reporter: Reporter, outcome: Outcome, hazards: list[Hazard]) ->
     return reporter.finding(
         "undecided",
         first.effect.op,
-        f"{doubt}: that could not be excluded, and {tried} did not show it",
+        f"{doubt}: it is not excluded, but {tried} did not show it",
         "warning",
         related=related,
         remedy="let its address and conditions depend on thread ids, loop counters and integer arguments alone",

@@ -125,6 +125,8 @@ def _binary(function: Callable[[Term, Term, int], Term], site: Site) -> Value:
     bits = bits_of(form.result)
     if "disjoint" in form.keywords or "isDisjoint" in form.keywords:
         function = _plain(add)
+    if len(site.operands) > 2:
+        raise site.error("has too many operands")
     a, b = site.value(0), site.value(1)
     if isinstance(a, int) and isinstance(b, int):
         return wrap(function(a, b, bits), bits)
@@ -151,6 +153,8 @@ def _comparison(site: Site) -> Value:
     named = [word for word in words(form.attributes.get("pred", form.head)) if word in _PREDICATES]
     if not named and number not in range(len(_PREDICATES)):
         raise site.error("lacks its predicate")
+    if len(site.operands) > 2:
+        raise site.error("has too many operands")
     predicate = named[0] if named else _PREDICATES[number or 0]
     sign = -1 if predicate[0] == "s" and form.inputs and bits_of(form.inputs[0]) == 1 else 1
     return combine(lambda a, b: _compare(predicate, mul(a, sign), mul(b, sign)), site.value(0), site.value(1))

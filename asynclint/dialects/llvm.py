@@ -5,7 +5,7 @@ from functools import partial
 
 from asynclint.dialects.arith import bits_of, fit
 from asynclint.dialects.context import Context
-from asynclint.dialects.memory import access, byte_width, loaded
+from asynclint.dialects.memory import access, byte_width, loaded, stored_contents
 from asynclint.dialects.site import Site, effects_of, value_of
 from asynclint.domain.effects import Access, Assume, Effect, Fence, Piece, Unknown
 from asynclint.domain.terms import Term, add, mul
@@ -178,6 +178,7 @@ def pointer_access(
         site, space, writes, width, lambda: [Piece(site.term(pointer), width)], atomic, stored
     ):
         if isinstance(effect, Access):
+            effect.contents = stored_contents(site, data) if pointer == 1 else None
             effect.ordered = "atomic" in site.form.keywords or bool(site.form.number("ordering"))
         yield effect
 

@@ -5,10 +5,10 @@ from functools import cache
 from itertools import product
 
 from asynclint.dialects.site import Site
-from asynclint.domain.effects import Access, Effect, GlobalAccess, Piece, Scopes, Unknown
+from asynclint.domain.effects import Access, Contents, Effect, GlobalAccess, Piece, Scopes, Unknown
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.terms import Term, add, mul, symbols, total
-from asynclint.domain.values import Value, View, type_bounds, unknown_value
+from asynclint.domain.values import Value, View, leaves, type_bounds, unknown_value
 from asynclint.ir.types import CONSTANT, GENERIC, LDS, PRIVATE, Type
 from asynclint.syntax.items import inside
 
@@ -16,6 +16,7 @@ MAX_PIECES = 1024
 MAX_PLACES = 1 << 16  # the elements of one op that are gone through singly
 _MAX_WIDTH = 1 << 22  # bytes; far more than any LDS
 _INSTRUCTION_BYTES = 16
+_MAX_FIELDS = 64
 
 
 def byte_width(type_: Type) -> int:
@@ -31,9 +32,10 @@ def require_few(elements: int) -> int:
 def memref_type(site: Site) -> Type | None:
     """The type of an op's first memref, or None if it works on tensors."""
     types = site.form.inputs
-    if not types:
-        raise site.error("lacks its types")
-    return next((each for each in types if each.kind == "memref"), None)
+    found = next((each for each in types if each.kind == "memref"), None)
+    if found is None and not any(each.name.startswith("tensor<") for each in types):
+        raise site.error("lacks its memref type")
+    return found
 
 
 def scopes_of(site: Site) -> Scopes:
@@ -79,12 +81,38 @@ def access(
         )
 
 
+def scalar_parts(type_: Type, start: int = 0) -> list[tuple[int, int]]:
+    """The offset and size of each leaf of an integer, a pointer or a struct of them. Else nothing."""
+    if type_.kind in ("integer", "pointer"):
+        return [(start, type_.size)]
+    fields = type_.fields if type_.kind == "struct" and len(type_.fields) <= _MAX_FIELDS else ()
+    found = [scalar_parts(field, start + type_.field_offset(n)) for n, field in enumerate(fields)]
+    return [part for parts in found for part in parts] if all(found) else []
+
+
+def stored_contents(site: Site, type_: Type) -> Callable[[], Contents] | None:
+    """Of a store whose first operand is its value."""
+    parts = scalar_parts(type_)
+
+    def contents() -> Contents:
+        values = list(leaves(site.value(0)))
+        return tuple((*part, value) for part, value in zip(parts, values, strict=False)) * (
+            len(parts) == len(values)
+        )
+
+    return contents if parts else None
+
+
 def loaded(site: Site, space: int, address: Term, type_: Type, volatile: bool = False) -> Value:
     """The value of a load. A witness may choose the contents of global memory, but not of LDS."""
     if space == PRIVATE:
         return site.fresh(type_)
     if space == LDS or type_.element.kind != "integer":
-        return site.fresh(type_, like=address)
+        before = len(site.defines or ())
+        value, parts = site.fresh(type_, like=address), scalar_parts(type_) if space == LDS else []
+        for define, part in zip((site.defines or [])[before:], parts, strict=False):
+            define.part = part
+        return value
     offsets = iter(range(0, type_.size, type_.element.size or 1))
     return unknown_value(
         type_,

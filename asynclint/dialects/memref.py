@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from asynclint.dialects.context import static_bytes
-from asynclint.dialects.memory import access, box_pieces, byte_width, loaded, memref_type
+from asynclint.dialects.memory import access, box_pieces, byte_width, loaded, memref_type, stored_contents
 from asynclint.dialects.site import Site, effects_of, evaluate, value_of
 from asynclint.domain.arithmetic import floor_div, is_zero, select
-from asynclint.domain.effects import Effect, Piece, Unknown
+from asynclint.domain.effects import Access, Effect, Piece, Unknown
 from asynclint.domain.terms import Term, add, mul, product_of, sub
 from asynclint.domain.values import Value, View, identity_strides
 from asynclint.ir.attributes import affine_map, integers
@@ -218,13 +218,27 @@ def element_address(site: Site, type_: Type, memref: int, stop: int | None = Non
 def _scalar_access(memref: int, writes: bool, atomic: bool, site: Site) -> Iterator[Effect]:
     if type_ := memref_type(site):
         width = byte_width(type_.element)
-        pieces = lambda: [Piece(element_address(site, type_, memref), width)]  # noqa: E731
-        yield from access(site, space_of(site, type_, memref), writes, width, pieces, atomic)
+
+        def pieces() -> list[Piece]:
+            return [Piece(element_address(site, type_, memref), width)]
+
+        for effect in access(site, space_of(site, type_, memref), writes, width, pieces, atomic):
+            if isinstance(effect, Access) and writes and not atomic:
+                effect.contents = stored_contents(site, type_.element)
+            yield effect
+
+
+_MAKERS = ("memref.alloc", "memref.get_global", "memref.view", "memref.subview", "memref.reinterpret_cast")
 
 
 def space_of(site: Site, type_: Type, memref: int) -> int:
     """A stack allocation in the default space is private."""
-    return PRIVATE if type_.space != LDS and site.operand(memref).name == "memref.alloca" else type_.space
+    if type_.space == LDS:
+        return LDS
+    source = site.operand(memref)
+    if source.holds_lds or (source.name in _MAKERS and source.form.result.space == LDS):
+        raise site.error("is given LDS, but its type names another address space")
+    return PRIVATE if source.name == "memref.alloca" else type_.space
 
 
 effects_of("memref.load")(partial(_scalar_access, 0, False, False))
@@ -243,8 +257,10 @@ def _load(site: Site) -> Value:
 @effects_of("memref.copy")
 def _copy(site: Site) -> Iterator[Effect]:
     """Each thread that runs a copy moves all of it."""
-    form = site.form
-    for position, type_ in enumerate((form.inputs + form.outputs)[:2]):
+    types = site.form.inputs + site.form.outputs
+    if [each.kind for each in types] != ["memref"] * 2:
+        raise site.error("needs two memref types")
+    for position, type_ in enumerate(types):
 
         def pieces(position: int = position, type_: Type = type_) -> list[Piece]:
             view = site.view(position, type_)

@@ -106,6 +106,9 @@ class Transfer(Effect):
         return (self.address, self.mask, *view, *(self.tile or ()))
 
 
+Contents = tuple[tuple[int, int, Term], ...]  # each scalar's offset, size and value
+
+
 class Piece(NamedTuple):
     address: Term
     width: int
@@ -122,6 +125,7 @@ class Access(Effect):
     scopes: Scopes | None = field(default_factory=Scopes)  # None if the backend cannot see the access
     holder: int | None = None  # names the loaded value, for `Use`
     stored: Callable[[], Term] | None = None  # of a 64-bit store, which may set up a barrier cell
+    contents: Callable[[], Contents] | None = None  # of a plain store of scalars
     ordered: bool = False  # an atomic load or store
 
     def terms(self) -> tuple[Term, ...]:
@@ -247,6 +251,7 @@ class Define(Effect):
     symbol: Symbol
     source: Literal["term", "lanes", "load", "data", "opaque"]
     term: Term = 0  # the address of memory; for an opaque value, a term that varies as widely
+    part: tuple[int, int] | None = None  # if it is loaded from LDS: its offset from `term`, and its size
 
     def terms(self) -> tuple[Term, ...]:
         return (self.term,)

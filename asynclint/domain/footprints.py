@@ -106,7 +106,7 @@ def meetings(first: Footprint, second: Footprint) -> tuple[tuple[int, int], ...]
 
 @memoized
 def partners(first: Footprint, second: Footprint) -> Known | None:
-    """For each thread of `first`, the thread of `second` that it shares bytes with. None if there are several."""
+    """For each thread of `first`, the one of `second` that it shares bytes with. None if several do."""
     threads = first.threads
     shared = np.zeros((threads.slots.size,) * 2, np.bool_)
     for a, b in ((a, b) for a in first.runs for b in second.runs if a.origin == b.origin):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntFlag, auto
 
 from asynclint.dialects.context import Context
-from asynclint.domain.effects import Effect, Transfer
+from asynclint.domain.effects import Access, Contents, Effect, Transfer
 from asynclint.domain.terms import Symbol, Term
 from asynclint.flow.holders import Holders
 from asynclint.flow.structure import Loop
@@ -50,6 +50,7 @@ class Program:
     sources: dict[Transfer, tuple[Term, ...]]  # the global side, of the transfers for which it is tracked
     uniform: dict[Transfer, tuple[Term, ...]]  # descriptor words that may differ between lanes
     indices: dict[Transfer, tuple[tuple[int, Term, int], ...]]  # dimension, source index and size
+    contents: dict[Access, Contents]  # of the stores of scalars, if anything depends on a load of one
     loose: set[Symbol]  # carried values that only decide masks, or count up to an input and start again
 
     def __post_init__(self) -> None:

@@ -9,6 +9,7 @@ from asynclint.domain.effects import (
     Arrive,
     Assume,
     BarrierWait,
+    Contents,
     Counter,
     CounterWait,
     Define,
@@ -131,9 +132,12 @@ class _Slice:
             )
             for transfer in transfers
         }
+        self.contents: dict[Access, Contents] = {}
         self._stored: set[Symbol] | None = None
 
     def terms(self, step: Effect) -> tuple[Term, ...]:
+        if isinstance(step, Access) and step in self.contents:
+            return (*step.terms(), *(value for _, _, value in self.contents[step]))
         if not isinstance(step, Transfer):
             return step.terms()
         if not step.is_legal:
@@ -169,6 +173,19 @@ class _Slice:
             self.pending.append(define.term)
             if site in self.homes:
                 self.keep(self.homes[site], Holds(0))
+
+    def _follow_stores(self) -> None:
+        """Where a scalar from LDS matters, so do those that whole waves store."""
+        if any(define.part for root in self.needed for _, define in self.roots.definitions(root)):
+            for store in (each for effects in self.slicer.effects.values() for each in effects):
+                if (
+                    isinstance(store, Access)
+                    and store.contents
+                    and self.roots.spread(store.pieces[0].address) < LANE
+                ):
+                    self.contents[store] = store.contents()
+                    self.pending += self.terms(store)
+            self.close()
 
     def _is_written(self, address: Term) -> bool:
         """Whether the kernel may store to the global memory at an address."""
@@ -212,6 +229,7 @@ class _Slice:
             if node in slicer.using and any(slicer.holdings.passed(edge) for edge in node.edges):
                 self.keep(node, Holds(0))
         self.close()
+        self._follow_stores()
         for head, loop in self.structure.loops.items():
             if any(
                 branch in loop.body and branch in self.branches for branch in self.structure.deciders[head]
@@ -247,7 +265,14 @@ class _Slice:
         graph = slicer.graph
         loose = loose_roots(reached, self.roots, self.sources)
         return Program(
-            graph.context, graph.function, reached, self.sources, self.uniform, self.indices, loose
+            graph.context,
+            graph.function,
+            reached,
+            self.sources,
+            self.uniform,
+            self.indices,
+            self.contents,
+            loose,
         )
 
     def _connect(self, node: Node, blocks: dict[Node, Block]) -> None:
