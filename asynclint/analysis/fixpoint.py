@@ -1,17 +1,14 @@
 """Remembers the states at joins and loop heads, and ends a path that brings nothing new."""
 
-from collections.abc import Hashable, Iterator
-from math import inf
+from collections.abc import Hashable
 
 from asynclint.analysis.effort import MAX_STATES_PER_PLACE
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.resolver import clocks_of
-from asynclint.analysis.state import State
-from asynclint.domain.facts import Constraint, Facts, facts_of
+from asynclint.domain.facts import Facts
 from asynclint.domain.limits import GaveUp
-from asynclint.domain.terms import Atom, Poly, Symbol, atoms_of, symbols
+from asynclint.domain.terms import Atom, Poly, atoms_of, symbols
 
-_MAX_WIDENINGS = 24  # of one state, before all that is known of its clocks is dropped
 _MAX_ENDED_CLOCKS = 2  # of loops that are over; their facts still tell a trip count's remainder
 _MAX_ALIKE = 3  # the paths in one state that a forgetful attempt keeps apart
 
@@ -79,32 +76,3 @@ def checkpoint(machine: Machine) -> None:
             lambda form: not clocks_of(form) and any(old.intervals.get(form) != own[form] for old in earlier)
         )
     remember(machine, key)
-
-
-def _halves(facts: Facts) -> Iterator[Constraint]:
-    for form, low, high in facts.constraints():
-        yield from (
-            each
-            for each in (Constraint(form, low, inf), Constraint(form, -inf, high))
-            if each[1:] != (-inf, inf)
-        )
-
-
-def without_clocks(facts: Facts, clocks: set[Symbol]) -> Facts:
-    return facts.without(lambda form: not clocks.isdisjoint(form.symbols))
-
-
-def widen(state: State, moving: set[Symbol], earlier: list[Facts], guards: list[Constraint]) -> None:
-    """Keeps, of what is known about the moving clocks, the guards and what held at an earlier visit too."""
-    facts = state.facts
-    stable = without_clocks(facts, moving)
-    candidates = [
-        *guards,
-        *(half for old in earlier for half in _halves(old) if not moving.isdisjoint(half.form.symbols)),
-    ]
-    kept = (
-        [each for each in dict.fromkeys(candidates) if facts.holds(each)]
-        if len(earlier) < _MAX_WIDENINGS
-        else []
-    )
-    state.facts = facts_of([*stable.constraints(), *kept])

@@ -58,7 +58,7 @@ def _unwitnessed(reporter: Reporter, outcome: Outcome, hazards: list[Hazard]) ->
         f"{doubt}: it is not excluded, but {tried} did not show it",
         "warning",
         related=related,
-        remedy="let its address and conditions depend on thread ids, loop counters and integer arguments alone",
+        remedy="let its address and conditions depend only on thread ids, counters and integer arguments",
     )
 
 
