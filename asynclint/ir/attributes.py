@@ -54,10 +54,17 @@ def string(value: Part | None) -> str | None:
     return next((item.value for item in value or () if isinstance(item, String)), None)
 
 
+def _is_array(parts: Parts) -> bool:
+    lengths = [len(part) for part in parts]
+    return lengths == [1] or (lengths == [3] + [1] * (len(parts) - 1) and parts[0][1] == ":")
+
+
 def integers(value: Part | None) -> list[int]:
     """The numbers of `[1, 2]`, `array<i32: 1, 2>` or `dense<[1, 2]>`, flattened."""
     holder = next((item for item in value or () if isinstance(item, Angle | Group)), None)
     found: list[int] = []
+    if value and value[0] == "array" and not _is_array(inside(holder)):
+        raise MlirError("expected an array such as `array<i32: 1, 2>`")
     for part in inside(holder):
         if part and isinstance(part[0], Group):
             found += integers(part)
