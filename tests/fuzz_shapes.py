@@ -1,0 +1,149 @@
+"""Safe kernels that grow in one direction. Each function takes a size, and gives MLIR text."""
+
+from itertools import cycle, pairwise
+
+_HEAD = """\
+!src = memref<?xf32, #gpu.address_space<global>>
+!lds = memref<40960xf32, #gpu.address_space<workgroup>>
+gpu.module @m [#rocdl.target<chip = "gfx950">] {
+"""
+_KERNEL = """\
+gpu.func @{name}(%a: !src, %n: index) workgroup(%lds: !lds) kernel
+    attributes {{known_block_size = array<i32: 64, 1, 1>}} {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %c64 = arith.constant 64 : index
+  %tid = gpu.thread_id x
+{body}
+  gpu.return
+}}
+"""
+WAIT = "rocdl.asyncmark\nrocdl.wait.asyncmark 0\n"
+
+
+def kernel(body, name="k"):
+    return _KERNEL.format(body=body, name=name)
+
+
+def module(*functions):
+    return _HEAD + "".join(functions) + "}\n"
+
+
+def transfer(at="%c0"):
+    return f"amdgpu.gather_to_lds async %a[%tid], %lds[{at}] : f32, !src, !lds\n"
+
+
+def read(name="", at="%tid"):
+    return f"%v{name} = memref.load %lds[{at}] : !lds\nmemref.store %v{name}, %a[%tid] : !src\n"
+
+
+def stage(name="", at="%tid"):
+    return transfer() + WAIT + read(name, at)
+
+
+def _each(size, part):
+    return "".join(map(part, range(size)))
+
+
+def functions(size):
+    return module(*(kernel(stage(), f"k{n}") for n in range(size)))
+
+
+def callers(size):
+    """Each kernel calls a function of its own."""
+    helper = "func.func private @f{}(%a: !src, %lds: !lds, %tid: index, %c0: index) {{\n{}return\n}}\n"
+    call = "func.call @f{}(%a, %lds, %tid, %c0) : (!src, !lds, index, index) -> ()"
+    return module(*(helper.format(n, stage()) + kernel(call.format(n), f"k{n}") for n in range(size)))
+
+
+def straight_line(size):
+    return module(kernel(_each(size, stage)))
+
+
+def _branches(size, value):
+    def branch(n):
+        bound = f"%b{n} = arith.constant {n} : index\n%p{n} = arith.cmpi slt, {value}, %b{n} : index\n"
+        return f"{bound}scf.if %p{n} {{\n{stage()}}}\n"
+
+    return module(kernel(_each(size, branch)))
+
+
+def uniform_branches(size):
+    return _branches(size, "%n")
+
+
+def divergent_branches(size):
+    half = "%half = arith.constant 32 : index\n%p = arith.cmpi ult, %tid, %half : index\n"
+    return module(kernel(half + f"scf.if %p {{\n{stage()}}}\n" * size))
+
+
+def loops(size):
+    return module(kernel(f"scf.for %i = %c0 to %n step %c1 {{\n{stage()}}}\n" * size))
+
+
+def in_flight(size):
+    """Up to 40,960 transfers, each by one lane and with its own mark, before any wait."""
+    first = "%p = arith.cmpi eq, %tid, %c0 : index\n"
+    issue = _each(
+        size, lambda n: f"%at{n} = arith.constant {n} : index\n{transfer(f'%at{n}')}rocdl.asyncmark\n"
+    )
+    return module(kernel(f"{first}scf.if %p {{\n{issue}}}\n{WAIT}{read()}"))
+
+
+def in_flight_waited_singly(size):
+    """The same, completed one at a time."""
+    waits = _each(size, lambda n: f"rocdl.wait.asyncmark {size - 1 - n}\n{read(n, f'%at{n}')}")
+    return in_flight(size).replace(f"}}\n{WAIT}{read()}", f"{waits}}}\n")
+
+
+def _chain(size, start):
+    """Ends in `%x`."""
+    steps = (("muli", "%c3"), ("addi", "%c1"), ("xori", start), ("shrui", "%c1"))
+    names = [start, *(f"%x{n}" for n in range(size - 1)), "%x"]
+    links = zip(pairwise(names), cycle(steps))
+    return "".join(f"{new} = arith.{op} {old}, {other} : index\n" for (old, new), (op, other) in links)
+
+
+_READ_AT_X = "%at = arith.remui %x, %c64 : index\n" + stage(at="%at")
+
+
+def thread_chain(size):
+    return module(kernel(_chain(size, "%tid") + _READ_AT_X))
+
+
+def argument_chain(size):
+    return module(kernel(_chain(size, "%n") + _READ_AT_X))
+
+
+def carried_chain(size):
+    loop = "%r = scf.for %i = %c0 to %n step %c1 iter_args(%s = %c1) -> index {\n"
+    return module(kernel(f"{loop}{_chain(size, '%s')}{_READ_AT_X}scf.yield %x : index\n}}"))
+
+
+def result_chain(size):
+    """Each value is the result of a branch on the one before."""
+
+    def link(n):
+        sides = f"{{ scf.yield %x{n} : index }} else {{ scf.yield %c1 : index }}"
+        return f"%x{n + 1} = scf.if %p -> index {sides}\n"
+
+    start = "%p = arith.cmpi slt, %n, %c3 : index\n%x0 = arith.addi %tid, %c1 : index\n"
+    return module(kernel(start + _each(size, link) + stage(at=f"%x{size}")))
+
+
+# With the larger of the two sizes that `benchmarks/scaling.py` compares.
+SHAPES = {
+    functions: 2_000,
+    callers: 2_000,
+    straight_line: 10_000,
+    uniform_branches: 2_000,
+    divergent_branches: 2_000,
+    loops: 2_000,
+    in_flight: 10_000,
+    in_flight_waited_singly: 2_000,
+    thread_chain: 20_000,
+    argument_chain: 20_000,
+    carried_chain: 20_000,
+    result_chain: 5_000,
+}
