@@ -36,6 +36,13 @@ def test_a_hazard_is_reported_once_from_the_pass_that_brought_it(project):
     assert [kernel["verdict"] for kernel in file["kernels"]] == ["faulty"]
 
 
+def test_a_gzipped_log_comes_on_standard_input(project):
+    text = log(Good=project.kernel(), Breaks=project.kernel(racy=True))
+    assert summary(project, gzip.compress(text.encode())) == [
+        ("read-before-wait", "error", "first seen after pass Breaks)")
+    ]
+
+
 def test_what_a_later_pass_mends_is_a_note(project):
     text = log(Early=project.kernel(racy=True), Mends=project.kernel())
     assert summary(project, text) == [
@@ -70,6 +77,18 @@ def test_another_function_or_compilation_mends_nothing(project):
     bad, expected = project.kernel(racy=True), [("read-before-wait", "error", "first seen after pass A)")]
     assert summary(project, log(A=bad, B=project.kernel(name="other"))) == expected
     assert summary(project, log(A=bad, Again=BEFORE_TRANSFERS, B=project.kernel())) == expected
+
+
+def test_a_kernel_that_gets_its_transfers_later_has_one_verdict(project):
+    idle = "func.func @{}() attributes {{gpu.kernel}} {{ return }}\n".format
+    first = project.kernel() + idle("late") + idle("never")
+    text = log(A=first, B=idle("late") + idle("never"), C=project.kernel(name="late") + idle("never"))
+    kernels = project.files("-", stdin=text)["-"]["kernels"]
+    assert [(kernel["name"], kernel["verdict"]) for kernel in kernels] == [
+        ("k", "proved"),
+        ("late", "proved"),
+        ("never", "no-transfers"),
+    ]
 
 
 def test_a_function_takes_its_target_from_earlier_dumps(project):

@@ -88,6 +88,7 @@ def check_chunk(chunk: Chunk, options: TargetOptions) -> ChunkResult:
             own = list(merged_findings(result))
             kernels.append(_kernel(result, own))
         findings += own
+    kernels += [Kernel(unit.name(op), unit.locate(op), (), 0, "no-transfers") for op in unit.idle_kernels()]
     # A function that several kernels call is reported once.
     distinct: dict[object, Finding] = {}
     for finding in findings:

@@ -1,6 +1,7 @@
 """A parsed chunk: the functions to check in it, and the targets to check each for."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import prod
 from typing import NamedTuple
 
@@ -113,6 +114,15 @@ class Unit:
                 chosen.append(function)
                 covered |= self._reached(function)
         return sorted(chosen, key=lambda op: op.start)
+
+    def idle_kernels(self) -> Iterator[Operation]:
+        """The kernels that run no transfer op. After a syntax error, that cannot be told."""
+        for op in () if self.errors else self.module.ops:
+            has_body = is_function(op) and op.regions and op.regions[0]
+            if has_body and op not in self.holders and self._reached(op).isdisjoint(self.holders):
+                with suppress(MlirError, GaveUp, RecursionError):
+                    if self.targets.declared(op).is_kernel:
+                        yield op
 
     def _ops_in(self, function: Operation) -> Iterator[Operation]:
         pending = [function]

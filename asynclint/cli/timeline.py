@@ -37,7 +37,7 @@ def run(args: Namespace) -> int:
         complain(f"{path}:{crash.location.line}: {headline(crash)}")
         return EXIT_TROUBLE
     name = None if args.function is None else args.function.removeprefix("@")
-    names = [kernel.name for kernel in result.kernels]
+    names = [kernel.name for kernel in result.kernels if kernel.verdict != "no-transfers"]
     if name is not None and names and name not in names:
         raise UsageError(unknown_name("kernel", name, names))
     findings = [finding for finding in result.findings if name is None or finding.function in (name, "")]

@@ -50,8 +50,15 @@ def merge_dumps(dumps: Sequence[Dump], results: Mapping[Task, ChunkResult]) -> C
     ended += histories.values()
     return ChunkResult(
         tuple(dict.fromkeys(finding for history in ended for finding in history.findings())),
-        tuple(dict.fromkeys(kernel for history in ended for kernel in history.kernels)),
+        _final_kernels([kernel for history in ended for kernel in history.kernels]),
     )
+
+
+def _final_kernels(kernels: Sequence[Kernel]) -> tuple[Kernel, ...]:
+    """Every kernel starts without transfers, so that is its verdict only if it never gets another."""
+    checked = dict.fromkeys(kernel for kernel in kernels if kernel.verdict != "no-transfers")
+    names = {kernel.name for kernel in checked}
+    return (*checked, *{kernel.name: kernel for kernel in kernels if kernel.name not in names}.values())
 
 
 class _History:
