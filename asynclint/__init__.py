@@ -6,11 +6,13 @@ __version__ = "0.1.0"
 __all__ = [
     "FileResult",
     "Finding",
+    "FixResult",
     "Kernel",
     "Lowered",
     "UsageError",
     "check_paths",
     "check_text",
+    "fix_text",
     "lower_text",
     "verify_text",
 ]
@@ -19,11 +21,13 @@ if TYPE_CHECKING:
     from asynclint.api import (
         FileResult,
         Finding,
+        FixResult,
         Kernel,
         Lowered,
         UsageError,
         check_paths,
         check_text,
+        fix_text,
         lower_text,
         verify_text,
     )

@@ -7,6 +7,7 @@ from asynclint.checks.finding import FileResult, Finding, Kernel
 from asynclint.project.cache import Cache, default_folder
 from asynclint.project.discovery import Discovery
 from asynclint.project.errors import UsageError
+from asynclint.project.fixing import FixResult, fix_text
 from asynclint.project.lowerings import Input, Lowered, lower_input, verify_inputs
 from asynclint.project.plan import Plan
 from asynclint.project.reading import normalize
@@ -17,11 +18,13 @@ from asynclint.project.settings import flag_layer
 __all__ = [
     "FileResult",
     "Finding",
+    "FixResult",
     "Kernel",
     "Lowered",
     "UsageError",
     "check_paths",
     "check_text",
+    "fix_text",
     "lower_text",
     "verify_text",
 ]
