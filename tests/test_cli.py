@@ -191,3 +191,49 @@ def test_python_source_lines(project):
     assert project.run("check", ".", "--format", "concise", "--source-locations").stdout.startswith(
         "gen.py:2:"
     )
+
+
+def test_a_finding_at_a_python_line_names_the_file_of_each_line_that_it_mentions(project):
+    text = project.kernel(racy=True).replace("%tile[%tid] : !lds", '%tile[%tid] : !lds loc("gen.py":3:5)')
+    project.write("k.mlir", text.replace("asyncmark 1", 'asyncmark 1 loc("gen.py":2:5)'))
+    project.write("gen.py", "def kernel():\n    wait(1)\n    value = tile.load()\n")
+    (found,) = project.findings(".", "--source-locations")
+    assert "the transfer at line 9 of the MLIR " in found["message"]
+    assert "the wait at gen.py:2 " in found["remedy"]
+    assert "line 11 of the MLIR" in found["fix"]["title"]
+    assert "the wait at line 11 leaves" in project.findings(".")[0]["remedy"]
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        'loc("value"("gen.py":2:5))',
+        'loc(fused["gone.py":1:1, "gen.py":2:5])',
+        'loc(fused<"cse">[unknown, "gen.py":2:5 to :20])',
+        'loc(callsite("gen.py":2:5 at "gen.py":1:1))',
+        'loc(callsite("site-packages/library.py":1:1 at #inner))',
+        "loc(#named)",
+    ],
+)
+def test_every_kind_of_location_leads_to_python(project, location):
+    text = project.kernel(racy=True).replace("%tile[%tid] : !lds", f"%tile[%tid] : !lds {location}")
+    project.write("k.mlir", f'{text}#inner = loc("gen.py":2:5)\n#named = loc("value"(#inner))\n')
+    project.write("gen.py", "def kernel():\n    value = tile.load()\n")
+    project.write("site-packages/library.py", "def load(): ...\n")
+    done = project.run("check", "k.mlir", "--format", "github", "--source-locations")
+    assert done.stdout.startswith("::error file=gen.py,line=2,")
+
+
+def test_json_gives_each_kernel_its_verdict(project):
+    opaque = project.kernel().replace("memref.load %tile[%tid] : !lds", '"new.op"(%tile) : (!lds) -> f32')
+    plain = "gpu.func @plain() kernel { gpu.return }\n  gpu.func @k"
+    chunks = [project.kernel().replace("gpu.func @k", plain), project.kernel(racy=True), opaque]
+    kernels = project.files("-", stdin="// -----\n".join(chunks))["-"]["kernels"]
+    assert [kernel["verdict"] for kernel in kernels] == ["proved", "no-transfers", "faulty", "undecided"]
+
+
+def test_a_large_run_stays_within_githubs_annotations(project):
+    project.write("k.mlir", "// -----\n".join(project.kernel(racy=True, name=f"k{n}") for n in range(12)))
+    lines = project.run("check", "k.mlir", "--format", "github").stdout.splitlines()
+    assert sum(line.startswith("::error ") for line in lines) == 10
+    assert sum("read-before-wait" in line for line in lines) == 12

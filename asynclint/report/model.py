@@ -1,5 +1,7 @@
 """What every format is written from: findings in report order, each with its places settled."""
 
+import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -7,6 +9,8 @@ from typing import NamedTuple
 from asynclint.checks.finding import FileResult, Finding, Related, Role
 from asynclint.report.places import Place, ReadLines, Workspace
 from asynclint.syntax.source import Location
+
+_LINE = re.compile(r"\bline (\d+)\b(?! of BEFORE)")
 
 
 class Spot(NamedTuple):
@@ -57,11 +61,36 @@ class Report:
             )
             for f, name in zip(file.findings, names, strict=True)
         )
-        return sorted(entries, key=lambda entry: (entry.primary.mlir, entry.finding.rule))
+        return sorted(map(_reworded, entries), key=lambda entry: (entry.primary.mlir, entry.finding.rule))
 
     def spot(self, path: str, location: Location, role: Role = "other", label: str = "") -> Spot:
         mlir, source = Place.of(path, location), self.workspace.origin(path, location)
         return Spot(source if source and self.source_locations else mlir, mlir, source, role, label)
+
+
+def _reworded(entry: Entry) -> Entry:
+    """At a Python line, a bare "line 380" would read as a line of that file, so it gets its file's name."""
+    finding, primary = entry.finding, entry.primary
+    if primary.place == primary.mlir:
+        return entry
+    sources: dict[int, set[Place | None]] = {}
+    for spot in (primary, *entry.related, *entry.flow):
+        sources.setdefault(spot.mlir.line, set()).add(spot.source)
+
+    def in_mlir(match: re.Match[str]) -> str:
+        return f"{match[0]} of the MLIR"
+
+    def in_python(match: re.Match[str]) -> str:
+        source, *others = sources.get(int(match[1]), {None})
+        return f"{os.path.basename(source.path)}:{source.line}" if source and not others else in_mlir(match)
+
+    return entry._replace(
+        finding=finding._replace(
+            message=_LINE.sub(in_python, finding.message),
+            remedy=_LINE.sub(in_python, finding.remedy),
+            fix=finding.fix and finding.fix._replace(title=_LINE.sub(in_mlir, finding.fix.title)),
+        )
+    )
 
 
 def foremost(related: Sequence[Spot], count: int) -> Sequence[Spot]:
