@@ -1,10 +1,10 @@
 """Configuration files, through the installed command."""
 
+from pathlib import Path
+
 import pytest
 
-from asynclint.project.config import load_config
-from asynclint.project.resolver import Resolver
-from asynclint.project.settings import OPT_IN_RULES, flag_layer
+ROOT = Path(__file__).parent.parent
 
 
 def chipsets(project, *args, **options):
@@ -62,11 +62,37 @@ def test_overrides_by_path(project):
     assert chipsets(project, "-", "--stdin-filename", "new/x.mlir", stdin=racy) == {"new/x.mlir": ["gfx950"]}
 
 
-def test_settings_carry_the_llvm_version_and_opt_in_rules(project):
-    path = project.write("asynclint.toml", 'llvm-version = 21\nextend-select = ["overstrict-wait"]')
-    settings = Resolver(flag_layer(), load_config(str(path))).settings("k.mlir")
-    assert settings.target.llvm_version == 21
-    assert settings.rules & OPT_IN_RULES == {"overstrict-wait"}
+def test_a_finding_on_several_chipsets_is_reported_once(project):
+    project.write("asynclint.toml", 'chipsets = ["gfx90a", "gfx942"]')
+    project.write("k.mlir", project.kernel(racy=True, chip=None))
+    (line,) = project.run("check", ".", "--format", "concise").stdout.splitlines()
+    assert line.endswith("(on gfx90a, gfx942)")
+
+
+def test_the_llvm_version_decides_whether_a_barrier_drains_plain_dma(project):
+    text = (ROOT / "fixtures/decisions/non_async_dma.mlir").read_text()
+    project.write("k.mlir", next(part for part in text.split("// -----") if "amdgpu.lds_barrier" in part))
+    assert project.rules(".") == []
+    project.write("asynclint.toml", "llvm-version = 21")
+    assert project.rules(".") == ["missing-barrier"]
+
+
+def test_opt_in_rules(project):
+    project.write("k.mlir", project.kernel().replace("asyncmark 1", "asyncmark 0"))
+    assert "overstrict-wait" not in project.rules(".")
+    project.write("asynclint.toml", 'extend-select = ["overstrict-wait"]')
+    assert "overstrict-wait" in project.rules(".")
+
+
+def test_the_documented_configuration_is_valid(project):
+    page = (ROOT / "docs/configuration.md").read_text()
+    project.write("asynclint.toml", page.partition("```toml\n")[2].partition("```")[0])
+    for name in ("kernels/mi355/k.mlir", "kernels/k.mlir", "third_party/k.mlir"):
+        project.write(name, project.kernel(chip=None))
+    assert chipsets(project, ".") == {
+        "kernels/k.mlir": ["gfx942", "gfx950"],
+        "kernels/mi355/k.mlir": ["gfx950"],
+    }
 
 
 @pytest.mark.parametrize(

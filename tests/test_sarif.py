@@ -70,6 +70,20 @@ def test_the_schema_is_the_declared_one_and_rejects_bad_logs():
     assert not VALIDATOR.is_valid(log)
 
 
+@pytest.mark.parametrize("flags", [[], ["--source-locations"]])
+def test_the_command_writes_the_same_valid_log_each_time(project, flags):
+    text = project.kernel(racy=True).replace("%tile[%tid] : !lds", '%tile[%tid] : !lds loc("gen.py":1:1)')
+    project.write("k.mlir", text)
+    project.write("gen.py", "value = tile.load()\n")
+    first, second = (project.run("check", ".", "--format=sarif", "--no-cache", *flags) for _ in range(2))
+    assert first.stdout == second.stdout
+    log = json.loads(first.stdout)
+    VALIDATOR.validate(log)
+    [result] = log["runs"][0]["results"]
+    assert place(result["locations"][0]) == (("gen.py", 1) if flags else ("k.mlir", 12))
+    assert all(result[key] for key in ("relatedLocations", "codeFlows", "fixes", "partialFingerprints"))
+
+
 def test_clean_run_has_empty_results_so_that_old_alerts_close():
     run = run_of()
     assert run["results"] == []
