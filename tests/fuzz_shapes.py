@@ -82,6 +82,22 @@ def loops(size):
     return module(kernel(f"scf.for %i = %c0 to %n step %c1 {{\n{stage()}}}\n" * size))
 
 
+def ring_loops(size):
+    """Each loop takes turns with two slots."""
+    slot = "%s = arith.andi %i, %c1 : index\n%at = arith.muli %s, %c64 : index\n"
+    body = f"{slot}{transfer('%at')}{WAIT}{read(at='%at')}"
+    return module(kernel(f"scf.for %i = %c0 to %n step %c1 {{\n{body}}}\n" * size))
+
+
+def moving_tiles(size):
+    """A straight line, whose stages each have bytes of their own."""
+
+    def tile(n):
+        return f"%at{n} = arith.constant {16 * n} : index\n{transfer(f'%at{n}')}{WAIT}{read(n, f'%at{n}')}"
+
+    return module(kernel(_each(size, tile)))
+
+
 def in_flight(size):
     """Up to 40,960 transfers, each by one lane and with its own mark, before any wait."""
     first = "%p = arith.cmpi eq, %tid, %c0 : index\n"
@@ -137,9 +153,11 @@ SHAPES = {
     functions: 2_000,
     callers: 2_000,
     straight_line: 10_000,
+    moving_tiles: 2_500,
     uniform_branches: 2_000,
     divergent_branches: 2_000,
     loops: 2_000,
+    ring_loops: 1_000,
     in_flight: 10_000,
     in_flight_waited_singly: 2_000,
     thread_chain: 20_000,

@@ -14,6 +14,7 @@ MALFORMED = {
     "a loop with two bodies": f"scf.for %i = %c0 to %n step %c1 {{ {HERE}\n}} do {{\n{transfer()}}}",
     "a branch with three sides": f"scf.if %n {{ {HERE}\n}} else {{\n}} else {{\n{transfer()}}}",
     "a read inside a list": f"{transfer()}other.op [ {HERE}\n{read()}]",
+    "a region that starts with a stray name": f"scf.if %n {{ {HERE}\n}} else {{ %a\n{read()}}}\n{stage()}",
     "a transfer inside a list": f"other.op [ {HERE}\n{transfer()}]",
     "a quoted transfer without operands": f'other.op {HERE}\n"amdgpu.gather_to_lds" <{{transferType = f32}}>',
     "a value without a name": f"{stage()}scf.for %i = %c0 to %n step %c1 iter_args(% = %) {{ {HERE}\n}}",
@@ -62,6 +63,18 @@ def test_a_malformed_function_is_blamed(text):
 def test_a_region_on_an_op_that_takes_none_is_not_skipped(owner):
     text = module(kernel(f"scf.execute_region {{\n{owner} {{\n{transfer()}{read()}}}\n}}"))
     assert [rule for rule, _ in findings(text)] == ["undecided"]
+
+
+@pytest.mark.parametrize("shift", [-1, 64, 1000])
+def test_a_ballot_may_be_shifted_past_its_lanes(shift):
+    shifted = f"""
+        %p = arith.cmpi ult, %tid, %n : index
+        %votes = rocdl.ballot %p : i64
+        %by = arith.constant {shift} : i64
+        %y = arith.shrui %votes, %by : i64
+        %x = arith.index_cast %y : i64 to index
+    """
+    assert findings(module(kernel(shifted + AT_X))) == []
 
 
 def test_a_load_of_no_bits_is_an_unknown():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import lcm
 from typing import NamedTuple, NoReturn
 
 from asynclint.domain.effects import Transfer
@@ -9,6 +10,8 @@ from asynclint.domain.terms import Symbol
 from asynclint.flow.structure import Loop
 
 MAX_PERIOD = 120
+_PERIODS_LEARNED_SINGLY = 6
+_MAX_SHARED_PERIOD = 12
 MAX_STATES_PER_PLACE = 5_000
 ENTRIES_PER_STEP = 16  # going through so many open accesses costs as much as a step
 
@@ -48,6 +51,13 @@ class Hints:
     irregular: set[Symbol] = field(default_factory=set)  # counters whose step varies
     wild: set[Symbol] = field(default_factory=set)  # carried values that never repeat
     tracked: set[Transfer] = field(default_factory=set)  # transfers whose global side matters
+
+    def share_periods(self, loops: Iterable[Loop]) -> None:
+        """Each period costs a restart to learn, so after a few, all innermost loops get their multiple."""
+        common = lcm(*self.periods.values())
+        if len(self.periods) >= _PERIODS_LEARNED_SINGLY and common <= _MAX_SHARED_PERIOD:
+            every = set(loops)
+            self.periods.update(dict.fromkeys(every - {loop.parent for loop in every}, common))
 
     def give_up(self, counters: Iterable[Symbol], loops: Iterable[Loop]) -> NoReturn:
         """These counters follow no rule, so the periods that were read from them mean nothing."""

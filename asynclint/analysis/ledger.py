@@ -1,7 +1,8 @@
 """The open accesses: in flight, then complete in their own wave, then known to all and dropped."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import IntEnum
+from itertools import islice
 from typing import NamedTuple
 
 from asynclint.analysis.effort import ENTRIES_PER_STEP
@@ -11,6 +12,8 @@ from asynclint.domain.footprints import Footprint
 from asynclint.domain.terms import Term
 
 _INDEXED_FROM = 24  # entries, from which on a union of their bytes saves time
+_PAGED_FROM = 200  # complete entries, from which on an index by address does
+_PAGE_BITS = 10
 _EMPTY: frozenset[Hashable] = frozenset()
 
 
@@ -52,15 +55,40 @@ class Entry(NamedTuple):
     serial: int = 0  # its place in the trace of a replay
 
 
+class _Pages:
+    """The keys of a dict of entries that only grows, by the pages of LDS that they reach."""
+
+    def __init__(self, entries: dict[Hashable, Entry]) -> None:
+        self.entries = entries
+        self._count = 0
+        self._pages: dict[int, dict[int, Hashable]] = {}
+
+    def near(self, footprint: Footprint) -> list[Entry]:
+        entries = self.entries
+        for key in reversed(list(islice(reversed(entries), len(entries) - self._count))):
+            for page in _pages(entries[key].touch.footprint):
+                self._pages.setdefault(page, {})[self._count] = key
+            self._count += 1
+        keys: dict[int, Hashable] = {}
+        for page in _pages(footprint):
+            keys.update(self._pages.get(page, ()))
+        return [entries[keys[number]] for number in sorted(keys)]
+
+
+def _pages(footprint: Footprint) -> range:
+    return range(footprint.low >> _PAGE_BITS, (footprint.high >> _PAGE_BITS) + 1)
+
+
 class Pool:
     """The entries of one kind."""
 
-    __slots__ = ("_union", "done", "flying")
+    __slots__ = ("_pages", "_union", "done", "flying")
 
     def __init__(self) -> None:
         self.flying: list[Entry] = []
         self.done: dict[Hashable, Entry] = {}  # of accesses that nothing can tell apart, the latest
         self._union: int | None = None  # at least their bytes
+        self._pages: _Pages | None = None
 
     def __iter__(self) -> Iterator[Entry]:
         yield from self.done.values()
@@ -85,6 +113,13 @@ class Pool:
             for new in change(entry):
                 self.add(new)
 
+    def _candidates(self, footprint: Footprint) -> Iterable[Entry]:
+        if len(self.done) < _PAGED_FROM:
+            return self
+        if self._pages is None or self._pages.entries is not self.done:
+            self._pages = _Pages(self.done)
+        return self._pages.near(footprint) + self.flying
+
     def near(self, footprint: Footprint) -> list[Entry]:
         """The entries that may share bytes with a footprint."""
         if not self.flying and not self.done:
@@ -92,7 +127,14 @@ class Pool:
         if self._union is not None and not self._union & footprint.union:
             return []
         low, high = footprint.low, footprint.high
-        found = [e for e in self if e.touch.footprint.low < high and low < e.touch.footprint.high]
+        found = [
+            e
+            for e in self._candidates(footprint)
+            if e.touch.footprint.low < high and low < e.touch.footprint.high
+        ]
+        if self._pages is not None and self._pages.entries is self.done and len(self.flying) < _INDEXED_FROM:
+            self._union = None
+            return found
         self._union = None
         if len(self.flying) + len(self.done) >= _INDEXED_FROM and (
             found or len(self.flying) > 4 * _INDEXED_FROM

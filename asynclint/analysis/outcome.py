@@ -92,6 +92,7 @@ def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) 
         try:
             run(machine)
         except Restart:
+            hints.share_periods(block.loop for block in program.blocks if block.heads and block.loop)
             continue
         except GaveUp as stop:
             return Proof(program, hints, machine.record, stop, effort)

@@ -112,10 +112,10 @@ def diagnose(found: Witnessed, stores_in_vmcnt: bool) -> Diagnosis:
     ours = _last_meeting(trace, seen.wave, seen.wave, now) if meeting else None
     paired = (ours[1], meeting[1]) if ours and meeting and ours[1].op is not meeting[1].op else None
     meeting = meeting if meeting and meeting[0] > issued else None
-    own = _steps(trace, seen.wave, 0, now)
-    spot = next(
-        (e for _, e in reversed(own) if isinstance(e, MarkWait | CounterWait | BarrierWait | Poll)), None
-    )
+    backwards = (trace[time] for time in reversed(range(now)))
+    latest = (event.effect for event in backwards if event.kind == "step" and event.waves >> seen.wave & 1)
+    spot = next((e for e in latest if isinstance(e, MarkWait | CounterWait | BarrierWait | Poll)), None)
+    own = _steps(trace, seen.wave, 0, now) if entry.tags else []
     result = Diagnosis("barrier", access, earlier, barrier=meeting and meeting[1], spot=spot, paired=paired)
     steps = _steps(trace, owner, issued + 1, now)
     counting = [

@@ -71,7 +71,11 @@ def _shift_right(a: Term, b: Term, bits: int) -> Term:
     shifted = divide("udiv", a, power_of_two(b), bits)
     votes = a.atom if isinstance(a, Poly) else None
     if votes is not None and votes.kind == "ballot":  # this is how a mask follows a swizzle
-        return add(read_lane(votes.args[0], b, votes.args[2]), mul(floor_div(shifted, 2), 2))
+        condition, wave_size, wave_start = votes.args
+        vote = read_lane(condition, mod(b, wave_size), wave_start)
+        # A longer shift is poison, unless the integer is wider than the wave.
+        inside = less(b, wave_size) if bits > bounds(wave_size)[0] else 1
+        return add(mul(vote, inside), mul(floor_div(shifted, 2), 2))
     return shifted
 
 

@@ -1,6 +1,7 @@
 """The LDS bytes that an access touches, as a bitset for each wave. All allocations share one numbering."""
 
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -80,10 +81,7 @@ class Footprint:
 
     @cached_property
     def union(self) -> int:
-        bits = 0
-        for each in self.by_wave:
-            bits |= each
-        return bits
+        return reduce(or_, self.by_wave)
 
 
 @memoized

@@ -198,7 +198,8 @@ def _unclosed(text: str, regions: list[tuple[bool, Operation, int]]) -> int:
 def _check_transfers_seen(text: str, ops: list[Operation]) -> None:
     """An op swallowed by a bracket would otherwise pass in silence."""
     for op in ops:
-        if "\n" in op.text and _INNER_OP.search(op.text):
+        own = "".join((op.text, *op.tails)) if op.tails else op.text
+        if "\n" in own and _INNER_OP.search(own):
             raise MlirError("this statement runs on over another op; check its brackets", op.start)
     starts = [op.start for op in ops]
     quoted = 0  # the last name that stood in a string
