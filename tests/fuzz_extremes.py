@@ -75,6 +75,8 @@ _MATRIX = "memref<100000x100000xf32, strided<[0, 0]>, 3>"
 _REPEATED_READ = f"""
 %m = memref.reinterpret_cast %lds to offset: [0], sizes: [100000, 100000], strides: [0, 0] : !lds to {_MATRIX}
 %w = vector.load %m[%c0, %c0] : {_MATRIX}, vector<99999x1xf32>"""
+_LARGE = f"memref<{_HUGE * 100}xf32, 3>"
+_LARGE_COPY = f"%m = memref.alloc() : {_LARGE}\nmemref.copy %m, %m : {_LARGE} to {_LARGE}"
 _MASKED_READ = f"""
 %m = ub.poison : vector<{_HUGE}xi1>
 %w = vector.maskedload %lds[%c0], %m, %m
@@ -139,6 +141,7 @@ EXTREMES = {
     ),
     "long masked read": (lambda: _before(_MASKED_READ), "undecided"),
     "read of one place": (lambda: _before(_REPEATED_READ), "undecided"),
+    "large copy": (lambda: _before(_LARGE_COPY), "undecided"),
     "large allocation": (lambda: _before("").replace("40960", str(10**25)), "lds-capacity"),
     "memref rank": (lambda: _before(f"%m = memref.alloc() : memref<{'2x' * 20_000}f32, 3>"), "syntax-error"),
     "allocations": (

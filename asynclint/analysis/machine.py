@@ -40,7 +40,7 @@ from asynclint.flow.structure import Loop
 _MAX_LEADS = 4
 _MAX_QUOTIENT_PERIOD = 16  # a quotient may be half of a remainder, as in `k - k / 3 * 3`
 _MAX_DEPTH = 48  # of a value; with what one op adds, this bounds all recursion over terms
-_MAX_SYMBOLS = 200
+_MAX_PARTS = 200
 _PASSES = 40  # over the whole kernel, on top of the effort's own budget
 Memory = Callable[[Term], Term | None]  # the value at a global address, if a witness can give one
 
@@ -159,7 +159,9 @@ class Machine:
 
     def bounded(self, term: Term, loop: Loop | None) -> Term:
         """An unknown stands for a term that a long chain of values has made too large."""
-        if not isinstance(term, Poly) or (term.depth <= _MAX_DEPTH and len(term.symbols) <= _MAX_SYMBOLS):
+        if not isinstance(term, Poly):
+            return term
+        if term.depth <= _MAX_DEPTH and max(len(term.symbols), len(term.parts)) <= _MAX_PARTS:
             return term
         if not self.forks and not isinstance(term := self.resolver.now(term), Poly):
             return term

@@ -65,7 +65,8 @@ def access(
             yield Unknown(site.op, "this generic pointer may point into LDS", "keep LDS in its address space")
     if space == LDS:
         found = tuple(pieces()) if width <= _MAX_WIDTH else ()
-        if 0 < width <= _MAX_WIDTH and len(found) <= MAX_PIECES:
+        widest = max([width, *(piece.width for piece in found)])
+        if width and widest <= _MAX_WIDTH and len(found) <= MAX_PIECES:
             yield Access(site.op, writes, found, atomic, scopes_of(site), stored=stored)
         else:
             yield Unknown(
