@@ -29,6 +29,9 @@ MALFORMED = {
         {AT_X}""",
     "another rank than the value has": f"""{stage()}
         %w = vector.transfer_read %lds[], %c0 : memref<f32, 3>, vector<f32> {HERE}""",
+    "another rank, in a layout without strides": f"""{stage()}
+        %w = vector.transfer_read %lds[], %c0 {HERE}
+            : memref<f32, affine_map<(d0) -> (d0 mod 2)>, 3>, vector<1xf32>""",
     "elements that are not hexadecimal": f"""
         %y = arith.constant dense<"0xZZ"> : vector<1xi8> {HERE}
         %x = vector.extract %y[0] : i8 from vector<1xi8>

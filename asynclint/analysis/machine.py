@@ -42,6 +42,7 @@ _MAX_QUOTIENT_PERIOD = 16  # a quotient may be half of a remainder, as in `k - k
 _MAX_DEPTH = 48  # of a value; with what one op adds, this bounds all recursion over terms
 _MAX_PARTS = 200
 _PASSES = 40  # over the whole kernel, on top of the effort's own budget
+_STEPS_PER_LOOP = 500  # on top of that
 Memory = Callable[[Term], Term | None]  # the value at a global address, if a witness can give one
 
 
@@ -110,6 +111,7 @@ class Machine:
         self.faultless: dict[Hashable, Footprint] = {}  # the bytes of each access whose place is known
         self.action: Action | None = None  # the one that lagging waves are doing
         self.budget = effort.steps + _PASSES * (len(program.steps) + len(program.blocks))
+        self.budget += _STEPS_PER_LOOP * sum(block.heads for block in program.blocks)
         self.log: list[tuple[Note, dict[Symbol, Term]]] = []  # a replay's notes, with the clocks at the time
         self._locals: dict[Hashable, Symbol] = {}
         self.locals_in: dict[tuple[Loop, int], set[Symbol]] = {}  # of a loop and those inside it, by wave

@@ -145,6 +145,8 @@ def _access(names: str, site: Site) -> Iterator[Effect]:
             if len(indices) != len(type_.shape):
                 raise site.error("has too few indices")
             view, hint = site.view(memref, type_), site.operand(memref)
+            if len(view.sizes) != len(indices):
+                raise site.error("has another number of indices than its memref has dimensions")
             if site.name in _SWIZZLED and hint.name == SWIZZLE_HINT and len(indices) == len(data.shape) == 1:
                 return swizzled_pieces(hint, view, indices[0], data.count)
             return layout(site, view, indices, _shape(data), memref)

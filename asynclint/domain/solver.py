@@ -32,6 +32,7 @@ class Solver:
         self.context = z3.Context()
         self.solver = z3.Solver(ctx=self.context)
         self.solver.set("rlimit", RESOURCE_LIMIT)
+        self.solver.set("timeout", _BACKSTOP_MS)
         self.atoms: dict[Atom, Any] = {}
 
     def term(self, term: Term) -> Any:
@@ -130,7 +131,6 @@ class ThreadSolver(Solver):
         """The symbols' values, such that no term of one case is 0. Else whether there may be such values."""
         options = [z3.And(*(self.term(each) != 0 for each in case), self.context) for case in cases]
         self.solver.add(z3.Or(*options, self.context))
-        self.solver.set("timeout", _BACKSTOP_MS)
         if (answer := self.solver.check()) != z3.sat:
             return bool(answer != z3.unsat)
         found = self.solver.model()
