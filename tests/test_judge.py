@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, given, note, settings
 
+from asynclint import api
 from asynclint.checks.finding import FileResult, Finding, Kernel, Witness
 from asynclint.syntax.source import Location
 from tests.judge import __main__ as campaign
@@ -369,3 +370,18 @@ def test_upstream_accepts_the_kernels_and_their_variants(cases):
     for case in cases[:60]:
         for spelling in variants.AVAILABLE:
             variants.upstream(spelling(case.text, case.kernel.chip))
+
+
+@pytest.mark.parametrize(
+    ("seed", "number"),
+    [
+        pytest.param(0, 390, id="duplicates-after-a-group-exits"),
+        pytest.param(1, 651, id="lagging-waves-write-in-turn"),
+        pytest.param(3, 97, id="duplicates-under-two-clocks"),
+        pytest.param(3, 2623, id="duplicates-of-some-lanes"),
+        pytest.param(0, 25, id="use-under-the-mask-of-its-read"),
+        pytest.param(0, 468, id="lagging-waves-load-one-flag"),
+    ],
+)
+def test_hard_kernels_are_decided_rightly(seed, number):
+    assert Case(numbered_kernel(seed, number), api.check_text).judge(()) == []

@@ -1,15 +1,19 @@
 """Compares a new access with the open ones."""
 
+from itertools import product
+
 from asynclint.analysis.effort import Restart
 from asynclint.analysis.ledger import Entry, Kind, Touch, kind_of
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.mail import overwrite
 from asynclint.analysis.queues import SYNC_DMA, counter_of
 from asynclint.analysis.record import Hazard, Sighting
+from asynclint.analysis.resolver import clocks_of
+from asynclint.domain.arithmetic import minimum
 from asynclint.domain.effects import Access, Family, Transfer
 from asynclint.domain.footprints import Footprint, meetings, partners
-from asynclint.domain.substitution import can_permute, permute
-from asynclint.domain.terms import Known, Term, add, memoized, mul, spread, vector
+from asynclint.domain.substitution import can_permute, permute, substitute
+from asynclint.domain.terms import Known, Term, add, memoized, mul, spread, sub, vector
 from asynclint.domain.threads import members
 
 _CHECKS_PER_STEP = 4
@@ -48,6 +52,17 @@ def same_in(first: tuple[Term, ...], threads: Known, second: tuple[Term, ...], o
     )
 
 
+def _by_one_clock(machine: Machine, term: Term) -> Term:
+    """Puts a term of another group's clocks in those of the running group, or in numbers."""
+    facts = machine.state.facts
+    values = {clock: facts.exact[clock] for clock in clocks_of(term) if clock in facts.exact}
+    for clock, lap in product(clocks_of(term), machine.group.laps):
+        low, high = facts.range(sub(clock.term, lap.clock.term))
+        if low == high and clock not in values:
+            values[clock] = add(lap.clock.term, int(low))
+    return substitute(term, values)
+
+
 def _is_duplicate(machine: Machine, new: Touch, old: Touch, wave: int, owner: int) -> bool:
     """Whether two waves on separate paths run one transfer with the same source and destination."""
     if (
@@ -57,16 +72,17 @@ def _is_duplicate(machine: Machine, new: Touch, old: Touch, wave: int, owner: in
     ):
         return False
     source_of(machine, new.effect)
+    if new.source is None or old.source is None:
+        return not machine.forks  # a replay reports only what it is sure of
     threads = machine.threads
-    ours, theirs = (add(threads.lane, each * threads.wave_size) for each in (wave, owner))
-    if (
-        new.source is None
-        or old.source is None
-        or max(wave, owner) * threads.wave_size + threads.wave_size > threads.count
-    ):
-        ours, theirs = wave * threads.wave_size, owner * threads.wave_size
+    is_partial = (max(wave, owner) + 1) * threads.wave_size > threads.count
+    lane = minimum(threads.lane, (threads.count - 1) % threads.wave_size) if is_partial else threads.lane
+    ours, theirs = (add(lane, each * threads.wave_size) for each in (wave, owner))
     assert isinstance(ours, Known) and isinstance(theirs, Known)
-    return new.source is not None and old.source is not None and same_in(new.source, ours, old.source, theirs)
+    first, second = (
+        tuple(_by_one_clock(machine, term) for term in each) for each in (new.source, old.source)
+    )
+    return same_in(first, ours, second, theirs)
 
 
 def _is_atomic(effect: Transfer | Access) -> bool:
