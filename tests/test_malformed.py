@@ -21,6 +21,7 @@ MALFORMED = {
     "a load without a memref type": f"{transfer()}%v = memref.load %lds[%tid] : f32 {HERE}",
     "a load of LDS with a global type": f"{transfer()}%v = memref.load %lds[%tid] : !src {HERE}",
     "a copy without types": f"{transfer()}memref.copy %lds, %a {HERE}",
+    "a loop without a counter": f"affine.for = 0 to 4 {{ {HERE}\n{stage()}}}",
     "a sum of three": f"%x = arith.addi %tid, %tid, %tid : index {HERE}\n{AT_X}",
     "a comparison of three": f"%p = arith.cmpi eq, %n, %n, %c0 : index {HERE}\nscf.if %p {{\n{stage()}}}",
     "a member that the struct lacks": f"""
@@ -78,6 +79,20 @@ def test_a_ballot_may_be_shifted_past_its_lanes(shift):
         %x = arith.index_cast %y : i64 to index
     """
     assert findings(module(kernel(shifted + AT_X))) == []
+
+
+@pytest.mark.parametrize(
+    "empty",
+    ["llvm.mlir.undef : !llvm.struct<(array<0 x i8>, struct<()>)>", "vector.from_elements : vector<1xi32>"],
+)
+def test_a_value_without_elements_is_an_unknown(empty):
+    body = f"""
+        %p = {empty}
+        %to = llvm.inttoptr %c0 : i64 to !llvm.ptr<3>
+        rocdl.load.to.lds %p, %to, 4, 0, 0 : !llvm.ptr<1>
+    """
+    found = findings(module(kernel(body)).replace("i32: 64", "i32: 128"))
+    assert {rule for rule, _ in found} <= {"undecided", "conflicting-writes"}
 
 
 def test_a_load_of_no_bits_is_an_unknown():

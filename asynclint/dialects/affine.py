@@ -22,7 +22,7 @@ from asynclint.domain.effects import Effect, Piece
 from asynclint.domain.terms import Term, add, mul, product_of, sub
 from asynclint.domain.values import Value
 from asynclint.ir.attributes import AffineMap, affine_map, affine_set
-from asynclint.ir.form import entries_of, operands_in, ssa_names
+from asynclint.ir.form import entries_of, full_text, operands_in, ssa_names
 from asynclint.syntax.items import parse_affine
 from asynclint.syntax.source import MlirError
 from asynclint.syntax.tree import AffineExpr, Operand, Part
@@ -133,7 +133,9 @@ def _for(site: Site) -> Control:
         _bound(site, maximum, first, operands_in((first,))),
         _bound(site, minimum, second, operands_in((second,))),
     )
-    counter = counter_named(ssa_names(site.op.text)[0])
+    if not isinstance(form.items[0], Operand):
+        raise site.error("lacks its counter")
+    counter = counter_named(ssa_names(full_text(site.op))[0])
     return Loop(lower, upper, step, counter, *assignments(site, form.clause("iter_args")))
 
 

@@ -54,7 +54,7 @@ def _for(site: Site) -> Control:
         lower, upper, step = map(site.operand, range(3))
         return Loop(lower, upper, step, counter_named(names[0]), names[1:], site.operands[3:], unsigned)
     lower, upper, step = map(site.operand, range(1, 4))
-    counter = counter_named(ssa_names(site.op.text)[0])
+    counter = counter_named(ssa_names(full_text(site.op))[0])
     return Loop(lower, upper, step, counter, *assignments(site, site.form.clause("iter_args")), unsigned)
 
 

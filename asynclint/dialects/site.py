@@ -281,7 +281,7 @@ def evaluate(wanted: Site) -> Value:
                 raise site.error(f"is malformed: {error}") if error.offset < 0 else error from None
             if isinstance(result, Poly) and (result.depth > _MAX_DEPTH or len(result.parts) > _MAX_PARTS):
                 result = site.define("term", result, result.bounds)
-            site.result = result
+            site.result = site.context.undefined if result == () else result
         stack.pop()
     value = wanted.result
     if isinstance(value, list):

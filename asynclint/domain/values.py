@@ -64,7 +64,10 @@ def _count(type_: Type) -> int:
 
 
 def unknown_value(type_: Type, unknown: Callable[[Type, str], Term], part: str = "") -> Value:
-    """A value with what its type fixes. `unknown` gives each other leaf, from its type and place."""
+    """A value with what its type fixes. `unknown` gives each other leaf, from its type and place.
+
+    Every value has a leaf, so an empty struct or array is one unknown.
+    """
     if type_.kind == "memref":
         sizes = tuple(unknown(type_, f".size[{d}]") if n is None else n for d, n in enumerate(type_.shape))
         given = type_.strides or (None,) * len(sizes)
@@ -75,9 +78,13 @@ def unknown_value(type_: Type, unknown: Callable[[Type, str], Term], part: str =
         )
         offset = unknown(type_, ".offset") if type_.offset is None else type_.offset
         return View(type_, unknown(type_, ""), offset, sizes, strides)
-    if type_.kind == "struct":
+    if type_.kind == "struct" and type_.fields:
         return tuple(unknown_value(field, unknown, f"{part}[{n}]") for n, field in enumerate(type_.fields))
-    if type_.kind in ("vector", "array") and type_.element.kind != "float" and _count(type_) <= MAX_ELEMENTS:
+    if (
+        type_.kind in ("vector", "array")
+        and type_.element.kind != "float"
+        and 0 < _count(type_) <= MAX_ELEMENTS
+    ):
         return tuple(unknown_value(type_.element, unknown, f"{part}[{n}]") for n in range(type_.count))
     if words := TENSOR_WORDS.get(type_.name):
         return tuple(unknown(type_, f"{part}[{n}]") for n in range(words))
