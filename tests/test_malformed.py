@@ -22,6 +22,7 @@ MALFORMED = {
     "a load of LDS with a global type": f"{transfer()}%v = memref.load %lds[%tid] : !src {HERE}",
     "a copy without types": f"{transfer()}memref.copy %lds, %a {HERE}",
     "a loop without a counter": f"affine.for = 0 to 4 {{ {HERE}\n{stage()}}}",
+    "a label that is defined twice": f"cf.br ^next\n^next:\n{stage()}cf.br ^next\n^next: {HERE}",
     "a sum of three": f"%x = arith.addi %tid, %tid, %tid : index {HERE}\n{AT_X}",
     "a comparison of three": f"%p = arith.cmpi eq, %n, %n, %c0 : index {HERE}\nscf.if %p {{\n{stage()}}}",
     "a member that the struct lacks": f"""

@@ -113,6 +113,8 @@ class _Flattener:
         scope.names.update(bound)
         blocks: dict[str, tuple[Node, list[Site]]] = {}
         for block in region[1:]:
+            if block.label in blocks:
+                raise MlirError(f"the block `{block.label}` is defined twice", block.start)
             op = block.ops[0] if block.ops else start.op
             declared = [
                 Parameter(op, scope, p.name, p.type) for p in block_parameters(block, self.context.decoder)
