@@ -35,6 +35,8 @@ def prune(machine: Machine) -> None:
         if not entry.touch.exact
         for term in (entry.touch.guard, entry.touch.shift)
     ]
+    if machine.program.sources:
+        terms += [term for entry in state.ledger for term in entry.touch.source or ()]
     wanted = {symbol for term in terms for symbol in symbols(term)}
     for each in state.groups:
         wanted |= each.block.live.union(

@@ -13,7 +13,7 @@ from asynclint.domain.arithmetic import minimum
 from asynclint.domain.effects import Access, Family, Transfer
 from asynclint.domain.footprints import Footprint, meetings, partners
 from asynclint.domain.substitution import can_permute, permute, substitute
-from asynclint.domain.terms import Known, Term, add, memoized, mul, spread, sub, vector
+from asynclint.domain.terms import Known, Poly, Term, add, memoized, mul, spread, sub, vector
 from asynclint.domain.threads import members
 
 _CHECKS_PER_STEP = 4
@@ -82,7 +82,8 @@ def _is_duplicate(machine: Machine, new: Touch, old: Touch, wave: int, owner: in
     first, second = (
         tuple(_by_one_clock(machine, term) for term in each) for each in (new.source, old.source)
     )
-    return same_in(first, ours, second, theirs)
+    is_unsure = not machine.forks and any(isinstance(term, Poly) for term in first + second)
+    return is_unsure or same_in(first, ours, second, theirs)
 
 
 def _is_atomic(effect: Transfer | Access) -> bool:

@@ -77,7 +77,10 @@ def _atom_value(atom: Atom, facts: Facts) -> tuple[Term, Note | None] | None:
             each for form in facts.intervals if form.depth for each in atoms_of(form) if each.kind == "load"
         ]
         for other in known if atom not in known else ():
-            if facts.range(sub(atom.args[0], other.args[0])) == (0, 0) and atom not in atoms_of(other.term):
+            inner = atoms_of(other.term)[:-1]
+            is_same = facts.range(sub(atom.args[0], other.args[0])) == (0, 0) and atom not in inner
+            # The other must be as simple as it gets, or it would turn back into this one.
+            if is_same and not any(_atom_value(each, facts) for each in inner):
                 return other.term, None
     low, high = facts.intervals.get(atom.term, (0, 1))
     if low != high or (isinstance(atom, Symbol) and atom.role == "clock"):

@@ -146,8 +146,9 @@ def wait_for_sync_dma(machine: Machine, access: Access, touches: tuple[Touch, ..
         effect = entry.touch.effect
         assert isinstance(effect, Transfer)
         aliases = any(run.origin in origins for run in entry.touch.footprint.runs)
-        if effect.family is Family.SYNC and aliases and _backend_sees_alias(effect.scopes, scopes):
+        is_awaited = effect.family is Family.SYNC and aliases and _backend_sees_alias(effect.scopes, scopes)
+        if is_awaited and entry.touch.exact:  # one that may not have been issued says nothing of older ones
             waves |= entry.owners
-        awaited[id(entry)] = waves if effect.family.counter is Counter.VM else 0
-    if waves:
+        awaited[id(entry)] = entry.owners if is_awaited else waves * (effect.family.counter is Counter.VM)
+    if any(awaited.values()):
         complete(machine, access, (Kind.LOAD,), lambda entry: awaited[id(entry)])
