@@ -13,14 +13,16 @@ func.func @matmul_{m}_{n}_{k}(%a: tensor<{m}x{k}x{t}>, %b: tensor<{n}x{k}x{t}>) 
   %c = linalg.fill ins(%zero : f32) outs(%empty : tensor<{m}x{n}xf32>) -> tensor<{m}x{n}xf32>
   %r = linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>,
                                       affine_map<(m, n, k) -> (m, n)>]
-      ins(%a, %b : tensor<{m}x{k}x{t}>, tensor<{n}x{k}x{t}>) outs(%c : tensor<{m}x{n}xf32>) -> tensor<{m}x{n}xf32>
+      ins(%a, %b : tensor<{m}x{k}x{t}>, tensor<{n}x{k}x{t}>)
+      outs(%c : tensor<{m}x{n}xf32>) -> tensor<{m}x{n}xf32>
   return %r : tensor<{m}x{n}xf32>
 }}
 """
 _KERNEL = """!src = memref<?xf32, #gpu.address_space<global>>
 !lds = memref<2x256xf32, #gpu.address_space<workgroup>>
 gpu.module @m [#rocdl.target<chip = "gfx942">] {{
-  gpu.func @k(%a: !src) workgroup(%ring: !lds) kernel attributes {{known_block_size = array<i32: 256, 1, 1>}} {{
+  gpu.func @k(%a: !src) workgroup(%ring: !lds) kernel
+      attributes {{known_block_size = array<i32: 256, 1, 1>}} {{
     %c0 = arith.constant 0 : index
     %tid = gpu.thread_id x
 {body}
@@ -48,7 +50,7 @@ _END = "    rocdl.wait.asyncmark 0"
 
 
 def tiny_kernel() -> str:
-    """Ten lines and a wait."""
+    """One transfer, in about ten lines."""
     return _KERNEL.format(body="    amdgpu.gather_to_lds %a[%tid], %ring[%c0, %tid] : f32, !src, !lds")
 
 
@@ -73,7 +75,8 @@ def unrolled_kernel(lines: int, faulty: bool = False) -> str:
 def plain_function(number: int) -> str:
     """About 100 lines with no transfer."""
     steps = "".join(f"  %v{n + 1} = arith.muli %v{n}, %c : i32\n" for n in range(80 + number % 40))
-    return f"func.func @f{number}(%v0: i32) -> i32 {{\n  %c = arith.constant {number} : i32\n{steps}  return %v1 : i32\n}}\n"
+    head = f"func.func @f{number}(%v0: i32) -> i32 {{\n  %c = arith.constant {number} : i32\n"
+    return f"{head}{steps}  return %v1 : i32\n}}\n"
 
 
 def _compile(compiler: Path, source: str, *flags: str) -> subprocess.CompletedProcess[str]:

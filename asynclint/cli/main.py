@@ -14,7 +14,14 @@ from asynclint.project.errors import UsageError, show_traceback_if_asked
 from asynclint.report.wording import printable
 
 # Each is a module with `add_arguments(parser)` and `run(args) -> int`. Its docstring is its help.
-_COMMANDS = {"check": check, "explain": explain, "lower": lower, "verify": verify, "lsp": lsp, "timeline": timeline}
+_COMMANDS = {
+    "check": check,
+    "explain": explain,
+    "lower": lower,
+    "verify": verify,
+    "lsp": lsp,
+    "timeline": timeline,
+}
 
 
 class _Parser(argparse.ArgumentParser):
