@@ -192,7 +192,7 @@ value_of("arith.extui arith.index_castui index.castu llvm.zext", passes_on=True)
 
 
 @value_of("arith.bitcast llvm.bitcast vector.bitcast", passes_on=True)
-def bitcast(site: Site) -> Value:
+def _bitcast(site: Site) -> Value:
     form = site.form
     before, after = form.inputs[0] if form.inputs else form.result, form.result
     if before.kind == after.kind == "pointer":

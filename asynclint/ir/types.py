@@ -87,7 +87,6 @@ class Type(NamedTuple):
 
 
 INDEX = Type("integer", "index", 64)
-BOOL = Type("integer", "i1", 1)
 UNKNOWN = Type("other", "?")
 
 
