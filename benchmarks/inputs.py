@@ -98,7 +98,7 @@ def write_iree_kernels(compiler: Path, folder: Path, count: int) -> None:
                 raise SystemExit(f"IREE used no transfer for {shape}")
             (folder / f"{'_'.join(map(str, shape))}.{stage}.mlir").write_text(dump.partition("\n")[2])
 
-    shapes = product((1024, 4096), (512, 1024, 2048), (256, 1024, 4096), ("f16", "bf16"), (2, 3))
+    shapes = product((1024, 2048, 4096), (128, 256, 512), (256, 1024), ("f16", "bf16"), (2, 3))
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(write, islice(shapes, count // 2)))
 

@@ -382,6 +382,7 @@ def test_upstream_accepts_the_kernels_and_their_variants(cases):
         pytest.param(10, 4867, id="duplicates-in-an-inner-loop"),
         pytest.param(10, 2220, id="a-flag-at-a-known-index"),
         pytest.param(11, 2941, id="a-masked-sync-transfer-retires-nothing-older"),
+        pytest.param(13, 4134, id="nor-does-it-before-a-store"),
         pytest.param(0, 25, id="use-under-the-mask-of-its-read"),
         pytest.param(0, 468, id="lagging-waves-load-one-flag"),
     ],

@@ -5,6 +5,7 @@ products of atoms, whose coefficients are ints or vectors. An atom is an unknown
 that a polynomial cannot express. Unknowns are assumed not to overflow.
 """
 
+import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ WORKGROUP, WAVE, LANE = 0, 1, 2
 MAX_BITS = 512  # of the widest integer type
 _MAX_PRODUCT = 256
 _MAX_DEGREE = 8
+_COLLECT_EVERY = 1_000_000  # objects
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _resets: list[Callable[[], None]] = []
@@ -44,10 +46,14 @@ def term_scope() -> Iterator[None]:
     global _depth
     with _lock:
         _depth += 1
+        # An analysis makes many objects that all live to its end, so frequent collections find nothing.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(thresholds[0] and max(thresholds[0], _COLLECT_EVERY))
         try:
             yield
         finally:
             _depth -= 1
+            gc.set_threshold(*thresholds)
             if not _depth:
                 for reset in _resets:
                     reset()

@@ -1,7 +1,6 @@
 """Holds asynclint against the simulator on many generated kernels. Exits with 1 if a property fails."""
 
 import argparse
-import gc
 import signal
 import sys
 from collections import Counter, defaultdict
@@ -183,7 +182,6 @@ def workers(jobs):
 
 
 def main(arguments=None):
-    gc.set_threshold(200_000, 20, 100)  # as the command line does
     options, start = parse(arguments), monotonic()
     numbers = range(options.kernels) if options.only is None else [options.only]
     if options.keep:
