@@ -25,7 +25,7 @@ WORKGROUP, WAVE, LANE = 0, 1, 2
 MAX_BITS = 512  # of the widest integer type
 _MAX_PRODUCT = 256
 _MAX_DEGREE = 8
-_COLLECT_EVERY = 1_000_000  # objects
+_COLLECT_EVERY = 200_000  # objects
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _resets: list[Callable[[], None]] = []
