@@ -1,6 +1,6 @@
 """Times asynclint against MLIR's own parser and verifier, in turn and on the same cores.
 
-    python benchmarks/speed.py WORK [--real FOLDER] [--runs 5] [--only WORD]
+    python benchmarks/speed.py WORK [--real FOLDER] [--loop FILE] [--runs 5] [--only WORD]
 
 Run it with the Python of an environment that has asynclint installed (not editable), and
 iree-base-compiler. The inputs are made in WORK on the first run. FOLDER holds other real kernels.
@@ -8,6 +8,7 @@ iree-base-compiler. The inputs are made in WORK on the first run. FOLDER holds o
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -69,7 +70,7 @@ def _prepare(work: Path) -> None:
         (work / "passes.log").write_text(inputs.iree_pass_log(_SCRIPTS / "iree-compile"))
 
 
-def _rows(work: Path, real: Path | None) -> Iterator[Row]:
+def _rows(work: Path, real: Path | None, long_loop: Path | None) -> Iterator[Row]:
     package = find_spec("iree.compiler")
     assert package and package.origin
     native, command = Path(package.origin).parent / "_mlir_libs" / "iree-opt", _SCRIPTS / "iree-opt"
@@ -103,6 +104,15 @@ def _rows(work: Path, real: Path | None) -> Iterator[Row]:
     yield Row(
         "600,000 trips", check(work / "trips-600000.mlir"), "7 trips", check(work / "trips-7.mlir"), 1.3
     )
+    if long_loop:
+        (work / "shortened.mlir").write_text(re.sub(r"\b600000\b", "7", long_loop.read_text()))
+        yield Row(
+            f"600,000 trips ({long_loop.name})",
+            check(long_loop),
+            "7 trips",
+            check(work / "shortened.mlir"),
+            1.3,
+        )
     dumps = (work / "passes.log").read_text().count("// -----// IR Dump")
     yield Row(f"A pass log of {dumps} dumps", check(work / "passes.log"), "one IREE kernel", check(one), 5)
     yield Row(
@@ -136,13 +146,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("work", type=Path)
     parser.add_argument("--real", type=Path)
+    parser.add_argument("--loop", type=Path, help="another kernel with a loop bound of 600000")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--only", default="", help="run the rows that have this word")
     options = parser.parse_args()
     os.environ["ASYNCLINT_CACHE_DIR"] = str(options.work / "cache")
     _prepare(options.work)
     print("| Work | Against | Time ratio | Target | Seconds | Peak MB |\n|---|---|---|---|---|---|")
-    for row in (row for row in _rows(options.work, options.real) if options.only in row.work):
+    for row in (row for row in _rows(options.work, options.real, options.loop) if options.only in row.work):
         ours: list[tuple[float, int]] = []
         theirs: list[tuple[float, int]] = []
         _time(row.ours)  # fills the page cache, and asynclint's own where the row uses it
