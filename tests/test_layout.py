@@ -1,6 +1,7 @@
-"""Imports point one way."""
+"""Rules for the source as a whole."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -40,3 +41,10 @@ def test_a_layer_imports_only_from_earlier_ones(layer):
     later = LAYERS[LAYERS.index(layer) + 1 :]
     assert paths
     assert [(path.name, name) for path in paths for name in imported_layers(path) if name in later] == []
+
+
+def test_possessive_groups_match_alike_on_every_python():
+    """Debian 12 ships 3.11.2, where such a group needs a last branch that fails; see `syntax/brackets.py`."""
+    bare = re.compile(r"(?<!\|\(\?!\))(?<!\\)\)[*+?]\+")
+    assert bare.search("(?:a|b)*+")
+    assert [path.name for path in PACKAGE.rglob("*.py") if bare.search(path.read_text("utf-8"))] == []

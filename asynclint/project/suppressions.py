@@ -12,8 +12,8 @@ from asynclint.syntax.source import Location, Source
 
 _UNUSED = "unused-suppression"
 _DIRECTIVE = re.compile(r"//[ \t]*asynclint:[ \t]*(?:ignore(?P<file>-file)?\[(?P<rules>[^\]\n]*)\])?[^\n]*")
-_CODE = re.compile(r'(?:[^"/\n]++|"(?:[^"\\\n]|\\.)*+"|/(?!/))*+')
-_BLANKS_AND_COMMENTS = re.compile(r"(?:\s++|//[^\n]*+)*+")
+_CODE = re.compile(r'(?:[^"/\n]++|"(?:[^"\\\n]|\\.|(?!))*+"|/(?!/)|(?!))*+')
+_BLANKS_AND_COMMENTS = re.compile(r"(?:\s++|//[^\n]*+|(?!))*+")
 
 
 class Suppression(NamedTuple):

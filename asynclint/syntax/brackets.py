@@ -5,12 +5,14 @@ import re
 from asynclint.syntax.source import MlirError
 
 MAX_NESTING = 200
-STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+# A possessive repeat of a group ends in `|(?!)`. Before Python 3.11.5, a failed last round could otherwise
+# leave the match where that round stopped.
+STRING = r'"(?:[^"\\\n]++|\\.|(?!))*+"'
 NAME = r"[\w$.-]++"
 
 _CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _BRACKET = re.compile(rf'{STRING}|->|=>|[][(){{}}<>"]')
-_UP_TO_COMMENT = re.compile(rf'((?:[^"/]++|{STRING}|"|/(?!/))*+)([^\n]*+)')
+_UP_TO_COMMENT = re.compile(rf'((?:[^"/]++|{STRING}|"|/(?!/)|(?!))*+)([^\n]*+)')
 _METADATA = re.compile(r"\{-#.*?#-\}", re.DOTALL)
 _EQUALS = re.compile(r"\s*+=")
 _VISIBLE = re.compile(r"[^\n]")
@@ -35,7 +37,8 @@ def shallow_group(depth: int) -> str:
     """A pattern for brackets nested at most `depth` deep. It leaves the rest to `group_end`."""
     inner = ""
     for _ in range(depth):
-        inner = rf'|[(\[{{<](?:[^][(){{}}<>"=-]++|[-=]>?|{STRING}{inner})*+(?:[)\]}}]|>(?!\s*+=))'
+        inner = rf'|[(\[{{<](?:[^][(){{}}<>"=-]++|[-=]>?|{STRING}{inner}|(?!))*+'
+        inner += r"(?:[)\]}]|>(?!\s*+=))"
     return inner[1:]
 
 
