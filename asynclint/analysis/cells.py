@@ -162,8 +162,7 @@ def run_arrive(machine: Machine, effect: Arrive) -> None:
         _define_state(machine, effect.result, words)
         for name, by_waves in arrivals.items():
             observe(machine, effect, name, {wave: 0 for wave, count in enumerate(by_waves) if count})
-    if effect.after_loads:
-        machine.state.ledger.tick(Counter.ASYNC_LOAD, machine.group.active.waves)
+    machine.count(effect)
     arrive(machine, arrivals, Counter.ASYNC_LOAD if effect.after_loads else Counter.DS)
 
 

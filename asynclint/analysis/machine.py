@@ -10,7 +10,7 @@ import numpy as np
 from asynclint.analysis.effort import MAX_PERIOD, Effort, Hints, Restart
 from asynclint.analysis.layout import Layout
 from asynclint.analysis.ledger import Entry, Ledger, Touch
-from asynclint.analysis.queues import Queues
+from asynclint.analysis.queues import Queues, ticks
 from asynclint.analysis.record import Event, Lead, Record, Sighting
 from asynclint.analysis.resolver import DIVISIONS, Resolver
 from asynclint.analysis.state import Action, Active, Env, Group, Note, State
@@ -115,9 +115,7 @@ class Machine:
         self.log: list[tuple[Note, dict[Symbol, Term]]] = []  # a replay's notes, with the clocks at the time
         self._locals: dict[Hashable, Symbol] = {}
         self.locals_in: dict[tuple[Loop, int], set[Symbol]] = {}  # of a loop and those inside it, by wave
-        self.homes: dict[
-            Symbol, tuple[Hashable, Loop | None, int]
-        ] = {}  # what each is for, its loop and wave
+        self.homes: dict[Symbol, tuple[Hashable, Loop | None, int]] = {}  # each one's purpose, loop and wave
 
     @property
     def group(self) -> Group:
@@ -138,6 +136,12 @@ class Machine:
                 "make fewer waits and transfers depend on unknown values",
                 laps[-1].loop.head.op if laps else None,
             )
+
+    def count(self, effect: Effect) -> None:
+        """The active waves issue an instruction or a mark."""
+        ledger, waves = self.state.ledger, self.state.groups[0].active.waves
+        for queue, times in ticks(effect, self.context.chip).items():
+            ledger.tick(queue, waves, times)
 
     def local(
         self,

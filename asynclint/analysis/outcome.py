@@ -21,7 +21,7 @@ from asynclint.analysis.machine import Machine
 from asynclint.analysis.record import Hazard, Lead, Record, Sighting
 from asynclint.analysis.replay import Replay, replay
 from asynclint.analysis.running import run
-from asynclint.domain.effects import Define, Unknown
+from asynclint.domain.effects import Unknown
 from asynclint.domain.limits import GaveUp
 from asynclint.flow.program import Program
 from asynclint.flow.slicing import Slicer
@@ -137,11 +137,10 @@ def analyse(slicer: Slicer) -> Outcome:
             for hazard, leads in outcome.open.items():
                 outcome.confirm(hazard, likely_inputs(other.program.inputs, leads))
     inputs = outcome.proof.program.inputs
-    has_loads = any(isinstance(step, Define) and step.source in ("load", "data") for step in program.steps)
     if outcome.is_faulty:  # what is still open is most likely the same fault
         outcome.budget = min(outcome.budget, _REPLAY_STEPS // 10)
     for hazard, leads in outcome.open.items():
-        outcome.confirm(hazard, other_inputs(inputs, leads, has_loads))
+        outcome.confirm(hazard, other_inputs(inputs, leads, program.has_loads))
     if outcome.proof.stop is not None and not outcome.witnessed:
-        outcome.confirm(None, other_inputs(inputs, [Lead((), ())], has_loads))
+        outcome.confirm(None, other_inputs(inputs, [Lead((), ())], program.has_loads))
     return outcome

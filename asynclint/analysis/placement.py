@@ -20,6 +20,7 @@ from asynclint.domain.terms import (
     Term,
     add,
     atoms_of,
+    bounds,
     content,
     mul,
     split_constant,
@@ -118,13 +119,7 @@ def touches(machine: Machine, effect: Transfer | Access, places: list[tuple[Spot
         runs.append(run if spot.unknown == 0 else _blurred(machine, spot, run))
         if spot.unknown != 0 and not spread(spot.unknown):
             start = add(spot.start, _MARGIN)
-            if (
-                isinstance(start, Known)
-                and 0
-                <= machine.threads.array(start).min()
-                <= machine.threads.array(start).max()
-                < 15 * _MARGIN
-            ):
+            if isinstance(start, Known) and 0 <= bounds(start)[0] <= bounds(start)[1] < 15 * _MARGIN:
                 unshifted.append(run._replace(size=32 * _MARGIN, start=start))
     found = []
     for (guard, unknown, _), (runs, unshifted) in grouped.items():

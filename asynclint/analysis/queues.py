@@ -6,8 +6,21 @@ One int holds a count for every wave, 32 bits apiece, so that all waves advance 
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from asynclint.domain.effects import Counter, CounterWait, Effect, Family, MarkWait, Stage, Transfer
+from asynclint.domain.effects import (
+    Access,
+    Arrive,
+    Counter,
+    CounterWait,
+    Effect,
+    Family,
+    GlobalAccess,
+    Mark,
+    MarkWait,
+    Stage,
+    Transfer,
+)
 from asynclint.domain.threads import Threads, members
+from asynclint.target.chips import Chip
 
 _FIELD = 32
 _TOP = 1 << _FIELD - 1
@@ -77,3 +90,18 @@ class Queues:
 
 def counter_of(effect: Effect) -> Counter:
     return effect.family.counter if isinstance(effect, Transfer) else Counter.DS
+
+
+def stage_of(effect: Effect) -> Stage | None:
+    return effect.family.stage if isinstance(effect, Transfer) else None
+
+
+def ticks(effect: Effect | None, chip: Chip) -> dict[int, int]:
+    """What one run of an effect adds to each mark queue and counter."""
+    if isinstance(effect, Mark):
+        return {mark_queue(stage, effect.depth): 1 for stage in effect.stages}
+    if isinstance(effect, GlobalAccess):
+        return {Counter.VM: effect.instructions} if chip.stores_in_vmcnt or not effect.writes else {}
+    if isinstance(effect, Arrive):
+        return {Counter.ASYNC_LOAD: 1} if effect.after_loads else {}
+    return {counter_of(effect): 1} if isinstance(effect, Transfer | Access) else {}

@@ -6,7 +6,7 @@ from asynclint.analysis.effort import Restart
 from asynclint.analysis.ledger import Entry, Kind, Touch, kind_of
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.mail import overwrite
-from asynclint.analysis.queues import SYNC_DMA, counter_of
+from asynclint.analysis.queues import SYNC_DMA
 from asynclint.analysis.record import Hazard, Sighting
 from asynclint.analysis.resolver import clocks_of
 from asynclint.domain.arithmetic import minimum
@@ -152,7 +152,7 @@ def issue(machine: Machine, effect: Transfer | Access, *touches: Touch) -> None:
                     _check(machine, touch, present, entry)
     if effect.writes:
         overwrite(machine, touches)
-    ledger.tick(counter_of(effect), waves)
+    machine.count(effect)
     stamps = ledger.stamps(effect)
     if isinstance(effect, Transfer) and effect.family is Family.SYNC:
         ledger.tick(SYNC_DMA, waves)

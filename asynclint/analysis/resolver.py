@@ -98,10 +98,8 @@ def _cases(condition: Atom) -> list[Constraint | bool]:
         and (operand.opaque or operand.parts[0][0][0].kind == "load")
         and operand.bounds[0] < 0
     ):
-        return [
-            constraint(operand, 0, 0),
-            constraint(condition.term, 0, 0),
-        ]  # the sign of a flag does not matter
+        # The sign of a flag does not matter.
+        return [constraint(operand, 0, 0), constraint(condition.term, 0, 0)]
     return [constraint(operand, 0, 0), constraint(operand, 1, inf), constraint(operand, -inf, -1)]
 
 

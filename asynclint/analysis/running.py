@@ -74,9 +74,8 @@ def _advance(machine: Machine) -> None:
         elif group.step == ARRIVING:
             repeats = loops.arrive(machine)
             if block.heads and block.loop and block.loop.barrier_depth:
-                groups.append(
-                    groups.pop(0)
-                )  # so that groups stay in step, even through trips with no barrier
+                # Groups stay in step, even through trips with no barrier.
+                groups.append(groups.pop(0))
             if repeats:
                 return
         elif group.step < len(block.steps):

@@ -159,9 +159,8 @@ class State:
     arrived: int = 0  # at the workgroup barrier's current phase
     held: tuple[tuple[int, tuple[Action, ...]], ...] = ()  # waves that lag, and what they have yet to do
     cells: dict[Hashable, Cell] = field(default_factory=dict)
-    mail: dict[tuple[int, int], Term] = field(
-        default_factory=dict
-    )  # by byte and size; never changed in place
+    # Scalars in LDS, by byte and size. Never changed in place.
+    mail: dict[tuple[int, int], Term] = field(default_factory=dict)
     joined: dict[int, Hashable] = field(default_factory=dict)  # each wave's named barrier
     past: Past = None
     recent: tuple[Term, ...] = ()  # loads whose facts are kept though no value holds them

@@ -11,7 +11,7 @@ from asynclint.analysis.placement import Pointer, alternatives, masked, spots, t
 from asynclint.analysis.races import issue
 from asynclint.analysis.transfers import run_transfer
 from asynclint.domain import effects
-from asynclint.domain.effects import Access, Assume, Counter, Define, Effect, GlobalAccess, Unknown
+from asynclint.domain.effects import Access, Assume, Define, Effect, GlobalAccess, Unknown
 from asynclint.domain.terms import Poly, Term, atom, mul, spread
 
 
@@ -55,12 +55,6 @@ def _issue_access(machine: Machine, access: Access, *found: Touch) -> None:
     issue(machine, access, *found)
 
 
-def _global_access(machine: Machine, access: GlobalAccess) -> None:
-    machine.trace(access, machine.group.active.waves)
-    if machine.context.chip.stores_in_vmcnt or not access.writes:
-        machine.state.ledger.tick(Counter.VM, machine.group.active.waves, access.instructions)
-
-
 def _masked_global_access(machine: Machine, access: GlobalAccess) -> None:
     """A wave with no enabled lane may branch round the instruction, which then does not count."""
     group, active, resolver = machine.group, machine.group.active, machine.resolver
@@ -68,7 +62,7 @@ def _masked_global_access(machine: Machine, access: GlobalAccess) -> None:
         enabled = resolver.now(resolver.choose(machine.value(access.enabled())))
         lanes = active.lanes & machine.where(enabled)[0] & machine.where(active.guard)[0]
         group.active = active._replace(waves=active.waves & machine.threads.waves_with(lanes))
-    perform(machine, _global_access, access)
+    _count(machine, access)
     group.active = active
 
 
@@ -113,13 +107,15 @@ def _traced(step: Callable[[Machine, Any], None]) -> Callable[[Machine, Any], No
     return lambda machine, effect: perform(machine, run, effect)
 
 
+_count = _traced(Machine.count)
+
 # A step returns False if the group has to wait, and is then run again.
 STEPS: dict[type[Effect], Callable[[Machine, Any], bool | None]] = {
     effects.Transfer: run_transfer,
     Access: _access,
     GlobalAccess: _masked_global_access,
     effects.Use: _traced(waits.run_use),
-    effects.Mark: _traced(waits.run_mark),
+    effects.Mark: _count,
     effects.MarkWait: _traced(waits.run_mark_wait),
     effects.CounterWait: _traced(waits.run_counter_wait),
     effects.Fence: _traced(waits.run_fence),

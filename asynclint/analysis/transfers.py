@@ -152,9 +152,8 @@ def _tile_pattern(
     places += places // interval * amount
     padded = np.zeros(limit + 1, np.bool_)
     padded[np.minimum(places, limit)] = True
-    return int.from_bytes(np.packbits(padded, bitorder="little").tobytes(), "little"), end + (
-        end - 1
-    ) // interval * amount
+    pattern = int.from_bytes(np.packbits(padded, bitorder="little").tobytes(), "little")
+    return pattern, end + (end - 1) // interval * amount
 
 
 def _tile_places(

@@ -13,7 +13,6 @@ from asynclint.domain.effects import (
     Effect,
     Family,
     Fence,
-    Mark,
     MarkWait,
     Returned,
     Scopes,
@@ -58,12 +57,6 @@ def _note_left(machine: Machine, wait: Effect) -> None:
     machine.record.leaves[wait].update(
         e.touch.effect for kind in TRANSFERS for e in pools[kind].flying if e.owners & waves
     )
-
-
-def run_mark(machine: Machine, mark: Mark) -> None:
-    ledger, waves = machine.state.ledger, machine.group.active.waves
-    for stage in mark.stages:
-        ledger.tick(mark_queue(stage, mark.depth), waves)
 
 
 def run_mark_wait(machine: Machine, wait: MarkWait) -> None:

@@ -8,7 +8,7 @@ from asynclint.checks.finding import ChunkResult, Finding, Kernel, Verdict
 from asynclint.checks.kernel import Checked, check_kernel
 from asynclint.checks.reporter import Reporter
 from asynclint.checks.unit import Unit
-from asynclint.domain.limits import GaveUp
+from asynclint.domain.limits import GaveUp, as_gave_up
 from asynclint.domain.terms import term_scope
 from asynclint.syntax.chunks import Chunk
 from asynclint.syntax.source import MlirError
@@ -22,12 +22,13 @@ class CheckedFunction(NamedTuple):
     failures: list[Finding]  # why there are no more
 
 
-def syntax_error(unit: Unit, error: MlirError, function: str = "") -> Finding:
-    start = min(max(error.offset, 0), len(unit.source.text))
+def syntax_error(unit: Unit, error: MlirError, function: str = "", near: Operation | None = None) -> Finding:
+    """An error that has no place of its own is put at `near`."""
+    offset = near.start if near and error.offset < 0 else error.offset
+    start = min(max(offset, 0), len(unit.source.text))
     line = unit.source.text[start : start + 200].partition("\n")[0].rstrip()
-    return Finding(
-        "syntax-error", "error", str(error), unit.source.locate(start, start + len(line)), function=function
-    )
+    location = unit.source.locate(start, start + len(line))
+    return Finding("syntax-error", "error", str(error), location, function=function)
 
 
 def check_function(unit: Unit, function: Operation, options: TargetOptions) -> CheckedFunction:
@@ -37,14 +38,9 @@ def check_function(unit: Unit, function: Operation, options: TargetOptions) -> C
         for target in unit.targets_of(function, options):
             result.runs.append(check_kernel(result.reporter, target, options.llvm_version))
     except MlirError as error:
-        error.offset = function.start if error.offset < 0 else error.offset
-        result.failures.append(syntax_error(unit, error, result.reporter.name))
-    except GaveUp as stop:
-        result.failures.append(gave_up(result.reporter, stop))
-    except RecursionError:
-        result.failures.append(
-            gave_up(result.reporter, GaveUp("it is nested too deeply", "check its parts apart"))
-        )
+        result.failures.append(syntax_error(unit, error, result.reporter.name, function))
+    except (GaveUp, RecursionError) as error:
+        result.failures.append(gave_up(result.reporter, as_gave_up(error)))
     return result
 
 

@@ -3,22 +3,20 @@
 from typing import Literal, NamedTuple
 
 from asynclint.analysis.outcome import Witnessed
-from asynclint.analysis.queues import counter_of
+from asynclint.analysis.queues import counter_of, stage_of, ticks
 from asynclint.analysis.record import Event
 from asynclint.domain.effects import (
     Access,
-    Arrive,
     BarrierWait,
-    Counter,
     CounterWait,
     Effect,
-    GlobalAccess,
     Mark,
     MarkWait,
     Poll,
     Signal,
     Transfer,
 )
+from asynclint.target.chips import Chip
 
 Cause = Literal[
     "count",  # `wait` allows too much; `safe` does not
@@ -75,35 +73,25 @@ def _last_meeting(trace: list[Event], owner: int, wave: int, now: int) -> tuple[
     return signals[passed - 1] if 0 < passed <= len(signals) else None
 
 
-def _ticks(effect: Effect, counter: Counter, stores_in_vmcnt: bool) -> int:
-    if isinstance(effect, GlobalAccess):
-        return effect.instructions * (counter is Counter.VM and (stores_in_vmcnt or not effect.writes))
-    if isinstance(effect, Arrive):
-        return int(effect.after_loads and counter is Counter.ASYNC_LOAD)
-    return int(isinstance(effect, Transfer | Access) and counter_of(effect) is counter)
-
-
-def _waits(
-    steps: list[tuple[int, Effect]], earlier: Effect, stores_in_vmcnt: bool
-) -> list[tuple[int, Effect, int]]:
+def _waits(steps: list[tuple[int, Effect]], earlier: Effect, chip: Chip) -> list[tuple[int, Effect, int]]:
     """The waits that could complete an access, each with the highest count that would, or -1 with no mark."""
-    counter, stage = counter_of(earlier), earlier.family.stage if isinstance(earlier, Transfer) else None
+    counter, stage = counter_of(earlier), stage_of(earlier)
     marks: dict[int, int] = {}
     found: list[tuple[int, Effect, int]] = []
-    ticks = 0
+    age = 0
     for time, effect in steps:
-        ticks += _ticks(effect, counter, stores_in_vmcnt)
+        age += ticks(effect, chip).get(counter, 0)
         if isinstance(effect, Mark | MarkWait) and stage in effect.stages and effect.depth <= earlier.depth:
             if isinstance(effect, Mark):
                 marks[effect.depth] = marks.get(effect.depth, 0) + 1
             else:
                 found.append((time, effect, marks.get(effect.depth, 0) - 1))
         elif isinstance(effect, CounterWait) and counter in effect.counts:
-            found.append((time, effect, ticks))
+            found.append((time, effect, age))
     return found
 
 
-def diagnose(found: Witnessed, stores_in_vmcnt: bool) -> Diagnosis:
+def diagnose(found: Witnessed, chip: Chip) -> Diagnosis:
     seen, trace = found.sighting, found.replay.record.trace
     entry, access, earlier, owner = seen.entry, seen.hazard.effect, seen.hazard.earlier, seen.other_wave
     assert entry is not None and earlier is not None and owner is not None
@@ -133,7 +121,7 @@ def diagnose(found: Witnessed, stores_in_vmcnt: bool) -> Diagnosis:
         if isinstance(earlier, Transfer):
             return result._replace(wait=completer)
         return result._replace(cause="wait") if meeting else result
-    waits = _waits(steps, earlier, stores_in_vmcnt)
+    waits = _waits(steps, earlier, chip)
     in_time = [each for each in waits if meeting is None or each[0] < meeting[0]]
     if isinstance(earlier, Access) and crosses and not meeting:
         return result

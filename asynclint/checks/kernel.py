@@ -1,6 +1,7 @@
 """Checks one function for one target."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 
 from asynclint.analysis.outcome import Outcome, analyse
@@ -32,14 +33,9 @@ class Checked:
     outcome: Outcome | None = None  # None if no legal transfer was analysed
     diagnoses: dict[Finding, Diagnosis | None] = field(default_factory=dict)  # of the races
 
-    @property
+    @cached_property
     def transfers(self) -> list[Transfer]:
-        return [
-            effect
-            for effects in self.graph.effects.values()
-            for effect in effects
-            if isinstance(effect, Transfer)
-        ]
+        return self.graph.every(Transfer)
 
 
 def build_graph(reporter: Reporter, launches: tuple[Launch, ...], llvm_version: int | None) -> Graph:
@@ -99,15 +95,8 @@ def _soften(reporter: Reporter, checked: Checked, llvm_version: int | None) -> N
 def check_kernel(reporter: Reporter, target: Target, llvm_version: int | None) -> Checked:
     """Raises `MlirError` for a malformed op, and `GaveUp` if there is no graph."""
     checked = _check(reporter, build_graph(reporter, target.launches, llvm_version))
-    launch = checked.graph.context.launch
-    assumed = {"--chipset": f"the chipset {launch.chip.name}"} if len(target.launches) > 1 else {}
     if target.size_is_assumed:
-        assumed["--workgroup-size"] = f"a workgroup of {prod(launch.workgroup_size)} threads"
         _soften(reporter, checked, llvm_version)
-    if assumed:
-        message = f"assumed {' and '.join(assumed.values())}"
-        remedy = f"pass {' and '.join(f'`{flag}`' for flag in assumed)}, or use the configuration"
-        checked.findings.append(
-            reporter.finding("assumed-target", reporter.function, message, "note", remedy=remedy)
-        )
+    launch = checked.graph.context.launch
+    checked.findings += reporter.assumed(launch, chip=len(target.launches) > 1, size=target.size_is_assumed)
     return checked

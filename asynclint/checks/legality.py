@@ -123,8 +123,7 @@ def faults(usage: Usage, chip: Chip) -> Iterator[Fault]:
 
 
 def unsupported_ops(graph: Graph) -> int:
-    usages = (effect for effects in graph.effects.values() for effect in effects if isinstance(effect, Usage))
-    return sum(usage.feature not in graph.context.chip.features for usage in usages)
+    return sum(usage.feature not in graph.context.chip.features for usage in graph.every(Usage))
 
 
 def check_legality(reporter: Reporter, graph: Graph) -> list[Finding]:

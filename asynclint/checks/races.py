@@ -157,14 +157,14 @@ def _collision(reporter: Reporter, found: Witnessed) -> Finding:
 
 
 def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis | None]:
-    counts_stores = outcome.proof.program.context.chip.stores_in_vmcnt
+    chip = outcome.proof.program.context.chip
     findings: dict[Finding, Diagnosis | None] = {}
     groups: dict[tuple[str, object], list[Race]] = {}
     for found in outcome.witnessed.values():
         if found.sighting.hazard.rule in RACES and found.sighting.entry is None:
             findings[_collision(reporter, found)] = None
         elif found.sighting.hazard.rule in RACES:
-            race = Race(found, diagnose(found, counts_stores))
+            race = Race(found, diagnose(found, chip))
             groups.setdefault((race.rule, race.diagnosis.place), []).append(race)
     # A transfer that is read too early is usually overwritten too early as well.
     reads = {

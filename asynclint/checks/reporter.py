@@ -1,5 +1,6 @@
 """Makes the findings of one function."""
 
+from math import prod
 from typing import Any
 
 from asynclint.analysis.outcome import Witnessed
@@ -7,6 +8,7 @@ from asynclint.checks.finding import Finding, Level, Related, Role, Witness
 from asynclint.checks.unit import Unit
 from asynclint.domain.effects import Access, BarrierWait, Effect, Mark, Poll, Signal, Transfer
 from asynclint.syntax.tree import Operation
+from asynclint.target.launch import Launch
 
 
 def role_of(effect: Effect) -> Role:
@@ -55,3 +57,12 @@ class Reporter:
             op=op.name,
             **rest,
         )
+
+    def assumed(self, launch: Launch, *, chip: bool, size: bool) -> list[Finding]:
+        """The note on what was assumed of the target, if anything was."""
+        assumed = {"--chipset": f"the chipset {launch.chip.name}"} if chip else {}
+        if size:
+            assumed["--workgroup-size"] = f"a workgroup of {prod(launch.workgroup_size)} threads"
+        message = f"assumed {' and '.join(assumed.values())}"
+        remedy = f"pass {' and '.join(f'`{flag}`' for flag in assumed)}, or use the configuration"
+        return [self.finding("assumed-target", self.function, message, "note", remedy=remedy)] * bool(assumed)

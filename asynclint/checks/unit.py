@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from asynclint.dialects.catalogue import CALLS, is_transfer
 from asynclint.domain.limits import GaveUp
-from asynclint.ir.attributes import string
 from asynclint.ir.locations import Locator
-from asynclint.ir.symbols import SymbolTable
+from asynclint.ir.reach import reached
+from asynclint.ir.symbols import SymbolTable, is_private
 from asynclint.syntax.chunks import Chunk, may_hold_transfers
 from asynclint.syntax.source import MlirError, Source
-from asynclint.syntax.statements import is_function, parse_module
+from asynclint.syntax.statements import is_function, may_be_kernel, parse_module
 from asynclint.syntax.tree import Operation
 from asynclint.target.chips import CHIPS, find_chip
 from asynclint.target.launch import Launch, Targets
@@ -32,7 +32,7 @@ class Target(NamedTuple):
 
 
 def owner_of(op: Operation) -> Operation | None:
-    return next((each for each in op.ancestors() if is_function(each) or each.name == "gpu.launch"), None)
+    return next(filter(may_be_kernel, op.ancestors()), None)
 
 
 class Unit:
@@ -62,7 +62,7 @@ class Unit:
             callee = self.symbols.find(self.symbols.decoder.form(op).symbol, op) if op.name in CALLS else None
         except MlirError:  # it is reported with its function
             return None
-        return callee if callee and callee.regions and callee.regions[0] else None
+        return callee if callee and callee.has_body else None
 
     @property
     def targets(self) -> Targets:
@@ -77,19 +77,9 @@ class Unit:
         except MlirError:
             return ""
 
-    def _reached(self, function: Operation) -> set[Operation]:
-        found, pending = {function}, [function]
-        while pending:
-            new = self.callees.get(pending.pop(), set()) - found
-            found |= new
-            pending += new
-        return found
-
-    def _is_private(self, function: Operation) -> bool:
-        form = self.symbols.decoder.form(function)
-        return not {"private", "internal"}.isdisjoint(
-            (*form.keywords, string(form.attributes.get("sym_visibility")))
-        )
+    def run_by(self, function: Operation) -> set[Operation]:
+        """A function, and those that it calls, directly or not."""
+        return reached([function], lambda caller: self.callees.get(caller, ()))
 
     def kernels(self) -> list[Operation]:
         """The functions that nothing in the chunk calls, and that run a transfer op."""
@@ -100,7 +90,7 @@ class Unit:
         def urgency(function: Operation) -> int:
             """A private function that nothing calls is dead, unless only it leads to some transfer."""
             try:
-                return 2 if function in called else int(self._is_private(function))
+                return 2 if function in called else int(is_private(self.symbols.decoder.form(function)))
             except MlirError:
                 return 0
 
@@ -109,17 +99,16 @@ class Unit:
         for function in sorted(
             self.holders.keys() | self.callees.keys(), key=lambda op: (urgency(op), op.start)
         ):
-            holders = self._reached(function) & self.holders.keys() if function not in covered else set()
+            holders = self.run_by(function) & self.holders.keys() if function not in covered else set()
             if holders - covered or (holders and not urgency(function)):
                 chosen.append(function)
-                covered |= self._reached(function)
+                covered |= self.run_by(function)
         return sorted(chosen, key=lambda op: op.start)
 
     def idle_kernels(self) -> Iterator[Operation]:
         """The kernels that run no transfer op. After a syntax error, that cannot be told."""
         for op in () if self.errors else self.module.ops:
-            has_body = is_function(op) and op.regions and op.regions[0]
-            if has_body and op not in self.holders and self._reached(op).isdisjoint(self.holders):
+            if is_function(op) and op.has_body and self.run_by(op).isdisjoint(self.holders):
                 with suppress(MlirError, GaveUp, RecursionError):
                     if self.targets.declared(op).is_kernel:
                         yield op

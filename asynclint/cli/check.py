@@ -62,8 +62,8 @@ def run(args: Namespace) -> int:
     from asynclint.cli.reporting import report
     from asynclint.project.baseline import read_baseline, write_baseline
     from asynclint.project.errors import UsageError
-    from asynclint.project.reading import STDIN
     from asynclint.project.run import line_reader, read_inputs
+    from asynclint.syntax.source import STDIN
 
     if args.write_baseline is not None and (args.baseline is not None or args.diff):
         raise UsageError(f"{'--diff' if args.diff else '--baseline'} and --write-baseline exclude each other")

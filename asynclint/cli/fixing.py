@@ -14,12 +14,13 @@ from asynclint.project.document import decode, encode, unified_diff
 from asynclint.project.errors import UsageError
 from asynclint.project.fixing import Fixing, RunPlans, fix_all, named_tuning
 from asynclint.project.plan import Plan
-from asynclint.project.reading import STDIN, read_data
+from asynclint.project.reading import read_data
 from asynclint.project.resolver import Resolver
 from asynclint.project.run import line_reader
 from asynclint.project.settings import INTERNAL_ERROR
 from asynclint.project.writing import write_file
 from asynclint.report.wording import plural
+from asynclint.syntax.source import STDIN
 
 
 class Fixed(NamedTuple):

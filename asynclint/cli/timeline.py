@@ -20,11 +20,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from asynclint.cli.reporting import refuse_overwriting
     from asynclint.project.plan import Plan
-    from asynclint.project.reading import STDIN, read_text
+    from asynclint.project.reading import read_text
     from asynclint.project.run import run_plans
     from asynclint.project.settings import INTERNAL_ERROR
     from asynclint.report.pipeline.describe import describe_chunk
     from asynclint.report.timeline.page import render_page
+    from asynclint.syntax.source import STDIN
 
     refuse_overwriting(args.output, [args.file])
     settings = options.make_resolver(args).settings(args.file)

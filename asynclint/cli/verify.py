@@ -20,8 +20,9 @@ def run(args: Namespace) -> int:
     from asynclint.cli.reporting import refuse_overwriting, report
     from asynclint.project.errors import UsageError
     from asynclint.project.lowerings import Input, verify_inputs
-    from asynclint.project.reading import STDIN, read_text
+    from asynclint.project.reading import read_text
     from asynclint.project.run import line_reader
+    from asynclint.syntax.source import STDIN
 
     paths = [args.before] if args.after is None else [args.before, args.after]
     if paths == [STDIN, STDIN]:

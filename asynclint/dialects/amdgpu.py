@@ -7,12 +7,13 @@ from typing import NamedTuple
 from asynclint.dialects.arith import fit
 from asynclint.dialects.gpu import meeting
 from asynclint.dialects.llvm import workgroup_fence
-from asynclint.dialects.memory import byte_width, memref_type
+from asynclint.dialects.memory import BUFFER_ATOMICS, buffer_access, byte_width, memref_type
 from asynclint.dialects.memref import as_result, element_address, source_view
 from asynclint.dialects.site import Site, effects_of, value_of
 from asynclint.dialects.waits import packed_wait, split_wait
 from asynclint.domain.arithmetic import floor_div, mod
 from asynclint.domain.effects import (
+    CELL_BYTES,
     INIT_SHIFT,
     PHASE_SHIFT,
     PHASES,
@@ -20,7 +21,6 @@ from asynclint.domain.effects import (
     Arrive,
     Effect,
     Family,
-    GlobalAccess,
     InitBarrier,
     Piece,
     Side,
@@ -28,12 +28,10 @@ from asynclint.domain.effects import (
     Usage,
 )
 from asynclint.domain.terms import Term
-from asynclint.domain.values import Value, View, leaves
+from asynclint.domain.values import Value, View
 from asynclint.ir.form import Form, operands_in
 from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, Type, read_type
 from asynclint.syntax.tree import Operand
-
-CELL_BYTES = 8
 
 
 class Indexed(NamedTuple):
@@ -155,16 +153,8 @@ def _counter_wait(site: Site) -> Iterator[Effect]:
     yield packed_wait(site, *packed_counts(counts))
 
 
-def _buffer_access(writes: bool, site: Site) -> Iterator[Effect]:
-    buffer = 2 if site.name.endswith("cmpswap") else int(writes)
-    yield GlobalAccess(site.op, writes, 1, lambda: next(leaves(site.value(buffer))))
-
-
-_ATOMICS = ("cmpswap", "fadd", "fmax", "smax", "umin")
-effects_of("amdgpu.raw_buffer_load")(partial(_buffer_access, False))
-effects_of(" ".join(["amdgpu.raw_buffer_store", *(f"amdgpu.raw_buffer_atomic_{each}" for each in _ATOMICS)]))(
-    partial(_buffer_access, True)
-)
+for _verb in ("load", "store", *(f"atomic_{each}" for each in BUFFER_ATOMICS)):
+    effects_of(f"amdgpu.raw_buffer_{_verb}")(buffer_access)
 
 
 def _cell(site: Site, stop: int | None = None) -> Term:

@@ -77,4 +77,4 @@ def effects(site: Site) -> list[Effect]:
     try:
         return list(EFFECTS.get(site.name, _unmodelled)(site))
     except MlirError as error:
-        raise site.error(f"is malformed: {error}") if error.offset < 0 else error from None
+        raise site.placed(error) from None

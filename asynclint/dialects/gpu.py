@@ -22,6 +22,7 @@ from asynclint.domain.substitution import ballot, first_active, read_lane
 from asynclint.domain.terms import LANE, Term, add, mul, spread, sub, total
 from asynclint.domain.values import Value, combine, leaves
 from asynclint.ir.attributes import integers, words
+from asynclint.ir.form import Form
 
 _NAMED_BARRIER_BYTES = 16
 
@@ -161,16 +162,22 @@ def meeting(site: Site, scope: BarrierScope = "workgroup", backend_sees: bool = 
     yield BarrierWait(site.op, scope)
 
 
+def fenced_spaces(barrier: Form) -> list[str]:
+    """The address spaces that a `gpu.barrier` fences. Without a list, it fences all."""
+    if "memfence" not in barrier.items and "address_spaces" not in barrier.attributes:
+        return ["global", "workgroup"]
+    return words(barrier.attributes.get("address_spaces") or sum(barrier.clause("memfence"), ()))
+
+
 @effects_of("gpu.barrier rocdl.barrier")
 def _barrier(site: Site) -> Iterator[Effect]:
     form = site.form
     scope = words(form.attributes.get("scope") or sum(form.clause("scope"), ()))
-    listed = "memfence" in form.items or "address_spaces" in form.attributes
-    spaces = words(form.attributes.get("address_spaces") or sum(form.clause("memfence"), ()))
+    spaces = fenced_spaces(form)
     if "subgroup" in scope:
         return
-    if not listed or "workgroup" in spaces:
-        yield workgroup_fence(site, covers_global=not listed or "global" in spaces)
+    if "workgroup" in spaces:
+        yield workgroup_fence(site, covers_global="global" in spaces)
     elif "global" in spaces and site.context.chip.fence_drains_vmcnt:
         yield Fence(site.op, vm=True)
     if site.operands:

@@ -11,13 +11,13 @@ from asynclint.domain.effects import Access, Assume, Effect, Fence, Piece, Unkno
 from asynclint.domain.terms import Term, add, mul
 from asynclint.domain.values import Value, View, combine, leaves
 from asynclint.ir.attributes import integer, integers, string, words
-from asynclint.ir.form import entries_of
+from asynclint.ir.form import Form, entries_of
 from asynclint.ir.types import GENERIC, LDS, Type, read_type
 from asynclint.syntax.tree import Operand
 
 _DYNAMIC_INDEX = -(2**31)
 _NAMED_BARRIERS = 15  # their address space
-_ORDERINGS = {4: "acquire", 5: "release", 6: "acq_rel", 7: "seq_cst"}
+ORDERINGS = {"acquire": 4, "release": 5, "acq_rel": 6, "seq_cst": 7}  # as the generic form numbers them
 _DESCRIPTOR_FIELDS = 3  # two pointers and an offset; sizes and strides follow unless the rank is 0
 # What a conversion cast to or from a dialect's own type gives, if it fits.
 CONVERSIONS: dict[str, Callable[[Site], Value | list[Value] | None]] = {}
@@ -261,15 +261,20 @@ def workgroup_fence(site: Site, covers_global: bool) -> Fence:
     return Fence(site.op, True, context.fences_drain_dma, covers_global and context.chip.fence_drains_vmcnt)
 
 
+def only_acquires(fence: Form) -> bool:
+    return "acquire" in fence.keywords or integer(fence.attributes.get("ordering")) == ORDERINGS["acquire"]
+
+
+def fence_tags(fence: Form) -> set[str]:
+    """The kinds of memory that a fence covers."""
+    return {"local", "global"} & set(words(fence.attributes.get("llvm.mmra"))) or {"local", "global"}
+
+
 @effects_of("llvm.fence")
 def _fence(site: Site) -> Iterator[Effect]:
     form = site.form
     scope = string(form.attributes.get("syncscope") or sum(form.clause("syncscope"), ())) or "system"
-    ordering = _ORDERINGS.get(integer(form.attributes.get("ordering")) or 0)
-    releases = (
-        ordering or next((word for word in _ORDERINGS.values() if word in form.keywords), "")
-    ) != "acquire"
-    tags = {"local", "global"} & set(words(form.attributes.get("llvm.mmra"))) or {"local", "global"}
+    releases, tags = not only_acquires(form), fence_tags(form)
     if scope.startswith(("wavefront", "singlethread")):
         return
     if scope.endswith("one-as"):

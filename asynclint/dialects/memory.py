@@ -12,6 +12,7 @@ from asynclint.domain.values import Value, View, leaves, type_bounds, unknown_va
 from asynclint.ir.types import CONSTANT, GENERIC, LDS, PRIVATE, Type
 from asynclint.syntax.items import inside
 
+BUFFER_ATOMICS = ("cmpswap", "fadd", "fmax", "smax", "umin")
 MAX_PIECES = 1024
 MAX_PLACES = 1 << 16  # the elements of one op that are gone through singly
 _MAX_WIDTH = 1 << 22  # bytes; far more than any LDS
@@ -80,6 +81,13 @@ def access(
             lambda: total([each.address for each in pieces()[:1]]),
             cache(lambda: total(dict.fromkeys(each.mask for each in pieces()))) if masked else None,
         )
+
+
+def buffer_access(site: Site) -> Iterator[Effect]:
+    """Of a load, a store or an atomic on a buffer, which follows any data among the operands."""
+    writes = "load" not in site.name
+    buffer = 2 if site.name.endswith("cmpswap") else int(writes)
+    yield GlobalAccess(site.op, writes, 1, lambda: next(leaves(site.value(buffer))))
 
 
 def scalar_parts(type_: Type, start: int = 0) -> list[tuple[int, int]]:

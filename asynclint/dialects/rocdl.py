@@ -6,7 +6,7 @@ from functools import partial
 from asynclint.dialects.amdgpu import cell_access
 from asynclint.dialects.gpu import meeting
 from asynclint.dialects.llvm import pointer_access
-from asynclint.dialects.memory import byte_width, loaded, scopes_of
+from asynclint.dialects.memory import BUFFER_ATOMICS, buffer_access, byte_width, loaded, scopes_of
 from asynclint.dialects.site import Site, effects_of, value_of
 from asynclint.dialects.waits import SPLIT_COUNTERS, packed_wait, split_wait, unpack_waitcnt
 from asynclint.domain.effects import (
@@ -15,7 +15,6 @@ from asynclint.domain.effects import (
     BarrierWait,
     Effect,
     Family,
-    GlobalAccess,
     InitBarrier,
     Join,
     Mark,
@@ -240,22 +239,13 @@ def _transposing_read(site: Site) -> Iterator[Effect]:
     return pointer_access(site, LDS, 0, site.form.result, writes=False)
 
 
-_BUFFER_WRITES = ("store", *(f"atomic.{each}" for each in ("cmpswap", "fadd", "fmax", "smax", "umin")))
-_BUFFER_LOADS = "rocdl.raw.buffer.load rocdl.raw.ptr.buffer.load"
+for _kind in ("raw", "raw.ptr", "struct", "struct.ptr"):
+    for _verb in ("load", "store", *(f"atomic.{each}" for each in BUFFER_ATOMICS)):
+        effects_of(f"rocdl.{_kind}.buffer.{_verb}")(buffer_access)
+effects_of("rocdl.global.load.tr.b64 rocdl.global.load.tr.b128")(buffer_access)
 
 
-@effects_of(" ".join(f"rocdl.raw.{kind}buffer.{verb}" for kind in ("", "ptr.") for verb in _BUFFER_WRITES))
-@effects_of(f"{_BUFFER_LOADS} rocdl.global.load.tr.b64 rocdl.global.load.tr.b128")
-@effects_of(
-    " ".join(f"rocdl.struct.{kind}buffer.{verb}" for kind in ("", "ptr.") for verb in ("load", "store"))
-)
-def _buffer_access(site: Site) -> Iterator[Effect]:
-    writes = "load" not in site.name
-    buffer = 2 if site.name.endswith("cmpswap") else int(writes)
-    yield GlobalAccess(site.op, writes, 1, lambda: next(leaves(site.value(buffer))))
-
-
-@value_of(_BUFFER_LOADS)
+@value_of("rocdl.raw.buffer.load rocdl.raw.ptr.buffer.load")
 def _buffer_value(site: Site) -> Value:
     result = site.form.result
     address = total([next(leaves(site.value(0))), *site.rest(1, 3)])

@@ -113,7 +113,7 @@ def _return(site: Site) -> Control:
 @control_of(CALLS)
 def _call(site: Site) -> Control:
     callee = site.context.symbols.find(site.form.symbol, site.op)
-    return Call(callee if callee and callee.regions and callee.regions[0] else None, site.operands)
+    return Call(callee if callee and callee.has_body else None, site.operands)
 
 
 def _targets(site: Site, part: Part) -> list[Target]:

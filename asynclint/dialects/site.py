@@ -12,7 +12,7 @@ from asynclint.domain.effects import Define, Effect
 from asynclint.domain.terms import LANE, UNBOUNDED, Bounds, Poly, Term, new_symbol
 from asynclint.domain.values import Value, View, type_bounds, unknown_value
 from asynclint.ir.attributes import integer, string
-from asynclint.ir.form import Form, full_text, ssa_names
+from asynclint.ir.form import Form, full_text, plain_name, ssa_names
 from asynclint.ir.types import Type
 from asynclint.syntax.items import inside
 from asynclint.syntax.source import MlirError
@@ -75,7 +75,7 @@ class Scope:
             if site := scope.names.get(name):
                 return site
             scope = scope.parent
-        if (plain := "".join(name.split()).removesuffix("#0")) != name:
+        if (plain := plain_name(name)) != name:
             return self.find(plain, user)
         raise MlirError(f"`{name}` is not defined", user.start)
 
@@ -163,6 +163,10 @@ class Site:
 
     def error(self, message: str) -> MlirError:
         return MlirError(f"`{self.op.name}` {message}", self.op.start)
+
+    def placed(self, error: MlirError) -> MlirError:
+        """An error from decoding a type or an attribute has no place yet."""
+        return self.error(f"is malformed: {error}") if error.offset < 0 else error
 
     def operand(self, which: int | Operand) -> "Site":
         position = which if isinstance(which, int) else which.position
@@ -278,7 +282,7 @@ def evaluate(wanted: Site) -> Value:
             try:
                 result = (rule or _unmodelled)(site)
             except MlirError as error:
-                raise site.error(f"is malformed: {error}") if error.offset < 0 else error from None
+                raise site.placed(error) from None
             if isinstance(result, Poly) and (result.depth > _MAX_DEPTH or len(result.parts) > _MAX_PARTS):
                 result = site.define("term", result, result.bounds)
             site.result = site.context.undefined if result == () else result

@@ -71,12 +71,8 @@ TILE_DIMS = (
     Field(_G2 + 112, 16),
     Field(_G3 + 80, 16),
 )
-STRIDES = (
-    Field(_G1 + 160, 48),
-    Field(_G1 + 208, 48),
-    Field(_G2 + 64, 48),
-    Field(_G3, 48),
-)  # of dimensions 1 to 4
+# Of dimensions 1 to 4.
+STRIDES = (Field(_G1 + 160, 48), Field(_G1 + 208, 48), Field(_G2 + 64, 48), Field(_G3, 48))
 LDS_STEP, GLOBAL_STEP, ITERATIONS = TENSOR_DIMS[3], STRIDES[2], TILE_DIMS[3]
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from asynclint.domain.terms import (
     UNBOUNDED,
-    Atom,
     Bounds,
     Known,
     Lanes,
@@ -33,11 +32,8 @@ from asynclint.domain.terms import (
     signed,
     split_constant,
     sub,
-    symbols,
     vector,
 )
-
-_NO_ADDRESS = (-1, 0x7FFF_FFFF, 0xFFFF_FFFF)
 
 
 def _fold(function: Callable[[Any, Any], Any], a: Known, b: Known) -> Known:
@@ -252,17 +248,6 @@ def select(condition: Term, a: Term, b: Term) -> Term:
         if shared != 0 and shared == split_constant(b)[0]:
             return add(shared, select(condition, sub(a, shared), sub(b, shared)))
     return _choice("select", condition, a, b, span)
-
-
-def switches_off(pointer: Term) -> bool:
-    return isinstance(pointer, int) and pointer in _NO_ADDRESS
-
-
-def masks_lanes(choice: Atom) -> bool:
-    """Whether an atom chooses between an address and a pointer that switches its lane off."""
-    if choice.kind != "select" or not any(map(switches_off, choice.args[1:])):
-        return False
-    return any(symbol.role in ("allocation", "root") for arg in choice.args[1:] for symbol in symbols(arg))
 
 
 def _extreme(kind: str, condition: Term, a: Term, b: Term) -> Term:

@@ -11,6 +11,7 @@ from asynclint.ir.types import Type
 from asynclint.syntax.tree import Operation
 from asynclint.target.chips import Feature
 
+CELL_BYTES = 8
 PHASE_SHIFT, PHASES, INIT_SHIFT = 29, 8, 32  # the fields of a barrier cell
 
 
@@ -88,9 +89,7 @@ class Transfer(Effect):
     remote: Callable[[], tuple[Term, ...]]  # the global side, evaluated only if it is asked for
     mask: Term = 1
     view: View | None = None
-    indices: tuple[
-        tuple[Term, Term], ...
-    ] = ()  # each dimension of a plain source, and its index if it is static
+    indices: tuple[tuple[Term, Term], ...] = ()  # of a plain source: each index, and its dimension's size
     tile: Tile | None = None
     uniform: tuple[Term, ...] = ()  # what must not differ between the lanes of a wave
     scopes: Scopes = field(default_factory=Scopes)

@@ -6,6 +6,7 @@ towards "possible": a range may be too wide, and contradictory facts may go unno
 
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from asynclint.domain.arithmetic import floor_div
@@ -28,6 +29,7 @@ from asynclint.domain.terms import (
     split_constant,
     sub,
 )
+from asynclint.ir.reach import tied
 
 _MAX_ROWS = 120
 
@@ -166,13 +168,7 @@ class Facts:
 
     def related(self, wanted: Iterable[Symbol]) -> tuple[Constraint, ...]:
         """The facts that a chain of shared symbols ties to these."""
-        reached, rest = set(wanted), self.constraints()
-        found: list[Constraint] = []
-        while more := [each for each in rest if not reached.isdisjoint(each.form.symbols)]:
-            found += more
-            rest = [each for each in rest if reached.isdisjoint(each.form.symbols)]
-            reached.update(symbol for each in more for symbol in each.form.symbols)
-        return tuple(found)
+        return tuple(tied(wanted, self.constraints(), attrgetter("form.symbols")))
 
     def _form_range(self, form: Poly) -> Bounds:
         if form not in self._ranges:

@@ -18,3 +18,7 @@ class GaveUp(Exception):
         self.reason = reason
         self.advice = advice
         self.op = op
+
+
+def as_gave_up(error: GaveUp | RecursionError) -> GaveUp:
+    return error if isinstance(error, GaveUp) else GaveUp("it is nested too deeply", "split it into parts")

@@ -23,6 +23,7 @@ from asynclint.fixes.outline import Outline, uneven_barriers
 from asynclint.fixes.patches import Draft, Lines, Patch
 from asynclint.syntax.chunks import Chunk
 from asynclint.syntax.source import Location, MlirError
+from asynclint.syntax.statements import is_function
 from asynclint.syntax.tree import Operation
 from asynclint.target.options import TargetOptions
 
@@ -43,7 +44,7 @@ class Workshop:
         self.kernels = self.unit.kernels()
         self.ops = {op.start: op for op in self.unit.module.ops}
         self.called: set[Operation] = set().union(*self.unit.callees.values())
-        self._reach = {kernel: self._reached(kernel) for kernel in self.kernels}
+        self._reach = {kernel: self.unit.run_by(kernel) for kernel in self.kernels}
         self._ends: dict[Operation, int] = {}  # of the kernels that can be cut out
         for parent in {kernel.parent for kernel in self.kernels}:
             for op, next_op in pairwise(parent.children() if parent else self.unit.module.top):
@@ -51,16 +52,8 @@ class Workshop:
                     self._ends[op] = next_op.start
 
     def _can_cut(self, op: Operation, next_op: Operation) -> bool:
-        is_free = op in self._reach and op not in self.called and op.name.endswith(".func")
+        is_free = op in self._reach and op not in self.called and is_function(op)
         return is_free and not _ALIAS.search(self.lines.code, op.start, next_op.start)
-
-    def _reached(self, kernel: Operation) -> set[Operation]:
-        found, pending = {kernel}, [kernel]
-        while pending:
-            new = self.unit.callees.get(pending.pop(), set()) - found
-            found |= new
-            pending += new
-        return found
 
     def affected(self, kernel: Operation) -> set[Operation]:
         """The kernels that share a function with this one."""

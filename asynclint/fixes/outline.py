@@ -1,19 +1,19 @@
 """What a kernel's ops do and where they stand, for deciding on edits."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
+from asynclint.dialects.llvm import fence_tags, only_acquires
 from asynclint.dialects.site import Site
 from asynclint.domain.effects import BarrierWait, Counter, CounterWait, Effect, Fence, MarkWait, Signal, Usage
 from asynclint.flow.graph import Graph, Node
 from asynclint.flow.slicing import Slicer
 from asynclint.flow.structure import Structure
-from asynclint.ir.attributes import integer, words
-from asynclint.syntax.statements import is_function
+from asynclint.syntax.statements import may_be_kernel
 from asynclint.syntax.tree import Operation
 
 Queue: TypeAlias = Counter | None  # None for marks
-_ACQUIRE = 4  # the ordering's number in generic form
 
 
 class Point(NamedTuple):
@@ -47,10 +47,7 @@ def preceding(op: Operation) -> list[Operation]:
 
 def enclosing(op: Operation) -> Iterator[Operation]:
     """The op, and the ops around it within its function."""
-    for each in (op, *op.ancestors()):
-        if is_function(each) or each.name == "gpu.launch":
-            return
-        yield each
+    return takewhile(lambda each: not may_be_kernel(each), (op, *op.ancestors()))
 
 
 def after(op: Operation) -> Point | None:
@@ -63,15 +60,8 @@ def uneven_barriers(slicer: Slicer) -> set[Operation]:
     """The barriers that the waves of a workgroup may not all reach equally often."""
 
     def is_uneven(node: Node) -> bool:
-        seen: set[Node] = set()
-        pending = [node]
-        while pending:
-            for branch in slicer.structure.deciders[pending.pop()] - seen:
-                if branch.condition is not None and slicer.roots.spread(branch.condition.as_term()):
-                    return True
-                seen.add(branch)
-                pending.append(branch)
-        return False
+        conditions = (branch.condition for branch in slicer.structure.all_deciders([node]))
+        return any(slicer.roots.spread(each.as_term()) for each in conditions if each)
 
     signals = {node: [e.op for e in found if isinstance(e, Signal)] for node, found in slicer.effects.items()}
     return {op for node, ops in signals.items() if ops and is_uneven(node) for op in ops}
@@ -123,13 +113,10 @@ class Outline:
         """`acquire`, `release` for any other fence, or nothing."""
         if op.name != "llvm.fence" or not self.has(op, Fence):
             return ""
-        form = self.sites[op].form
-        acquires = "acquire" in form.keywords or integer(form.attributes.get("ordering")) == _ACQUIRE
-        return "acquire" if acquires else "release"
+        return "acquire" if only_acquires(self.sites[op].form) else "release"
 
     def is_local_fence(self, op: Operation) -> bool:
-        tags = words(self.sites[op].form.attributes.get("llvm.mmra")) if self.fence(op) else ()
-        return "local" in tags and "global" not in tags
+        return bool(self.fence(op)) and fence_tags(self.sites[op].form) == {"local"}
 
     def barrier_ops(self, signal: Operation) -> list[Operation]:
         """A barrier with its fences, and a signal with the wait that directly follows it."""

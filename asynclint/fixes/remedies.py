@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 
-from asynclint.analysis.queues import counter_of
+from asynclint.analysis.queues import counter_of, stage_of
 from asynclint.checks.diagnosis import Diagnosis
 from asynclint.domain.effects import (
     Access,
@@ -23,10 +23,6 @@ from asynclint.syntax.tree import Operation
 
 _MOST_PLACES = 3  # of one kind to try
 _RETURNS = ("return", "gpu.terminator")
-
-
-def _stage(effect: Effect) -> Stage | None:
-    return effect.family.stage if isinstance(effect, Transfer) else None
 
 
 def _queue(wait: Effect, earlier: Effect) -> Queue:
@@ -102,7 +98,7 @@ class Remedies:
         return not any(outline.shares_loop(wait, op) for op in (barrier, *accesses))
 
     def _waits(self, point: Point, earlier: Effect) -> Iterator[Changes]:
-        stage, outline = _stage(earlier), self._outline
+        stage, outline = stage_of(earlier), self._outline
         if stage is not None and any(outline.has(op, Mark, MarkWait) for op in outline.effects):
             yield self._with(AddWait(point, None, stage))
             yield self._with(AddMark(point, stage), AddWait(point, None, stage))
@@ -181,7 +177,7 @@ class Remedies:
         earlier, cause = diagnosis.earlier, diagnosis.cause
         yield from self._moves(diagnosis)
         if cause == "mark":
-            yield from self._marks(self._op(earlier), _stage(earlier), self._ahead(diagnosis.wait))
+            yield from self._marks(self._op(earlier), stage_of(earlier), self._ahead(diagnosis.wait))
         # A wait ahead of an earlier barrier would do too, but stalls the pipeline.
         has_wait = diagnosis.wait is not None and (cause == "barrier" or diagnosis.needs_barrier)
         if has_wait:

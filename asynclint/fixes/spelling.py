@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from asynclint.dialects.llvm import ORDERINGS
 from asynclint.dialects.waits import pack_waitcnt
 from asynclint.domain.effects import (
     BarrierWait,
@@ -21,7 +22,6 @@ from asynclint.syntax.tree import Operation
 
 _CLAUSES = {Counter.VM: "load", Counter.DS: "ds", Counter.TENSOR: "tensor"}
 _SPLIT = {Counter.DS: "dscnt", Counter.TENSOR: "tensorcnt"}
-_ORDERINGS = {"acquire": 4, "release": 5}
 
 
 class Speller:
@@ -119,8 +119,10 @@ class Speller:
         scope = '"workgroup"'
         acquire, release = (
             self._op(
-                "llvm.fence", f"syncscope({scope}) {name}", f"ordering = {number} : i64, syncscope = {scope}"
+                "llvm.fence",
+                f"syncscope({scope}) {name}",
+                f"ordering = {ORDERINGS[name]} : i64, syncscope = {scope}",
             )
-            for name, number in _ORDERINGS.items()
+            for name in ("acquire", "release")
         )
         return [release, *self.bare_barrier(), acquire]

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 
 from asynclint.checks.finding import Finding, Kernel, Related
 from asynclint.checks.reporter import Reporter
+from asynclint.dialects.gpu import fenced_spaces
 from asynclint.dialects.waits import LARGEST_COUNT
 from asynclint.domain.effects import (
     Access,
@@ -29,7 +30,6 @@ from asynclint.fixes.changes import Change, Changes, Recount, RemoveBarrier
 from asynclint.fixes.outline import Queue
 from asynclint.fixes.proofs import Proved, Prover
 from asynclint.fixes.search import highest
-from asynclint.ir.attributes import words
 from asynclint.syntax.tree import Operation
 
 _QUEUES = (None, Counter.VM, Counter.ASYNC_LOAD, Counter.TENSOR)
@@ -107,8 +107,7 @@ class _Tuner:
         if signal.name == "amdgpu.lds_barrier":
             return [signal]
         if signal.name == "gpu.barrier":
-            form = outline.sites[signal].form
-            spaces = words(form.attributes.get("address_spaces") or sum(form.clause("memfence"), ()))
+            spaces = fenced_spaces(outline.sites[signal].form)
             return [signal] if "workgroup" in spaces and not {"global", "private"} & set(spaces) else []
         is_bare = not outline.has(signal, Fence) and any(outline.has(op, BarrierWait) for op in ops)
         return ops if is_bare and outline.is_local_fence(ops[0]) and outline.is_local_fence(ops[-1]) else []

@@ -3,6 +3,7 @@
 from asynclint.dialects.site import Site, evaluate
 from asynclint.domain.arithmetic import floor_div, mod, negate
 from asynclint.domain.effects import (
+    CELL_BYTES,
     INIT_SHIFT,
     PHASE_SHIFT,
     PHASES,
@@ -20,8 +21,6 @@ from asynclint.flow.graph import Graph
 from asynclint.flow.roots import Roots, roots_of
 from asynclint.flow.structure import Loop, Structure
 
-_CELL_BYTES = 8
-
 
 def _arrives(effect: Effect) -> bool:
     return isinstance(effect, Arrive) or (
@@ -32,7 +31,7 @@ def _arrives(effect: Effect) -> bool:
 def _cell_read(graph: Graph, site: Site) -> Term | None:
     effects = [effect for effect in graph.effects.get(site, ()) if not isinstance(effect, Usage)]
     if len(effects) == 1 and isinstance(read := effects[0], Access) and not read.writes:
-        return read.pieces[0].address if [piece.width for piece in read.pieces] == [_CELL_BYTES] else None
+        return read.pieces[0].address if [piece.width for piece in read.pieces] == [CELL_BYTES] else None
     return None
 
 

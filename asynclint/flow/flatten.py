@@ -152,7 +152,7 @@ class _Flattener:
         try:
             meaning = rule(site)
         except MlirError as error:
-            raise site.error(f"is malformed: {error}") if error.offset < 0 else error from None
+            raise site.placed(error) from None
         if site.op.regions and isinstance(meaning, control.Jump | control.Yield | control.Return):
             node = self.opaque(site, node, "is not modelled")
         if isinstance(meaning, control.Jump):

@@ -1,7 +1,7 @@
 """A kernel's control-flow graph, with calls inlined and regions flattened."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from asynclint.dialects.context import Context
 from asynclint.dialects.site import Scope, Site, evaluate
@@ -10,6 +10,8 @@ from asynclint.domain.terms import LANE, UNBOUNDED, Bounds, Symbol, Term, new_sy
 from asynclint.domain.values import Value, View, paired_leaves, type_bounds, unknown_value
 from asynclint.ir.types import Type
 from asynclint.syntax.tree import Operation
+
+_Kind = TypeVar("_Kind", bound=Effect)
 
 
 class Parameter(Site):
@@ -77,3 +79,6 @@ class Graph(NamedTuple):
     function: Operation
     nodes: list[Node]  # the entry is first, and the exit second
     effects: dict[Site, list[Effect]]  # of each op that has any, in the order of flattening
+
+    def every(self, kind: type[_Kind]) -> list[_Kind]:
+        return [effect for effects in self.effects.values() for effect in effects if isinstance(effect, kind)]

@@ -11,6 +11,7 @@ from asynclint.domain.effects import Access
 from asynclint.flow.graph import Edge, Graph, Node, Parameter
 from asynclint.flow.structure import Structure
 from asynclint.ir.attributes import integers
+from asynclint.ir.reach import reached
 
 Holders: TypeAlias = frozenset[int]
 _Carried: TypeAlias = dict[int | None, Holders]  # by struct field; None is the whole value
@@ -84,11 +85,7 @@ class Holdings:
         for parameter, value in arguments:
             for holder in _all(self._carried.get(value, {})):
                 takers.setdefault(holder, []).append(self._numbers[parameter])
-        pending = list(self._real)
-        while pending:
-            new = [taker for taker in takers.get(pending.pop(), ()) if taker not in self._real]
-            self._real.update(new)
-            pending += new
+        self._real = reached(self._real, lambda holder: takers.get(holder, ()))
 
     def passed(self, edge: Edge) -> tuple[tuple[int, Holders], ...]:
         """Each block argument that may hold a load, with the holders that this edge gives it."""

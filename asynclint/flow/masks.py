@@ -1,18 +1,31 @@
 """Tells masks from addresses, and finds the carried values that a first proof can do without."""
 
-from asynclint.domain.arithmetic import masks_lanes, negate, switches_off
+from asynclint.domain.arithmetic import negate
 from asynclint.domain.effects import Access, Assume, Define, Effect, Piece, Transfer
 from asynclint.domain.substitution import assign
-from asynclint.domain.terms import Poly, Symbol, Term, atoms_of, mul, split_constant, symbols
+from asynclint.domain.terms import Atom, Poly, Symbol, Term, atoms_of, mul, split_constant, symbols
 from asynclint.flow.program import Block, Holds
 from asynclint.flow.roots import Roots
+
+_NO_ADDRESS = (-1, 0x7FFF_FFFF, 0xFFFF_FFFF)
+
+
+def _switches_off(pointer: Term) -> bool:
+    return isinstance(pointer, int) and pointer in _NO_ADDRESS
+
+
+def _masks_lanes(choice: Atom) -> bool:
+    """Whether an atom chooses between an address and a pointer that switches its lane off."""
+    if choice.kind != "select" or not any(map(_switches_off, choice.args[1:])):
+        return False
+    return any(symbol.role in ("allocation", "root") for arg in choice.args[1:] for symbol in symbols(arg))
 
 
 def _unmasked(address: Term, mask: Term) -> tuple[Term, Term]:
     unknown = split_constant(address)[0]
-    while isinstance(unknown, Poly) and (choice := unknown.atom) is not None and masks_lanes(choice):
+    while isinstance(unknown, Poly) and (choice := unknown.atom) is not None and _masks_lanes(choice):
         condition, first, second = choice.args
-        is_first = not switches_off(first)
+        is_first = not _switches_off(first)
         mask = mul(mask, condition if is_first else negate(condition))
         address = assign(address, choice.term, first if is_first else second)
         unknown = split_constant(address)[0]

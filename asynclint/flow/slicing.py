@@ -31,6 +31,7 @@ from asynclint.flow.masks import loose_roots, separate_masks
 from asynclint.flow.program import Block, Exit, Holds, Program
 from asynclint.flow.roots import Roots, roots_of
 from asynclint.flow.structure import Loop, Structure
+from asynclint.ir.reach import reached
 
 _COUNTING = Holds.EFFECTS | Holds.COUNTS
 _BLOCKING = _COUNTING | Holds.BLOCKS
@@ -197,12 +198,10 @@ class _Slice:
         return not self._stored.isdisjoint(self._pointers(address))
 
     def _pointers(self, address: Term) -> set[Symbol]:
-        seen, pending = set(), list(symbols(address))
-        while pending:
-            if (symbol := pending.pop()) not in seen:
-                seen.add(symbol)
-                pending += [inner for _, _, value in self.roots.moves(symbol) for inner in symbols(value)]
-        return {symbol for symbol in seen if symbol.role == "pointer"}
+        def sources(root: Symbol) -> list[Symbol]:
+            return [inner for _, _, value in self.roots.moves(root) for inner in symbols(value)]
+
+        return {symbol for symbol in reached(symbols(address), sources) if symbol.role == "pointer"}
 
     def _defines(self, site: Site) -> Iterable[Define]:
         for define in site.defines or ():
@@ -260,14 +259,14 @@ class _Slice:
                 depth = 1
                 while around and around.barrier_depth < depth:
                     around.barrier_depth, around, depth = depth, around.parent, depth + 1
-        reached = self._reached(blocks[order[0]], list(blocks.values()))
-        self._find_live(reached)
+        kept = self._entered(blocks[order[0]], list(blocks.values()))
+        self._find_live(kept)
         graph = slicer.graph
-        loose = loose_roots(reached, self.roots, self.sources)
+        loose = loose_roots(kept, self.roots, self.sources)
         return Program(
             graph.context,
             graph.function,
-            reached,
+            kept,
             self.sources,
             self.uniform,
             self.indices,
@@ -290,16 +289,14 @@ class _Slice:
             block.exits.append(Exit(blocks[edge.target], moves, holdings.passed(edge), expired))
 
     @staticmethod
-    def _reached(entry: Block, blocks: list[Block]) -> list[Block]:
-        reached, pending = {entry}, [entry]
-        while pending:
-            for exit_ in pending.pop().exits:
-                if exit_.target in reached:
-                    exit_.target.merges = True
-                else:
-                    reached.add(exit_.target)
-                    pending.append(exit_.target)
-        return [block for block in blocks if block in reached]
+    def _entered(entry: Block, blocks: list[Block]) -> list[Block]:
+        """Leaves out the sides of the branches that are skipped, and marks where the others meet."""
+        found = reached([entry], lambda block: [exit_.target for exit_ in block.exits])
+        targets = {entry}
+        for target in (exit_.target for block in found for exit_ in block.exits):
+            target.merges = target in targets
+            targets.add(target)
+        return [block for block in blocks if block in found]
 
     def _find_live(self, blocks: list[Block]) -> None:
         changed = True

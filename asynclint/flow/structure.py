@@ -1,5 +1,6 @@
 """Loops, post-dominators and control dependence of a graph."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import networkx as nx
@@ -7,6 +8,7 @@ import networkx as nx
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.terms import Symbol
 from asynclint.flow.graph import Graph, Node
+from asynclint.ir.reach import reached
 
 
 @dataclass(eq=False)
@@ -67,12 +69,11 @@ class Structure:
             loop.parent = self.innermost.get(loop.head)
             self.innermost.update(dict.fromkeys(loop.body, loop))
 
-    def before(self, nodes: set[Node]) -> set[Node]:
+    def before(self, nodes: Iterable[Node]) -> set[Node]:
         """The nodes from which at least one edge leads on to one of these."""
-        found: set[Node] = set()
-        pending = [node for node in nodes if node in self.cfg]
-        while pending:
-            new = [each for each in self.cfg.predecessors(pending.pop()) if each not in found]
-            found.update(new)
-            pending += new
-        return found
+        earlier = self.cfg.predecessors
+        return reached((each for node in nodes if node in self.cfg for each in earlier(node)), earlier)
+
+    def all_deciders(self, nodes: Iterable[Node]) -> set[Node]:
+        """The branches that decide whether one of these runs, directly or not."""
+        return reached((each for node in nodes for each in self.deciders[node]), self.deciders.__getitem__)

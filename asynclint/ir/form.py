@@ -47,6 +47,11 @@ def ssa_names(text: str) -> list[str]:
     return names
 
 
+def plain_name(name: str) -> str:
+    """`%x#0` is `%x`."""
+    return "".join(name.split()).removesuffix("#0")
+
+
 def _types(part: Part) -> list[Type]:
     if part and is_group(part[0], "("):
         return [read_type(inner) for inner in inside(part[0])]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from asynclint.ir.attributes import entries, groups, integer, is_group
+from asynclint.ir.attributes import entries, groups, integer, is_group, string
 from asynclint.ir.form import Decoder, Form, full_text, ssa_names
 from asynclint.ir.types import Type, read_type
 from asynclint.syntax.items import inside
@@ -46,7 +46,7 @@ def attributions(op: Operation, form: Form) -> list[Parameter]:
 
 def function_parameters(op: Operation, decoder: Decoder) -> list[Parameter]:
     form = decoder.form(op)
-    entry = op.regions[0][0] if op.regions and op.regions[0] else None
+    entry = op.regions[0][0] if op.has_body else None
     if entry is None or not entry.arguments:
         signature = next((item for item in form.items if is_group(item, "(")), None)
         return _declared(inside(signature), ssa_names(full_text(op))) + attributions(op, form)
@@ -68,6 +68,11 @@ def function_parameters(op: Operation, decoder: Decoder) -> list[Parameter]:
 def divisibility(parameter: Parameter) -> int:
     """What a producer promises that an integer argument is a multiple of."""
     return max(integer(parameter.attributes.get("tt.divisibility")) or 1, 1)
+
+
+def is_private(function: Form) -> bool:
+    visibility = string(function.attributes.get("sym_visibility"))
+    return not {"private", "internal"}.isdisjoint((*function.keywords, visibility))
 
 
 class SymbolTable:

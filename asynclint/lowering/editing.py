@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from asynclint.checks.unit import Unit
 from asynclint.dialects.site import result_names
-from asynclint.ir.form import full_text, split_location, ssa_names
+from asynclint.ir.form import full_text, plain_name, split_location, ssa_names
 from asynclint.ir.symbols import block_parameters, function_parameters
 from asynclint.ir.types import UNKNOWN, Type
 from asynclint.syntax.source import MlirError
@@ -24,10 +24,6 @@ class Definition(NamedTuple):
     block: int  # the offset of the block's first op
     op: Operation | None
     owner: Operation  # of the region
-
-
-def plain_name(name: str) -> str:
-    return "".join(name.split()).removesuffix("#0")
 
 
 class Editor:

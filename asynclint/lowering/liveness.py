@@ -1,24 +1,19 @@
 """Finds the LDS loads whose values nothing uses, which a lowering may delete."""
 
 from asynclint.dialects.catalogue import may_act
+from asynclint.dialects.llvm import is_ordered
 from asynclint.dialects.site import CONTROL, Site, evaluate, result_names
 from asynclint.domain.effects import Access, GlobalAccess, Usage
 from asynclint.flow.graph import Graph, Node, Parameter
 from asynclint.ir.form import full_text, ssa_names
+from asynclint.ir.reach import reached
 
 _SELECTS = ("arith.select", "llvm.select")
 
 
-def _reached(graph: Graph) -> list[Node]:
-    found, pending = {graph.nodes[0]: None}, [graph.nodes[0]]
-    while pending:
-        node = pending.pop()
-        known = node.condition.as_term() if node.condition else None
-        for edge in [node.edges[not known]] if isinstance(known, int) else node.edges:
-            if edge.target not in found:
-                found[edge.target] = None
-                pending.append(edge.target)
-    return list(found)
+def _successors(node: Node) -> list[Node]:
+    known = node.condition.as_term() if node.condition else None
+    return [edge.target for edge in ([node.edges[not known]] if isinstance(known, int) else node.edges)]
 
 
 def _only_loads(graph: Graph, site: Site) -> bool:
@@ -26,7 +21,7 @@ def _only_loads(graph: Graph, site: Site) -> bool:
     return (
         bool(effects)
         and all(isinstance(each, Access | GlobalAccess) and not each.writes for each in effects)
-        and site.form.keywords.isdisjoint(("volatile", "volatile_", "atomic"))
+        and not is_ordered(site)
     )
 
 
@@ -46,7 +41,7 @@ def dead_loads(graph: Graph) -> set[Site]:
     }
     loads: set[Site] = set()
     pending: list[Site] = []
-    for node in _reached(graph):
+    for node in filter(reached(graph.nodes[:1], _successors).__contains__, graph.nodes):
         pending += [node.condition] if node.condition else []
         pending += [p for edge in node.edges for p, _ in edge.arguments if p.label in returned]
         for site in node.sites:
@@ -56,9 +51,4 @@ def dead_loads(graph: Graph) -> set[Site]:
                 loads.add(site)
             elif site.name and may_act(site.name):
                 pending.append(site)
-    live = set(pending)
-    while pending:
-        new = [each for each in _inputs(pending.pop()) if each not in live]
-        live.update(new)
-        pending += new
-    return loads - live
+    return loads - reached(pending, _inputs)

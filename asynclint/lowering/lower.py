@@ -10,13 +10,13 @@ from asynclint.checks.reporter import Reporter
 from asynclint.checks.unit import Unit, owner_of
 from asynclint.dialects.context import Context
 from asynclint.dialects.site import Scope, Site
-from asynclint.domain.limits import GaveUp
+from asynclint.domain.limits import GaveUp, as_gave_up
 from asynclint.domain.terms import term_scope
 from asynclint.flow.flatten import flatten
 from asynclint.flow.graph import Graph
-from asynclint.ir.form import full_text, ssa_names
+from asynclint.ir.form import full_text, plain_name, ssa_names
 from asynclint.lowering.builder import CAST, Builder, Values
-from asynclint.lowering.editing import Definition, Editor, plain_name
+from asynclint.lowering.editing import Definition, Editor
 from asynclint.lowering.patterns import GROUP_TYPES, PATTERNS
 from asynclint.lowering.result import Lowered
 from asynclint.syntax.chunks import Chunk, may_hold_transfers, split_chunks
@@ -46,13 +46,12 @@ class _Chunk:
         self.ops = {op: owner_of(op) for op in unit.module.ops if op.name in PATTERNS}
         self.contexts: dict[Operation | None, Context] = {}
 
-    def failure(self, error: Exception, op: Operation) -> None:
+    def failure(self, error: MlirError | GaveUp | RecursionError, op: Operation) -> None:
         reporter = Reporter(self.unit, owner_of(op) or op)
         if isinstance(error, MlirError):
-            error.offset = op.start if error.offset < 0 else error.offset
-            self.findings.append(syntax_error(self.unit, error, reporter.name))
+            self.findings.append(syntax_error(self.unit, error, reporter.name, op))
             return
-        stop = error if isinstance(error, GaveUp) else GaveUp("it is nested too deeply", "split it")
+        stop = as_gave_up(error)
         message = f"this cannot be lowered: {stop.reason}"
         self.findings.append(
             reporter.finding("undecided", stop.op or op, message, "warning", remedy=stop.advice)
@@ -84,10 +83,7 @@ class _Chunk:
             self.contexts[graph.function] = graph.context
             self.findings += [each for each in check_legality(reporter, graph) if each.rule in REFUSING_RULES]
             if graphs[1:] and all(each.rule != "assumed-target" for each in self.findings):
-                message, remedy = f"assumed the chipset {graph.context.chip.name}", "pass `--chipset`"
-                self.findings.append(
-                    reporter.finding("assumed-target", graph.function, message, "note", remedy=remedy)
-                )
+                self.findings += reporter.assumed(graph.context.launch, chip=True, size=False)
 
     def still_used(self, editor: Editor) -> set[Definition]:
         """The bases and descriptors that ops take which stay as they are."""

@@ -337,7 +337,10 @@ class Matcher:
             parts: list[list[Carried]] = []
             for each in pool:
                 home = next((p for p in parts if agree(keys[p[0].symbol], keys[each.symbol], guard)), None)
-                home.append(each) if home else parts.append([each])
+                if home:
+                    home.append(each)
+                else:
+                    parts.append([each])
             refined += parts
         for each in failed:
             del closed[each.symbol]

@@ -133,9 +133,7 @@ class Program:
         nodes = {
             n for n, steps in self.steps.items() if any(getattr(s, "kind", "") == "barrier" for s in steps)
         }
-        deciders: set[Node] = set()
-        while new := {each for node in nodes | deciders for each in self.structure.deciders[node]} - deciders:
-            deciders |= new
+        deciders = self.structure.all_deciders(nodes)
         return all(self.roots.spread(self.conditions.get(node, 0)) == WORKGROUP for node in deciders)
 
     def _need(self, node: Node) -> None:

@@ -10,6 +10,7 @@ from asynclint.domain.arithmetic import floor_div, mod, negate
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.substitution import assign, permute, substitute
 from asynclint.domain.terms import Atom, Lanes, Poly, Symbol, Term, add, atoms_of, memoized, mul, sub, symbols
+from asynclint.ir.reach import tied
 
 _MAX_FAILURES = 8  # questions that z3 gives up on, in one function
 _SAMPLES = 6
@@ -56,13 +57,7 @@ def simplified(term: Term) -> Term:
 
 def related(conditions: Sequence[Term], facts: Sequence[Term]) -> list[Term]:
     """The conditions, with the facts that a chain of shared unknowns ties to them."""
-    found, rest = list(conditions), list(facts)
-    reached = {symbol for each in found for symbol in symbols(each)}
-    while more := [each for each in rest if not reached.isdisjoint(symbols(each))]:
-        found += more
-        rest = [each for each in rest if reached.isdisjoint(symbols(each))]
-        reached.update(symbol for each in more for symbol in symbols(each))
-    return found
+    return [*conditions, *tied(chain.from_iterable(map(symbols, conditions)), facts, symbols)]
 
 
 def clamped(symbol: Symbol, value: int) -> int:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from math import prod
 from typing import NamedTuple
 
 from asynclint.checks.chunk import syntax_error
@@ -13,7 +12,7 @@ from asynclint.checks.reporter import Reporter
 from asynclint.checks.unit import Target, Unit, owner_of
 from asynclint.dialects.context import Context
 from asynclint.domain.effects import Transfer
-from asynclint.domain.limits import GaveUp
+from asynclint.domain.limits import GaveUp, as_gave_up
 from asynclint.domain.terms import term_scope
 from asynclint.flow.flatten import flatten
 from asynclint.flow.graph import Graph
@@ -24,7 +23,7 @@ from asynclint.lowering.messages import Account
 from asynclint.lowering.program import Leeway, Program
 from asynclint.syntax.chunks import split_chunks
 from asynclint.syntax.source import Location, MlirError
-from asynclint.syntax.statements import is_function
+from asynclint.syntax.statements import is_function, may_be_kernel
 from asynclint.syntax.tree import Operation
 from asynclint.target.hints import run_line_chipsets
 from asynclint.target.launch import Launch
@@ -62,7 +61,7 @@ class _File:
             synchronizing = {owner_of(op) for op in unit.module.ops if _SYNCHRONIZES.match(op.name)}
             sees_threads = any(map(_THREADS.search, {op.name for op in unit.module.ops}))
             for op in unit.module.ops:
-                if (is_function(op) or op.name == "gpu.launch") and op.regions and op.regions[0]:
+                if may_be_kernel(op) and op.has_body:
                     name = (unit.name(op), not is_function(op))
                     self.functions[*name, seen[name]] = Function(
                         unit, op, op in moving, op in synchronizing, sees_threads
@@ -122,21 +121,13 @@ class _Pair:
             if len(target.launches) == 1 or not any(map(unsupported_ops, choices[-1])):
                 break
         graphs = min(choices, key=lambda each: sum(map(unsupported_ops, each)))
-        launch, effects = graphs[0].context.launch, graphs[0].effects.values()
+        launch = graphs[0].context.launch
         self.chips.append(launch.chip.name)
-        self.transfers = len({each.op for listed in effects for each in listed if isinstance(each, Transfer)})
+        self.transfers = len({each.op for each in graphs[0].every(Transfer)})
         if outcome := compare(*graphs, self.before.unit.locate.line):
             self.findings.append(self.finding(outcome)._replace(chipsets=(launch.chip.name,)))
-        assumed = {"--chipset": f"the chipset {launch.chip.name}"} if len(target.launches) > 1 else {}
-        if target.size_is_assumed and (self.before.sees_threads or self.after.sees_threads):
-            assumed["--workgroup-size"] = f"a workgroup of {prod(launch.workgroup_size)} threads"
-        if assumed:
-            message, remedy = f"assumed {' and '.join(assumed.values())}", f"pass {' and '.join(assumed)}"
-            self.findings.append(
-                self.reporter.finding(
-                    "assumed-target", self.reporter.function, message, "note", remedy=remedy
-                )
-            )
+        size = target.size_is_assumed and (self.before.sees_threads or self.after.sees_threads)
+        self.findings += self.reporter.assumed(launch, chip=len(target.launches) > 1, size=size)
 
     def run(self) -> None:
         try:
@@ -144,7 +135,7 @@ class _Pair:
                 with term_scope():
                     self.verify(target)
         except (GaveUp, RecursionError) as error:
-            stop = error if isinstance(error, GaveUp) else GaveUp("it is nested too deeply", "split it")
+            stop = as_gave_up(error)
             is_here = stop.op is not None and stop.op in self.reporter.unit.module.ops
             account = Account(stop.reason, stop.op if is_here else None)
             self.findings.append(self.finding(Outcome(account, account.op, advice=stop.advice)))
@@ -159,8 +150,7 @@ class _Pair:
                     launch = side.unit.targets_of(side.op, self.options)[0].launches[0]
                     Program(flatten(Context(side.unit.symbols, launch, None), side.op), Leeway(loads=True))
             except MlirError as own:
-                own.offset = side.op.start if own.offset < 0 else own.offset
-                findings.append(syntax_error(side.unit, own, self.reporter.name))
+                findings.append(syntax_error(side.unit, own, self.reporter.name, side.op))
                 return
             except (GaveUp, RecursionError):
                 continue

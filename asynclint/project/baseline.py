@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from asynclint.checks.finding import FileResult, Finding
 from asynclint.project.errors import UsageError
-from asynclint.project.reading import STDIN, read_text
+from asynclint.project.reading import read_text
 from asynclint.project.settings import INTERNAL_ERROR
 from asynclint.project.writing import write_file
 from asynclint.report.fingerprint import fingerprints
 from asynclint.report.places import ReadLines
+from asynclint.syntax.source import STDIN
 
 FORMAT_VERSION = 1  # rises when the file's layout, or the way fingerprints are made, changes
 _REWRITE = "write it again with --write-baseline"

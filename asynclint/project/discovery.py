@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from asynclint.project.patterns import Patterns
-from asynclint.project.reading import STDIN
 from asynclint.project.resolver import Resolver
+from asynclint.syntax.source import STDIN
 
 _SUFFIX = ".mlir"
 _SKIPPED_FOLDERS = frozenset({".git", ".hg", ".nox", ".svn", ".tox", ".venv", "node_modules", "venv"})

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 
 from asynclint.checks.finding import Edit
+from asynclint.syntax.source import BOM
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _DIFF_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _UNDECODED = re.compile("[\udc80-\udcff]+")
-_BOM = "\ufeff"
 
 
 def decode(data: bytes) -> str:
@@ -40,7 +40,7 @@ def _offset(line: str, column: int) -> int:
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     """The edits must not overlap. New lines end as the line that they go into does."""
-    mark = _BOM if text.startswith(_BOM) else ""
+    mark = BOM if text.startswith(BOM) else ""
     lines = _LINE.findall(text[len(mark) :])
     ends = [line[len(line.rstrip("\r\n")) :] for line in lines]
     lines.append("")

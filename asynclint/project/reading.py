@@ -8,8 +8,8 @@ import zlib
 from typing import IO
 
 from asynclint.project.errors import UsageError
+from asynclint.syntax.source import BOM, STDIN
 
-STDIN = "-"
 MAX_BYTES = 512 << 20  # of a file or a stream, and of what gzip expands it to
 _TOO_LARGE = f"the limit of {MAX_BYTES >> 20} MiB; split it into several files"
 _BLOCK = 1 << 20
@@ -56,7 +56,7 @@ def _name(path: str) -> str:
 
 def normalize(text: str) -> str:
     """`text` as `read_text` would give it from a file."""
-    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
+    return io.StringIO(text.removeprefix(BOM), newline=None).read()
 
 
 def _read_bytes(path: str) -> bytes:

@@ -9,11 +9,12 @@ from asynclint.checks.finding import ChunkResult, FileResult
 from asynclint.project.cache import Cache
 from asynclint.project.errors import UsageError
 from asynclint.project.plan import Plan
-from asynclint.project.reading import STDIN, read_text
+from asynclint.project.reading import read_text
 from asynclint.project.resolver import Resolver
 from asynclint.project.tasks import Task
 from asynclint.project.workers import run_tasks
 from asynclint.report.places import ReadLines
+from asynclint.syntax.source import STDIN
 
 Progress = Callable[[int, int], None]  # tasks done, and tasks in all
 

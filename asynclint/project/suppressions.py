@@ -8,11 +8,12 @@ from asynclint.checks.finding import Finding
 from asynclint.checks.rules import rule_ids
 from asynclint.project.errors import unknown_name
 from asynclint.project.settings import INTERNAL_ERROR, UNCHECKED_RULES, Settings
+from asynclint.syntax.brackets import STRING
 from asynclint.syntax.source import Location, Source
 
 _UNUSED = "unused-suppression"
 _DIRECTIVE = re.compile(r"//[ \t]*asynclint:[ \t]*(?:ignore(?P<file>-file)?\[(?P<rules>[^\]\n]*)\])?[^\n]*")
-_CODE = re.compile(r'(?:[^"/\n]++|"(?:[^"\\\n]|\\.|(?!))*+"|/(?!/)|(?!))*+')
+_CODE = re.compile(rf'(?:[^"/\n]++|{STRING}|/(?!/)|(?!))*+')
 _BLANKS_AND_COMMENTS = re.compile(r"(?:\s++|//[^\n]*+|(?!))*+")
 
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from asynclint.syntax.source import Location, Origin
+from asynclint.syntax.source import STDIN, Location, Origin
 
 ReadLines = Callable[[str], Sequence[str] | None]
 
-STDIN = "-"
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
 
 

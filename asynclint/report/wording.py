@@ -21,6 +21,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def noun(role: str) -> str:
+    """What an op with this role is called."""
+    return "store" if role == "write" else role
+
+
 def describe(witness: Witness) -> str:
     parts = [f"wave {witness.wave}"]
     if witness.other_wave not in (None, witness.wave):

@@ -10,7 +10,7 @@ from asynclint.project.settings import UNCHECKED_RULES
 from asynclint.report.wording import printable
 from asynclint.server.diagnostics import diagnostic
 from asynclint.server.text import Text
-from asynclint.syntax.source import Location
+from asynclint.syntax.source import BOM, Location
 
 # A comment would hide that a file is unchecked, or be about another comment.
 _NOT_TO_SUPPRESS = UNCHECKED_RULES | {"unused-suppression"}
@@ -27,7 +27,7 @@ def suppression(finding: Finding, text: Text) -> Fix | None:
     if finding.rule in _NOT_TO_SUPPRESS:
         return None
     number = finding.location.line
-    line = text.lines[number - 1].removeprefix("\ufeff")
+    line = text.lines[number - 1].removeprefix(BOM)
     indent = line[: len(line) - len(line.lstrip(" \t"))]
     edit = Edit(Location(number, 1, number, 1), f"{indent}// asynclint: ignore[{finding.rule}]\n")
     return Fix(f"Suppress {finding.rule} here", (edit,))

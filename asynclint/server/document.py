@@ -9,7 +9,7 @@ from pygls.uris import to_fs_path
 
 from asynclint.checks.finding import ChunkResult, Finding
 from asynclint.project.plan import Plan
-from asynclint.project.reading import STDIN, normalize
+from asynclint.project.reading import normalize
 from asynclint.project.resolver import Resolver
 from asynclint.project.settings import OPT_IN_RULES, Layer
 from asynclint.project.tasks import Task, crashed, run_task
@@ -17,6 +17,7 @@ from asynclint.report.pipeline.model import Pipeline
 from asynclint.server.pipelines import describe_task
 from asynclint.server.text import Text
 from asynclint.server.workers import Result, Worker, WorkerDied, Workers
+from asynclint.syntax.source import STDIN
 
 # An editor has the time for the rules that `check` runs only on request.
 _EDITOR_DEFAULTS = Layer(extend_select=OPT_IN_RULES)

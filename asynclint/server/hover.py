@@ -16,7 +16,7 @@ from asynclint.report.pipeline.phrases import (
     sampled,
     spell_bytes,
 )
-from asynclint.report.wording import plural, printable
+from asynclint.report.wording import noun, plural, printable
 from asynclint.server.text import Point, Text, holds
 
 Quote = Callable[[str], str]  # for all that comes from the file
@@ -35,7 +35,7 @@ def _ops(pipeline: Pipeline, numbers: Sequence[int]) -> str:
     """Such as "the waits at lines 20, 27 and the barrier at line 21"."""
     by_role: dict[str, list[Op]] = {}
     for op in (pipeline.ops[number] for number in numbers):
-        by_role.setdefault("store" if op.role == "write" else op.role, []).append(op)
+        by_role.setdefault(noun(op.role), []).append(op)
     return " and ".join(
         f"the {role}{'s' * (len(ops) > 1)} at {lines_of(ops)}" for role, ops in by_role.items()
     )

@@ -6,12 +6,11 @@ from functools import cached_property
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
-from asynclint.syntax.source import Location
+from asynclint.syntax.source import BOM, Location
 
 Point = tuple[int, int]  # a line and a column, as in a `Location`
 
 _LINE_END = re.compile(r"\r\n|\r|\n")  # pygls would also end a line at a form feed or U+2028
-_BOM = "\ufeff"
 
 
 def touches(location: Location, start: Point, end: Point) -> bool:
@@ -35,7 +34,7 @@ class Text:
 
     def _skipped(self, row: int) -> int:
         """The checker does not see a byte-order mark."""
-        return int(row == 0 and self.source.startswith(_BOM))
+        return int(row == 0 and self.source.startswith(BOM))
 
     def position(self, line: int, column: int) -> types.Position:
         if line > len(self.lines):

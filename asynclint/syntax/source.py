@@ -5,6 +5,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+STDIN = "-"  # in place of a path
+BOM = "\ufeff"
+
 
 class Origin(NamedTuple):
     """A place in the program that an op was generated from, as its `loc(...)` names it."""

@@ -72,6 +72,10 @@ def is_function(op: Operation) -> bool:
     return op.name.endswith(".func")
 
 
+def may_be_kernel(op: Operation) -> bool:
+    return is_function(op) or op.name == "gpu.launch"
+
+
 class _Lexer:
     def __init__(self, text: str, lenient: bool) -> None:
         self.text = text

@@ -42,6 +42,10 @@ class Operation(Token):
     def children(self) -> Iterator["Operation"]:
         return (op for region in self.regions for block in region for op in block.ops)
 
+    @property
+    def has_body(self) -> bool:
+        return bool(self.regions and self.regions[0])
+
 
 class Block(NamedTuple):
     label: str  # empty for an entry block without one

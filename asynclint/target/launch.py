@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from asynclint.ir.attributes import integer, integers, parameters, string
 from asynclint.ir.form import clause_in, full_text, split_location, ssa_names
-from asynclint.ir.symbols import SymbolTable
+from asynclint.ir.symbols import SymbolTable, is_private
 from asynclint.syntax.tree import Operand, Operation, Part
 from asynclint.target.chips import Chip
 from asynclint.target.hints import attribute_chipsets
@@ -127,11 +127,7 @@ class Targets:
                 wave_size = integer(attributes.get("ttg.threads-per-warp")) or 32
                 size = size or _size([warps * wave_size])
                 dynamic_lds = integer(attributes.get("ttg.shared"))
-                hidden = {"private", "internal"} & {
-                    *form.keywords,
-                    string(form.attributes.get("sym_visibility")),
-                }
-                is_kernel = is_kernel or not hidden
+                is_kernel = is_kernel or not is_private(form)
         texts = (self.decoder.expand(full_text(op)) for op in (function, *function.ancestors()))
         wave_size = wave_size or (64 if any("+wavefrontsize64" in text for text in texts) else None)
         launches = [op for op in (function, *references) if op.name.startswith("gpu.launch")]

@@ -112,7 +112,7 @@ def _describe(reporter: Reporter, outcome: Outcome) -> Pipeline:
                 places=tuple(places[:_MAX_PLACES]),
                 more_places=len(places[_MAX_PLACES:]),
             )
-        for wait, flight in count_flight(result.record.trace, waves, chip.stores_in_vmcnt).items():
+        for wait, flight in count_flight(result.record.trace, waves, chip).items():
             ops[numbers[wait]] = ops[numbers[wait]]._replace(values=run.values, flight=flight)
 
     completes = _pairs(proof.completes, numbers)

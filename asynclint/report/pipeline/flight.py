@@ -4,24 +4,23 @@ Marks and instructions are counted from the oldest access in flight, so a count 
 """
 
 from collections import Counter as Counts
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from asynclint.analysis.queues import counter_of
+from asynclint.analysis.queues import counter_of, mark_queue, stage_of, ticks
 from asynclint.analysis.record import Event
 from asynclint.domain.effects import (
     Access,
     Counter,
     CounterWait,
     Effect,
-    GlobalAccess,
-    Mark,
     MarkWait,
     Transfer,
 )
 from asynclint.domain.threads import members
 from asynclint.report.pipeline.model import Tally
 from asynclint.syntax.tree import Operation
+from asynclint.target.chips import Chip
 
 _Unit = Literal["mark", "instruction", "transfer"]
 _Wait = MarkWait | CounterWait
@@ -30,15 +29,15 @@ _Wait = MarkWait | CounterWait
 class _Issued(NamedTuple):
     effect: Effect
     step: int  # the same for the parts of one run of an op
-    before: Counts[Hashable]  # the wave's counts as it was issued
+    before: Counts[int]  # the wave's counts as it was issued
 
 
 class _Wave:
     def __init__(self) -> None:
-        self.counts: Counts[Hashable] = Counts()  # by counter, and by mark queue
+        self.counts: Counts[int] = Counts()  # by counter, and by mark queue
         self.flying: dict[int, _Issued] = {}  # by place in the trace, oldest first
 
-    def _age(self, queue: Hashable, oldest: Iterable[_Issued]) -> int:
+    def _age(self, queue: int, oldest: Iterable[_Issued]) -> int:
         return next((self.counts[queue] - each.before[queue] for each in oldest), 0)
 
     def tally(self, wait: _Wait) -> dict[_Unit, int]:
@@ -47,7 +46,9 @@ class _Wave:
         total = len({each.step for each in transfers})
         if isinstance(wait, MarkWait):
             ages = (
-                self._age((stage, wait.depth), (e for e in transfers if _stage(e.effect) is stage))
+                self._age(
+                    mark_queue(stage, wait.depth), (e for e in transfers if stage_of(e.effect) is stage)
+                )
                 for stage in wait.stages
             )
             return {"mark": max(ages, default=0), "transfer": total}
@@ -55,18 +56,6 @@ class _Wave:
         counters = wait.counts.keys() - {Counter.DS} or wait.counts.keys()
         ages = (self._age(each, (e for e in flying if counter_of(e.effect) is each)) for each in counters)
         return {"instruction": sum(ages), "transfer": total}
-
-
-def _stage(effect: Effect) -> object:
-    return effect.family.stage if isinstance(effect, Transfer) else None
-
-
-def _ticks(effect: Effect | None, counts_stores: bool) -> dict[Hashable, int]:
-    if isinstance(effect, Mark):
-        return {(stage, effect.depth): 1 for stage in effect.stages}
-    if isinstance(effect, GlobalAccess) and (counts_stores or not effect.writes):
-        return {Counter.VM: effect.instructions}
-    return {counter_of(effect): 1} if isinstance(effect, Transfer | Access) else {}
 
 
 def _tallies(seen: dict[_Unit, set[tuple[int, int]]]) -> tuple[Tally, ...]:
@@ -79,9 +68,7 @@ def _tallies(seen: dict[_Unit, set[tuple[int, int]]]) -> tuple[Tally, ...]:
     return tuple(tallies)
 
 
-def count_flight(
-    trace: list[Event], wave_count: int, counts_stores: bool
-) -> dict[Operation, tuple[Tally, ...]]:
+def count_flight(trace: list[Event], wave_count: int, chip: Chip) -> dict[Operation, tuple[Tally, ...]]:
     waves = [_Wave() for _ in range(wave_count)]
     seen: dict[Operation, dict[_Unit, set[tuple[int, int]]]] = {}
     waiting: list[tuple[_Wave, _Wait, dict[_Unit, int]]] = []
@@ -101,14 +88,14 @@ def count_flight(
             continue
         is_new = not number or trace[number - 1][:4] != event[:4]
         step = number if is_new else step
-        ticks = _ticks(effect, counts_stores)
+        counted = ticks(effect, chip)
         for wave in members(event.waves & event.touch.footprint.waves if event.touch else 0):
             assert effect
             before_it = waves[wave].counts.copy()
-            before_it.subtract({} if is_new else ticks)
+            before_it.subtract({} if is_new else counted)
             waves[wave].flying[number] = _Issued(effect, step, before_it)
         for wave in members(event.waves if is_new else 0):
-            waves[wave].counts.update(ticks)
+            waves[wave].counts.update(counted)
             if isinstance(effect, _Wait):
                 waiting.append((waves[wave], effect, waves[wave].tally(effect)))
     return {op: _tallies(units) for op, units in seen.items()}

@@ -7,7 +7,7 @@ from asynclint.analysis.inputs import Inputs, likely_inputs, other_inputs
 from asynclint.analysis.outcome import Outcome
 from asynclint.analysis.record import Lead
 from asynclint.analysis.replay import Replay, replay
-from asynclint.domain.effects import Access, CounterWait, Define, Effect, MarkWait, Transfer
+from asynclint.domain.effects import Access, CounterWait, Effect, MarkWait, Transfer
 from asynclint.flow.program import Program
 
 _STEPS = 30_000  # no replay starts after so many
@@ -18,10 +18,9 @@ _MAX_SAMPLES = 4
 def _candidates(program: Program) -> Iterator[Inputs]:
     """Large sizes first. A replay skips the iterations that repeat, so they cost no more."""
     anywhere = [Lead((), ())]
-    has_loads = any(isinstance(step, Define) and step.source in ("load", "data") for step in program.steps)
     usual = list(likely_inputs(program.inputs, anywhere))[::-1]
     seen = set()
-    for inputs in chain(usual, other_inputs(program.inputs, anywhere, has_loads)):
+    for inputs in chain(usual, other_inputs(program.inputs, anywhere, program.has_loads)):
         if inputs not in seen:
             seen.add(inputs)
             yield inputs

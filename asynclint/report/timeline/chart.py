@@ -10,6 +10,7 @@ from asynclint.report.pipeline.phrases import in_flight, lines_of, name_waves, s
 from asynclint.report.timeline.columns import Step, make_axis, phases
 from asynclint.report.timeline.markup import Markup, join, tag
 from asynclint.report.timeline.rows import Band, Bar, Row, bar_of, make_bands
+from asynclint.report.wording import noun
 
 LETTERS = {"transfer": "T", "mark": "M", "wait": "W", "fence": "F", "barrier": "B", "read": "R", "write": "S"}
 
@@ -26,10 +27,6 @@ class Marked(NamedTuple):
 
     hazard: Hazard
     finding: Finding
-
-
-def _noun(role: str) -> str:
-    return "store" if role == "write" else role
 
 
 class Chart:
@@ -71,7 +68,7 @@ class Chart:
         return self._pipeline.ops[next(iter(ops))].location.line
 
     def _named(self, role: str, ops: Iterable[int]) -> str:
-        return f"{_noun(role)} at {lines_of(self._pipeline.ops[op] for op in ops)}"
+        return f"{noun(role)} at {lines_of(self._pipeline.ops[op] for op in ops)}"
 
     def _cause(self, column: int, waves: int) -> str:
         """The step in a column, of these waves if they have one."""

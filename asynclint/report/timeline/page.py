@@ -10,7 +10,7 @@ from asynclint.report.pipeline.model import Hazard, Pipeline, Run
 from asynclint.report.pipeline.phrases import sampled
 from asynclint.report.timeline.chart import LETTERS, Chart, Marked
 from asynclint.report.timeline.markup import Markup, join, tag
-from asynclint.report.wording import details, headline, plural
+from asynclint.report.wording import details, headline, noun, plural
 
 Anchor = Callable[[int], str]
 
@@ -130,7 +130,7 @@ def render_page(path: str, text: str, pipelines: Sequence[Pipeline], findings: S
     others = [finding for finding in findings if not any(finding in each for each in own)]
     key = [tag("span", tag("i", class_=kind), words) for kind, words in _KEY]
     key += [
-        tag("span", tag("b", letter, class_=f"letter {role}"), " ", "store" if role == "write" else role)
+        tag("span", tag("b", letter, class_=f"letter {role}"), " ", noun(role))
         for role, letter in LETTERS.items()
     ]
     style = Markup(Path(__file__).with_name("page.css").read_text(encoding="utf-8"))
