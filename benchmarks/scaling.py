@@ -5,7 +5,6 @@ is above 12, or a kernel is not proved, which shows as a time of `inf`.
 """
 
 import argparse
-import gc
 import multiprocessing
 import sys
 import time
@@ -14,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from math import inf
 
 from asynclint.api import check_text
+from asynclint.syntax.garbage import collect_seldom
 from tests.fuzz_shapes import SHAPES
 
 MAX_RATIO = 12
@@ -46,7 +46,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.shapes) - shapes.keys():
         parser.error(f"no such shape: {', '.join(sorted(unknown))}")
-    gc.set_threshold(200_000, 20, 100)  # as the command does
+    collect_seldom()  # as the command does
     print("| Shape | Sizes | CPU seconds | Ratio | Peak MiB | Ratio |\n|---|---|---|---|---|---|")
     failed = False
     for name in options.shapes or shapes:

@@ -12,6 +12,7 @@ from asynclint.cli import check, explain, lower, lsp, timeline, verify
 from asynclint.cli.console import EXIT_CLOSED_PIPE, EXIT_INTERRUPTED, EXIT_TROUBLE, complain, discard_stdout
 from asynclint.project.errors import UsageError, show_traceback_if_asked
 from asynclint.report.wording import printable
+from asynclint.syntax.garbage import collect_seldom
 
 # Each is a module with `add_arguments(parser)` and `run(args) -> int`. Its docstring is its help.
 _COMMANDS = {
@@ -33,8 +34,7 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     # numpy's BLAS starts a thread per core on import, and nothing here uses it.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    # Imports and the analysis make many objects and few cycles; the default collects every 700.
-    gc.set_threshold(200_000, 20, 100)
+    collect_seldom()
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         return int(_COMMANDS[args.command].run(args))

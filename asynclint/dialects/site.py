@@ -85,6 +85,7 @@ class Site:
 
     __slots__ = (
         "_form",
+        "_names",
         "_operands",
         "context",
         "defines",
@@ -106,6 +107,7 @@ class Site:
         self.holds_lds = False  # set for a block argument of an LDS type
         self.defines: list[Define] | None = None
         self._form: Form | None = None
+        self._names: list[str] | None = None
         self._operands: list[Site] | None = None if rule is None else []
 
     def derive(self, rule: "ValueRule", operands: Iterable["Site"] = ()) -> "Site":
@@ -139,15 +141,15 @@ class Site:
     @property
     def form(self) -> Form:
         if self._form is None:
-            self._form = self.context.decoder.form(self.op)
+            self._form, self._names = self.context.decoder.decode_op(self.op)
         return self._form
 
     @property
     def operands(self) -> list["Site"]:
         if self._operands is None:
             scope, op = self.scope, self.op
-            near = scope.names.get
-            self._operands = [near(name) or scope.find(name, op) for name in ssa_names(full_text(op))]
+            near, names = scope.names.get, self._names or ssa_names(full_text(op))
+            self._operands, self._names = [near(name) or scope.find(name, op) for name in names], None
         return self._operands
 
     def visible_operands(self) -> list["Site"]:

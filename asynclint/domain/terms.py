@@ -5,7 +5,6 @@ products of atoms, whose coefficients are ints or vectors. An atom is an unknown
 that a polynomial cannot express. Unknowns are assumed not to overflow.
 """
 
-import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +15,8 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from asynclint.syntax.garbage import collect_leftovers, collecting_seldom
+
 Array: TypeAlias = NDArray[np.int64]
 Bounds: TypeAlias = tuple[float, float]  # inclusive; each an int or an infinity
 UNBOUNDED: Bounds = (-inf, inf)
@@ -25,8 +26,6 @@ WORKGROUP, WAVE, LANE = 0, 1, 2
 MAX_BITS = 512  # of the widest integer type
 _MAX_PRODUCT = 256
 _MAX_DEGREE = 8
-_COLLECT_EVERY = 200_000  # objects
-
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _resets: list[Callable[[], None]] = []
 _lock = threading.RLock()
@@ -44,16 +43,14 @@ def memoized(function: _Function) -> _Function:
 def term_scope() -> Iterator[None]:
     """Terms are only comparable within one scope. Leaving it frees them."""
     global _depth
-    with _lock:
+    with _lock, collecting_seldom():
+        if not _depth:
+            collect_leftovers()
         _depth += 1
-        # An analysis makes many objects that all live to its end, so frequent collections find nothing.
-        thresholds = gc.get_threshold()
-        gc.set_threshold(thresholds[0] and max(thresholds[0], _COLLECT_EVERY))
         try:
             yield
         finally:
             _depth -= 1
-            gc.set_threshold(*thresholds)
             if not _depth:
                 for reset in _resets:
                     reset()
@@ -64,10 +61,10 @@ class Lanes:
 
     __slots__ = ("array", "bounds", "spread")
 
-    def __init__(self, array: Array, low: int, high: int) -> None:
+    def __init__(self, array: Array, span: Bounds, agreement: int) -> None:
         self.array = array
-        self.bounds: Bounds = (low, high)
-        self.spread = WAVE if (array == array[:, :1]).all() else LANE
+        self.bounds = span
+        self.spread = agreement
 
 
 Known: TypeAlias = int | Lanes
@@ -77,13 +74,20 @@ _polys: dict[object, "Poly"] = {}
 _resets += [_vectors.clear, _atoms.clear, _polys.clear]
 
 
-def vector(array: NDArray[Any]) -> Known:
+def vector(array: NDArray[Any], shifted: Lanes | None = None, by: int = 0) -> Known:
+    """If the array is `shifted` plus `by`, saying so spares the passes over it."""
     array = array.astype(np.int64, copy=False)
     key = (array.tobytes(), array.shape[1])
     found = _vectors.get(key)
     if found is None:
-        low, high = int(array.min()), int(array.max())
-        found = _vectors[key] = low if low == high else Lanes(array, low, high)
+        if shifted and max(map(abs, shifted.bounds)) + abs(by) < 2**63:
+            found = Lanes(array, (shifted.bounds[0] + by, shifted.bounds[1] + by), shifted.spread)
+        elif (low := array.item(array.argmin())) == (high := array.item(array.argmax())):
+            found = low
+        else:
+            by_lane = array.item(0) != array.item(1) or array[:, 1:].tobytes() != array[:, :-1].tobytes()
+            found = Lanes(array, (low, high), LANE if by_lane else WAVE)
+        _vectors[key] = found
     return found
 
 
@@ -262,7 +266,9 @@ def add(a: Term, b: Term) -> Term:
 @memoized
 def _add(a: Lanes | Poly, b: Term) -> Term:
     if isinstance(a, Lanes):
-        return _add(b, a) if isinstance(b, Poly) else vector(a.array + raw(b))
+        if isinstance(b, int):
+            return vector(a.array + raw(b), a, b)
+        return _add(b, a) if isinstance(b, Poly) else vector(a.array + b.array)
     if not isinstance(b, Poly):
         return _intern(a.parts, _plus(a.constant, b))
     parts = dict(a.parts)

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-import networkx as nx
-
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.terms import Symbol
 from asynclint.flow.graph import Graph, Node
@@ -31,29 +29,41 @@ class Structure:
 
     def __init__(self, graph: Graph) -> None:
         entry, self.exit = graph.nodes[:2]
-        self.cfg: nx.DiGraph[Node] = nx.DiGraph()
-        self.cfg.add_edges_from((node, edge.target) for node in graph.nodes for edge in node.edges)
-        self.order: list[Node] = list(nx.dfs_postorder_nodes(self.cfg, entry))[::-1]
-        self.rank = {node: number for number, node in enumerate(self.order)}
-        self.cfg.remove_nodes_from([node for node in graph.nodes if node not in self.rank])
+        self.order = [entry, self.exit]
+        self.rank = {entry: 0, self.exit: 1}
+        self.predecessors: dict[Node, list[Node]] = {entry: [], self.exit: [entry]}
         self.loops: dict[Node, Loop] = {}  # by head
         self.innermost: dict[Node, Loop] = {}
-        self._find_loops(entry)
+        self.joins = {entry: self.exit}
+        # The branches that decide directly whether a node runs.
+        self.deciders: dict[Node, set[Node]] = {entry: set(), self.exit: set()}
+        if graph.nodes[2:]:
+            self._analyse(graph)
+
+    def _analyse(self, graph: Graph) -> None:
+        # Slower to load than most kernels are to check, and a single block has no use for it.
+        import networkx as nx
+
+        entry = graph.nodes[0]
+        cfg: nx.DiGraph[Node] = nx.DiGraph()
+        cfg.add_edges_from((node, edge.target) for node in graph.nodes for edge in node.edges)
+        self.order = list(nx.dfs_postorder_nodes(cfg, entry))[::-1]
+        self.rank = {node: number for number, node in enumerate(self.order)}
+        cfg.remove_nodes_from([node for node in graph.nodes if node not in self.rank])
         if self.exit not in self.rank:
             self.rank[self.exit] = len(self.order)
             self.order.append(self.exit)
-        backward = self.cfg.reverse()
-        backward.add_node(self.exit)
-        ending = nx.descendants(backward, self.exit)
+            cfg.add_node(self.exit)
+        self.predecessors = {node: list(cfg.predecessors(node)) for node in cfg}
+        if back := [(latch, head) for latch, head in cfg.edges if self.rank[head] <= self.rank[latch]]:
+            self._find_loops(back, nx.immediate_dominators(cfg, entry))
+        backward, ending = cfg.reverse(), self.before([self.exit])
         # A loop without an exit gets one here, so that all nodes have a post-dominator.
         backward.add_edges_from((self.exit, head) for head in self.loops if head not in ending)
-        self.joins: dict[Node, Node] = nx.immediate_dominators(backward, self.exit)
-        # The branches that decide directly whether a node runs.
-        self.deciders: dict[Node, set[Node]] = nx.dominance_frontiers(backward, self.exit)
+        self.joins = nx.immediate_dominators(backward, self.exit)
+        self.deciders = nx.dominance_frontiers(backward, self.exit)
 
-    def _find_loops(self, entry: Node) -> None:
-        back = [(latch, head) for latch, head in self.cfg.edges if self.rank[head] <= self.rank[latch]]
-        dominators = nx.immediate_dominators(self.cfg, entry) if back else {}
+    def _find_loops(self, back: list[tuple[Node, Node]], dominators: dict[Node, Node]) -> None:
         for latch, head in back:
             above = latch
             while self.rank[above] > self.rank[head]:
@@ -64,15 +74,15 @@ class Structure:
             while pending:
                 if (node := pending.pop()) not in body:
                     body.add(node)
-                    pending += self.cfg.predecessors(node)
+                    pending += self.predecessors[node]
         for loop in sorted(self.loops.values(), key=lambda each: self.rank[each.head]):
             loop.parent = self.innermost.get(loop.head)
             self.innermost.update(dict.fromkeys(loop.body, loop))
 
     def before(self, nodes: Iterable[Node]) -> set[Node]:
         """The nodes from which at least one edge leads on to one of these."""
-        earlier = self.cfg.predecessors
-        return reached((each for node in nodes if node in self.cfg for each in earlier(node)), earlier)
+        earlier = self.predecessors
+        return reached((each for node in nodes for each in earlier.get(node, ())), earlier.__getitem__)
 
     def all_deciders(self, nodes: Iterable[Node]) -> set[Node]:
         """The branches that decide whether one of these runs, directly or not."""

@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 from asynclint.ir.attributes import DYNAMIC, entries, groups, integer, integers, is_group, words
 from asynclint.ir.types import UNKNOWN, Type, read_type
@@ -12,9 +13,8 @@ from asynclint.syntax.tree import Angle, Group, Item, Operand, Operation, Part, 
 
 _MAX_EXPANSION = 4_000_000
 _MAX_ALIAS_DEPTH = 60
-_SSA_NAME = re.compile(rf"%{NAME}(?:\s*+#\d++)?")
-_SSA_NAME_OR_STRING = re.compile(rf"{STRING}|({_SSA_NAME.pattern})")
-_NAMELESS = re.compile(r"%(?![\w$.-])")
+_SSA_NAME = re.compile(rf"(%{NAME}(?:\s*+#\d++)?)")
+_SSA_NAME_OR_STRING = re.compile(rf"{STRING}|{_SSA_NAME.pattern}")
 _ALIAS_USE = re.compile(rf"{STRING}|([#!][\w$-]++)(?![.<])")
 _HAS_ALIAS = re.compile(r"[#!][\w$-]++(?![.<])")
 _LOCATION = re.compile(r"(?<![\w.%@#!$-])loc\s*+\(")
@@ -38,13 +38,16 @@ def full_text(op: Operation) -> str:
     return " ".join((op.text, *op.tails)).rstrip() if op.tails else op.text
 
 
+def _around_names(text: str) -> list[str]:
+    """The SSA names of a text at the odd places, and what lies around them at the even ones."""
+    if '"' not in text:
+        return _SSA_NAME.split(text)
+    cuts = (at for match in _SSA_NAME_OR_STRING.finditer(text) if match[1] for at in match.span())
+    return [text[start:end] for start, end in pairwise((0, *cuts, len(text)))]
+
+
 def ssa_names(text: str) -> list[str]:
-    names: list[str] = (
-        [name for name in _SSA_NAME_OR_STRING.findall(text) if name]
-        if '"' in text
-        else _SSA_NAME.findall(text)
-    )
-    return names
+    return _around_names(text)[1::2]
 
 
 def plain_name(name: str) -> str:
@@ -217,7 +220,7 @@ class Decoder:
     def __init__(self, aliases: dict[str, str]) -> None:
         self.aliases = aliases
         self._expanded: dict[str, str] = {}
-        self._forms: dict[str, Form] = {}
+        self._forms: dict[tuple[str, ...], Form] = {}
 
     def expand(self, text: str, depth: int = 0) -> str:
         if not _HAS_ALIAS.search(text):
@@ -244,20 +247,23 @@ class Decoder:
 
         return _ALIAS_USE.sub(replace, text)
 
-    def decode(self, text: str) -> Form:
-        if _NAMELESS.search(text) and _NAMELESS.search(re.sub(STRING, "", text)):
-            raise MlirError("a `%` lacks its name")
-        if '"' in text:
-            template = _SSA_NAME_OR_STRING.sub(lambda match: "%" if match[1] else match[0], text)
-        else:
-            template = _SSA_NAME.sub("%", text)
+    def decode(self, text: str) -> tuple[Form, list[str]]:
+        """The form of a text, and its SSA names."""
+        pieces = _around_names(text)
+        template = tuple(pieces[::2])
         form = self._forms.get(template)
         if form is None:
-            form = self._forms[template] = _form(self.expand(template))
-        return form
+            if any("%" in piece and "%" in re.sub(STRING, "", piece) for piece in template):
+                raise MlirError("a `%` lacks its name")
+            form = self._forms[template] = _form(self.expand("%".join(template)))
+        return form, pieces[1::2]
 
-    def form(self, op: Operation) -> Form:
+    def decode_op(self, op: Operation) -> tuple[Form, list[str]]:
+        text = full_text(op) if op.tails else op.text
         try:
-            return self.decode(split_location(full_text(op))[0])
+            return self.decode(split_location(text)[0] if "loc" in text else text)
         except MlirError as error:
             raise MlirError(str(error), op.start) from None
+
+    def form(self, op: Operation) -> Form:
+        return self.decode_op(op)[0]

@@ -33,8 +33,8 @@ def _dictionary(part: Part) -> Parts:
 
 
 def block_parameters(block: Block, decoder: Decoder) -> list[Parameter]:
-    items = decoder.decode(block.arguments).items
-    return _declared(inside(items[0]) if items else (), ssa_names(block.arguments))
+    form, names = decoder.decode(block.arguments)
+    return _declared(inside(form.items[0]) if form.items else (), names)
 
 
 def attributions(op: Operation, form: Form) -> list[Parameter]:

@@ -1,11 +1,13 @@
 """The unit of work, which workers run and the cache remembers: one chunk, for one target."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding
 from asynclint.project.errors import show_traceback_if_asked
 from asynclint.project.settings import FIXABLE_RULES, INTERNAL_ERROR
 from asynclint.syntax.chunks import Chunk
+from asynclint.syntax.garbage import collect_leftovers
 from asynclint.syntax.source import Location
 from asynclint.target.options import TargetOptions
 
@@ -20,6 +22,7 @@ class Task(NamedTuple):
 
 
 def run_task(task: Task) -> ChunkResult:
+    collect_leftovers()
     try:
         from asynclint.checks.chunk import check_chunk
 
@@ -38,6 +41,17 @@ def run_task(task: Task) -> ChunkResult:
     except Exception as error:
         failure = crashed(task, _describe(error), "is checked, but neither fixed nor tuned")
         return result._replace(findings=result.findings + failure.findings)
+
+
+def load_analysis() -> None:
+    """Loads ahead what tasks need, for the workers that fork from this process or for one that waits."""
+    with suppress(Exception):  # if it fails, each task says so
+        import networkx  # noqa: F401
+
+        from asynclint.checks import chunk  # noqa: F401
+        from asynclint.syntax.grammar import parser
+
+        parser()
 
 
 def is_fixable(result: ChunkResult) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from asynclint.checks.finding import ChunkResult
-from asynclint.project.tasks import Task, crashed, run_task
+from asynclint.project.tasks import Task, crashed, load_analysis, run_task
 
 Deliver = Callable[[Task, ChunkResult], None]
 
@@ -27,9 +27,7 @@ def run_tasks(tasks: Iterable[Task], jobs: int, deliver: Deliver) -> None:
         for task in pending:
             deliver(task, run_task(task))
         return
-    # Loaded once here, forked workers inherit it. If it fails, each task says so.
-    with suppress(Exception):
-        import asynclint.checks.chunk  # noqa: F401
+    load_analysis()
     while pending:
         pending = _run_pool(pending, min(jobs, len(pending)), deliver)
         # Tasks start in order, so the one that killed its worker is among the first that are left.

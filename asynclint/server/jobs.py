@@ -7,6 +7,9 @@ import signal
 import sys
 from contextlib import suppress
 
+from asynclint.project.tasks import load_analysis
+from asynclint.syntax.garbage import collect_seldom
+
 
 def main(niceness: int) -> None:
     requests, replies = sys.stdin.buffer, open(sys.stdout.fileno(), "wb", closefd=False)  # noqa: SIM115
@@ -14,12 +17,8 @@ def main(niceness: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server's end closes the pipe
     if sys.platform != "win32":
         os.nice(niceness)
-    gc.set_threshold(200_000, 20, 100)
-    with suppress(Exception):  # if it fails, each task says so
-        from asynclint.checks import chunk  # noqa: F401
-        from asynclint.syntax.grammar import parser
-
-        parser()
+    collect_seldom()
+    load_analysis()
     gc.collect()
     gc.freeze()
     with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError), replies:

@@ -24,16 +24,16 @@ class _GivenTokens(Lexer):
 class _Builder:
     """One method for each rule of the grammar."""
 
-    def chunk(self, children: list[Token]) -> list[Operation]:
-        return [child for child in children if isinstance(child, Operation)]
+    def chunk(self, children: list[Any]) -> list[Operation]:
+        return [op for child in children if child.type == "OPS" for op in child.value]
 
-    def nested(self, children: list[Any]) -> Operation:
-        op: Operation = children[0]
+    def nested(self, children: list[Any]) -> Token:
+        op: Operation = children[0].value
         op.regions = tuple(children[1::2])
         op.tails = tuple(tail.value for tail in children[2::2])
         for child in op.children():
             child.parent = op
-        return op
+        return Token("OPS", [op], op.start)
 
     def region(self, children: list[Any]) -> Region:
         blocks: Region = []
@@ -41,9 +41,9 @@ class _Builder:
             if child.type == "LABEL":
                 blocks.append(child.value)
             elif blocks:
-                blocks[-1].ops.append(child)
+                blocks[-1].ops.extend(child.value)
             else:
-                blocks.append(Block("", "", [child], child.start))
+                blocks.append(Block("", "", child.value, child.start))
         return blocks
 
     def parts(self, children: list[Part]) -> Parts:

@@ -30,10 +30,11 @@ _REGION = (
     rf"\{{(?!(?:\s*+{_DOTTED})?\s*+\}}\s*+:)\s*+"
     rf"(?:[}}^]|\Z|[#!]{NAME}\s*+=|{_NAMES}\s*+=|(?>{_OP_NAME})(?!\s*+[=,]))"
 )
+# `re` passes over a branch at once if it starts with a character or a class that does not match.
 _BODY = "|".join(
     (
-        r"[\s,=*+?|]++(?:(?<==)>)?",
-        rf"(?>{_NAMES})(?!{_AFTER_RESULTS})",
+        r"[\s,=*+?|][\s,=*+?|]*+(?:(?<==)>)?",
+        rf"%(?>{_NAMES[1:]})(?!{_AFTER_RESULTS})",
         rf":\s*+(?:[#!]{NAME})?",
         rf"(?:attributes\s*+|(?!(?:\(\s*+)?{_REGION})){shallow_group(5)}",
         r"(?:to|unwind)\s*+\^[\w$.-]++",
@@ -46,9 +47,11 @@ _BODY = "|".join(
     )
 )
 _TEXT = re.compile(rf"(?:{_BODY}|(?!))*+")
-_HEAD = re.compile(
-    rf"(?:({_NAMES})\s*+=\s*+)?((?(1)(?:{_OP_NAME}|\w++)|(?:{_OP_NAME})))((?<=call_intrinsic)\s*+{STRING})?"
+_STATEMENT = re.compile(
+    rf"(?:({_NAMES})\s*+=\s*+)?((?(1)(?:{_OP_NAME}|\w++)|(?:{_OP_NAME})))"
+    rf"((?:(?<=call_intrinsic)\s*+{STRING})?{_TEXT.pattern})"
 )
+_INTERRUPTIONS = frozenset("^([{<")  # where the text may go on, though `_TEXT` has stopped
 _OPEN = re.compile(rf"(\(\s*+)?(?={_REGION})\{{\s*+")
 _NEXT_REGION = re.compile(r"\s*+(?:(,\s*+\{\s*+)|\))")
 _LABEL = re.compile(rf"(\^{NAME})\s*+")
@@ -106,20 +109,35 @@ class _Lexer:
             else:
                 return at
 
+    def _run(self, at: int) -> tuple[list[Operation], int]:
+        """The ops from here on, up to the next region or label, and where they end."""
+        text, ops, statement_at = self.text, self.ops, _STATEMENT.match
+        first = len(ops)
+        while statement := statement_at(text, at):
+            results, name, body = statement.groups("")
+            start, at = statement.span()
+            body_start = at - len(body)
+            if text[at : at + 1] in _INTERRUPTIONS:
+                at = self._text_end(at)
+                body = text[body_start:at]
+            body = body.rstrip()
+            ops.append(Operation(results, name, body, start, body_start + len(body)))
+        return ops[first:], at
+
     def tokens(self) -> Iterator[Token]:
-        text, ops, head_at = self.text, self.ops, _HEAD.match
+        text = self.text
         regions: list[tuple[bool, Operation, int]] = []  # generic form, owner, offset
         owner: Operation | None = None
         early = None  # a function's `}` that is indented as an inner region's would be
         at = len(text) - len(text.lstrip())
         while at < len(text):
-            if head := head_at(text, at):
-                end = self._text_end(head.end())
-                body = text[head.end(2) : end].rstrip()
-                owner = Operation(head[1] or "", head[2], body, at, head.end(2) + len(body))
-                ops.append(owner)
-                yield owner
-                at = end
+            run, at = self._run(at)
+            if run:
+                owner = run.pop() if _OPEN.match(text, at) else None
+                if run:
+                    yield Token("OPS", run, run[0].start)
+                if owner:
+                    yield Token("OWNER", owner, owner.start)
             elif owner is not None and (opening := _OPEN.match(text, at)):
                 self._check_nesting(owner, regions)
                 regions.append((opening[1] is not None, owner, at))
@@ -201,9 +219,8 @@ def _unclosed(text: str, regions: list[tuple[bool, Operation, int]]) -> int:
 
 def _check_transfers_seen(text: str, ops: list[Operation]) -> None:
     """An op swallowed by a bracket would otherwise pass in silence."""
-    for op in ops:
-        own = "".join((op.text, *op.tails)) if op.tails else op.text
-        if "\n" in own and _INNER_OP.search(own):
+    for op in [op for op in ops if op.tails or "\n" in op.text]:
+        if _INNER_OP.search("".join((op.text, *op.tails))):
             raise MlirError("this statement runs on over another op; check its brackets", op.start)
     starts = [op.start for op in ops]
     quoted = 0  # the last name that stood in a string

@@ -16,13 +16,12 @@ class Token:
         self.start = start
 
 
-class Operation(Token):
+class Operation:
     """One statement. `text` follows the name; `tails` follow each region."""
 
-    __slots__ = ("end", "generic", "name", "parent", "regions", "results", "tails", "text")
+    __slots__ = ("end", "generic", "name", "parent", "regions", "results", "start", "tails", "text")
 
     def __init__(self, results: str, name: str, text: str, start: int, end: int) -> None:
-        self.type = "OP"
         self.results = results
         self.generic = name[0] == '"'
         self.name = name[1:-1] if self.generic else name
