@@ -105,7 +105,7 @@ def check_view(machine: Machine, transfer: Transfer, pointer: Pointer, reach: in
 def check_source(machine: Machine, transfer: Transfer) -> None:
     """Only an index that no input has a say in is provably outside. A masked lane still reads."""
     active = machine.group.active
-    for dimension, term, size in machine.program.indices[transfer]:
+    for dimension, term, size in machine.program.indices.get(transfer, ()):
         if active.guard != 1 or (machine.state.open_trips and isinstance(term, Poly)):
             continue
         index = substitute(machine.value(term), machine.state.facts.exact)

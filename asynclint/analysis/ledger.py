@@ -170,8 +170,7 @@ class Ledger:
         return sum([len(pool.flying) + len(pool.done) for pool in self.pools]) // ENTRIES_PER_STEP
 
     def tick(self, queue: int, waves: int, times: int = 1) -> None:
-        if queue in self.counts:
-            self.counts[queue] += times * self.queues.ones(waves)
+        self.counts[queue] += times * self.queues.ones(waves)
 
     def stamps(self, effect: Transfer | Access) -> Stamps:
         return tuple([(queue, self.counts[queue]) for queue in self.queues.of(effect)])

@@ -69,11 +69,10 @@ def _repeats_after(division: Poly, symbol: Symbol) -> int:
 
 def _phases_told_apart(program: Program) -> int:
     """2 if all polls look at a cell's parity alone, which keeps the states few."""
-    for step in program.steps:
-        if isinstance(step, Poll):
-            tests = [substitute(step.done, {step.state: phase << PHASE_SHIFT}) for phase in range(PHASES)]
-            if tests != tests[:2] * (PHASES // 2):
-                return PHASES
+    for poll in program.of[Poll]:
+        tests = [substitute(poll.done, {poll.state: phase << PHASE_SHIFT}) for phase in range(PHASES)]
+        if tests != tests[:2] * (PHASES // 2):
+            return PHASES
     return 2
 
 
@@ -95,13 +94,12 @@ class Machine:
         self.record = Record()
         everyone = Active(threads.all_lanes, 1, threads.all_waves)
         start = Group(threads.all_waves, program.blocks[0], everyone, self.layout.addresses | (inputs or {}))
-        self.state = State([start], Ledger(Queues(program.steps, threads)), Facts({}), threads.all_waves)
+        self.state = State([start], Ledger(Queues(program.of, threads)), Facts({}), threads.all_waves)
         self.phases = _phases_told_apart(program)
-        self.has_cells = any(
-            isinstance(step, InitBarrier)
-            or (isinstance(step, Signal | BarrierWait) and step.scope != "workgroup")
-            for step in program.steps
-        )
+        scopes = {step.scope for step in program.of[Signal]} | {
+            step.scope for step in program.of[BarrierWait]
+        }
+        self.has_cells = bool(program.of[InitBarrier] or scopes - {"workgroup"})
         self.pending: deque[State] = deque()
         self.seen: dict[Hashable, list[Facts]] = {}
         self.visits: dict[object, int] = {}
@@ -141,7 +139,8 @@ class Machine:
         """The active waves issue an instruction or a mark."""
         ledger, waves = self.state.ledger, self.state.groups[0].active.waves
         for queue, times in ticks(effect, self.context.chip).items():
-            ledger.tick(queue, waves, times)
+            if queue in ledger.counts:
+                ledger.tick(queue, waves, times)
 
     def local(
         self,

@@ -113,7 +113,7 @@ def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
         return proof.stop is not None and (proof.record.has_quiet_branches or effort.forgets)
     if proof.stop is not None:
         return effort is USUAL
-    if not outcome.open or any(isinstance(step, Unknown) for step in proof.program.steps):
+    if not outcome.open or proof.program.of[Unknown]:
         return False
     if effort is EXACT:
         return proof.record.has_saved

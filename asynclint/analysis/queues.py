@@ -3,12 +3,14 @@
 One int holds a count for every wave, 32 bits apiece, so that all waves advance in one addition.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
+from functools import cache
 from typing import TypeAlias
 
 from asynclint.domain.effects import (
     Access,
     Arrive,
+    ByKind,
     Counter,
     CounterWait,
     Effect,
@@ -33,21 +35,19 @@ def mark_queue(stage: Stage, depth: int) -> int:
 
 
 class Queues:
-    def __init__(self, steps: Iterable[Effect], threads: Threads) -> None:
+    def __init__(self, steps: ByKind, threads: Threads) -> None:
         self.threads = threads
-        self.caps: dict[int, int] = {}  # the age past which no wait can tell accesses apart
-        seen: set[object] = set()
-        for step in steps:
-            needs: dict[int, int] = {}
-            if isinstance(step, MarkWait) and (key := (step.count, step.stages, step.depth)) not in seen:
-                seen.add(key)
-                needs = {mark_queue(stage, step.depth): step.count + 1 for stage in step.stages}
-            elif isinstance(step, CounterWait):
-                needs = {int(counter): count for counter, count in step.counts.items()}
-            elif isinstance(step, Transfer) and step.family is Family.SYNC:
-                needs = {SYNC_DMA: 1}
-            for queue, age in needs.items():
-                self.caps[queue] = max(age, self.caps.get(queue, 0))
+        families = {transfer.family for transfer in steps[Transfer]}
+        needs = [(SYNC_DMA, 1)] * (Family.SYNC in families)
+        needs += [(int(queue), count) for wait in steps[CounterWait] for queue, count in wait.counts.items()]
+        for count, stages, depth in {(wait.count, wait.stages, wait.depth) for wait in steps[MarkWait]}:
+            needs += [
+                (mark_queue(f.stage, depth), count + 1)
+                for f in families
+                if f.stage is not None and f.stage in stages
+            ]
+        # The age in each queue past which no wait can tell accesses apart.
+        self.caps = dict(sorted(needs))
         self._of: dict[object, list[int]] = {}
         self._ones: dict[int, int] = {}
         self._waves: dict[int, int] = {}
@@ -96,12 +96,17 @@ def stage_of(effect: Effect) -> Stage | None:
     return effect.family.stage if isinstance(effect, Transfer) else None
 
 
-def ticks(effect: Effect | None, chip: Chip) -> dict[int, int]:
+@cache
+def _mark_ticks(stages: tuple[Stage, ...], depth: int) -> Mapping[int, int]:
+    return {mark_queue(stage, depth): 1 for stage in stages}
+
+
+def ticks(effect: Effect | None, chip: Chip) -> Mapping[int, int]:
     """What one run of an effect adds to each mark queue and counter."""
     if isinstance(effect, Mark):
-        return {mark_queue(stage, effect.depth): 1 for stage in effect.stages}
+        return _mark_ticks(effect.stages, effect.depth)
     if isinstance(effect, GlobalAccess):
         return {Counter.VM: effect.instructions} if chip.stores_in_vmcnt or not effect.writes else {}
     if isinstance(effect, Arrive):
         return {Counter.ASYNC_LOAD: 1} if effect.after_loads else {}
-    return {counter_of(effect): 1} if isinstance(effect, Transfer | Access) else {}
+    return {counter_of(effect): 1} if isinstance(effect, (Transfer, Access)) else {}

@@ -8,6 +8,7 @@ from asynclint.checks.finding import ChunkResult, Finding, Kernel, Verdict
 from asynclint.checks.kernel import Checked, check_kernel
 from asynclint.checks.reporter import Reporter
 from asynclint.checks.unit import Unit
+from asynclint.domain.effects import Transfer
 from asynclint.domain.limits import GaveUp, as_gave_up
 from asynclint.domain.terms import term_scope
 from asynclint.syntax.chunks import Chunk
@@ -58,7 +59,7 @@ def merged_findings(result: CheckedFunction) -> Iterator[Finding]:
 
 def _kernel(result: CheckedFunction, findings: list[Finding]) -> Kernel:
     reporter = result.reporter
-    transfers = len({transfer.op for run in result.runs for transfer in run.transfers})
+    transfers = len({transfer.op for run in result.runs for transfer in run.graph.of[Transfer]})
     rules = {finding.rule for finding in findings if finding.level != "note"}
     verdict: Verdict = "proved" if transfers else "no-transfers"
     if rules:

@@ -64,7 +64,7 @@ def _unwitnessed(reporter: Reporter, outcome: Outcome, hazards: list[Hazard]) ->
 
 def check_doubts(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
     proof = outcome.proof
-    unknowns = [step for step in proof.program.steps if isinstance(step, Unknown)]
+    unknowns = proof.program.of[Unknown]
     yield from _unknowns(reporter, [each for each in unknowns if not each.only_orders])
     if proof.stop is not None:
         yield gave_up(reporter, proof.stop)

@@ -1,7 +1,6 @@
 """Checks one function for one target."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from math import prod
 
 from asynclint.analysis.outcome import Outcome, analyse
@@ -33,10 +32,6 @@ class Checked:
     outcome: Outcome | None = None  # None if no legal transfer was analysed
     diagnoses: dict[Finding, Diagnosis | None] = field(default_factory=dict)  # of the races
 
-    @cached_property
-    def transfers(self) -> list[Transfer]:
-        return self.graph.every(Transfer)
-
 
 def build_graph(reporter: Reporter, launches: tuple[Launch, ...], llvm_version: int | None) -> Graph:
     """The function's graph, for the first launch that has all its ops, or else the one that has most."""
@@ -52,7 +47,7 @@ def _check(reporter: Reporter, graph: Graph) -> Checked:
     checked = Checked(graph, check_legality(reporter, graph))
     findings = checked.findings
     findings += check_capacity(reporter, graph)
-    legal = [transfer.is_legal for transfer in checked.transfers]
+    legal = [transfer.is_legal for transfer in graph.of[Transfer]]
     if findings and not any(legal):
         return checked
     try:

@@ -1,19 +1,19 @@
 """The rules that look at one op and one chip, and the LDS capacity."""
 
 from collections.abc import Iterator
-from dataclasses import fields
-from operator import attrgetter
+from itertools import product
 from typing import NamedTuple
 
 from asynclint.checks.finding import Finding, Level, Related
 from asynclint.checks.reporter import Reporter
-from asynclint.domain.effects import Side, Transfer, Usage
+from asynclint.dialects.site import Site
+from asynclint.domain.effects import Transfer
+from asynclint.domain.usage import Side, Usage
 from asynclint.flow.graph import Graph
 from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, LDS, PRIVATE, spell
 from asynclint.target.chips import CHIPS, Chip
 
 _LANE_WIDTHS = (1, 4, 8, 16)
-_FIELDS = attrgetter(*(each.name for each in fields(Usage) if each.name != "op"))
 _WELL_KNOWN = ("gfx942", "gfx950", "gfx1201", "gfx1250")
 _SPACES = {
     GENERIC: "the default",
@@ -35,14 +35,14 @@ def _either(items: list[str]) -> str:
     return " or ".join(filter(None, (", ".join(items[:-1]), items[-1])))
 
 
-def _support(usage: Usage, chip: Chip) -> Iterator[Fault]:
+def _support(op: str, usage: Usage, chip: Chip) -> Iterator[Fault]:
     if usage.feature not in chip.features:
         others = [name for name, row in CHIPS.items() if usage.feature in row.features]
         shown = _either([name for name in others if len(others) < 5 or name in _WELL_KNOWN])
-        part = "the `tensor` clause of " * (usage.op.name == "amdgpu.memory_counter_wait")
+        part = "the `tensor` clause of " * (op == "amdgpu.memory_counter_wait")
         yield Fault(
             "unsupported-op",
-            f"{chip.name} has no instruction for {part}`{usage.op.name}`",
+            f"{chip.name} has no instruction for {part}`{op}`",
             f"build this for a chip that has one, such as {shown}",
         )
         return
@@ -101,8 +101,8 @@ def _memref(usage: Usage, side: Side, what: str) -> Iterator[Fault]:
             yield Fault("memref-layout", message, "make the innermost dimension contiguous")
 
 
-def faults(usage: Usage, chip: Chip) -> Iterator[Fault]:
-    yield from _support(usage, chip)
+def _faults(op: str, usage: Usage, chip: Chip) -> Iterator[Fault]:
+    yield from _support(op, usage, chip)
     yield from _spaces(usage)
     remote, local = usage.remote, usage.local
     if remote and local and remote.type.kind == local.type.kind == "memref":
@@ -123,36 +123,27 @@ def faults(usage: Usage, chip: Chip) -> Iterator[Fault]:
 
 
 def unsupported_ops(graph: Graph) -> int:
-    return sum(usage.feature not in graph.context.chip.features for usage in graph.every(Usage))
+    usages, features = graph.context.usages, graph.context.chip.features
+    return sum(len(sites) for (_, usage), sites in usages.items() if usage.feature not in features)
 
 
 def check_legality(reporter: Reporter, graph: Graph) -> list[Finding]:
     """Also marks the transfers that are illegal, since what they would do is not defined."""
     findings: dict[object, Finding] = {}
-    transfers: list[Transfer] = []
-    known: dict[object, list[Fault]] = {}
-    bad_descriptors = False
-    for effects in graph.effects.values():
-        own = [effect for effect in effects if isinstance(effect, Transfer)]
-        transfers += own
-        for usage in (effect for effect in effects if isinstance(effect, Usage)):
-            # An unrolled kernel repeats a few forms many times.
-            key = (usage.op.name, *_FIELDS(usage))
-            if key not in known:
-                known[key] = list(faults(usage, graph.context.chip))
-            for fault in known[key]:
-                finding = reporter.finding(
-                    fault.rule, usage.op, fault.message, fault.level, remedy=fault.remedy
-                )
-                place = (usage.op, fault.rule)
-                if place not in findings or findings[place].level != "error":
-                    findings[place] = finding
-                if fault.level == "error":
-                    bad_descriptors |= usage.op.name.startswith("amdgpu.make_")
-                    for transfer in own:
-                        transfer.is_legal = False
-    for transfer in transfers:
-        transfer.is_legal &= not (bad_descriptors and transfer.op.name.startswith("amdgpu.tensor_"))
+    illegal: set[Site] = set()
+    for (name, usage), sites in graph.context.usages.items():
+        for (rule, message, remedy, level), site in product(_faults(name, usage, graph.context.chip), sites):
+            place = (site.op, rule)
+            if place not in findings or findings[place].level != "error":
+                findings[place] = reporter.finding(rule, site.op, message, level, remedy=remedy)
+            if level == "error":
+                illegal.add(site)
+    # Which transfer a bad base or descriptor reaches is not tracked.
+    if any(site.name.startswith("amdgpu.make_") for site in illegal):
+        illegal.update(site for site in graph.effects if site.name.startswith("amdgpu.tensor_"))
+    for effect in (effect for site in illegal for effect in graph.effects.get(site, ())):
+        if isinstance(effect, Transfer):
+            effect.is_legal = False
     return list(findings.values())
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -31,8 +32,16 @@ class Target(NamedTuple):
     size_is_assumed: bool
 
 
+@lru_cache(maxsize=4096)
+def _moves_data(name: str) -> bool:
+    return is_transfer(name) or name.endswith(_DESCRIPTORS)
+
+
 def owner_of(op: Operation) -> Operation | None:
-    return next(filter(may_be_kernel, op.ancestors()), None)
+    owner = op.parent
+    while owner is not None and not may_be_kernel(owner):
+        owner = owner.parent
+    return owner
 
 
 class Unit:
@@ -45,9 +54,9 @@ class Unit:
         self.holders: dict[Operation, None] = {}  # the functions with transfer ops of their own
         self.strays: list[Operation] = []  # transfer ops outside any function
         self.callees: dict[Operation, set[Operation]] = {}
-        for op in self.module.ops:
+        for op in self.module.named(lambda name: _moves_data(name) or name in _BY_TEXT or name in CALLS):
             name = op.name
-            if (("lds" in name and is_transfer(name)) or name.endswith(_DESCRIPTORS)) or (
+            if _moves_data(name) or (
                 name in _BY_TEXT and may_hold_transfers(f"{name} {op.text}") and self._callee(op) is None
             ):
                 if owner := owner_of(op):
@@ -107,8 +116,8 @@ class Unit:
 
     def idle_kernels(self) -> Iterator[Operation]:
         """The kernels that run no transfer op. After a syntax error, that cannot be told."""
-        for op in () if self.errors else self.module.ops:
-            if is_function(op) and op.has_body and self.run_by(op).isdisjoint(self.holders):
+        for op in () if self.errors else self.module.named(lambda name: name.endswith(".func")):
+            if op.has_body and self.run_by(op).isdisjoint(self.holders):
                 with suppress(MlirError, GaveUp, RecursionError):
                     if self.targets.declared(op).is_kernel:
                         yield op

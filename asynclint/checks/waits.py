@@ -59,7 +59,7 @@ def check_ineffective(reporter: Reporter, outcome: Outcome, graph: Graph) -> Ite
     """Call only if every path was followed to its end."""
     record = outcome.proof.record
     effective = {wait.op for wait, completed in record.completes.items() if completed}
-    uses_vmcnt = bool(graph.every(GlobalAccess))
+    uses_vmcnt = bool(graph.of[GlobalAccess])
     for wait, left in record.leaves.items():
         if wait.op in effective:
             continue

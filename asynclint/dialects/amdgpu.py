@@ -23,11 +23,10 @@ from asynclint.domain.effects import (
     Family,
     InitBarrier,
     Piece,
-    Side,
     Transfer,
-    Usage,
 )
 from asynclint.domain.terms import Term
+from asynclint.domain.usage import Side, Usage
 from asynclint.domain.values import Value, View
 from asynclint.ir.form import Form, operands_in
 from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, Type, read_type
@@ -95,24 +94,26 @@ def _load_to_lds(site: Site) -> Iterator[Effect]:
     moved = moved_type(site)
     if site.name == "amdgpu.gather_to_lds":
         family = Family.ASYNC if "async" in site.form.keywords else Family.SYNC
-        yield Usage(site.op, "wave-dma", source.side, target.side, (GENERIC, GLOBAL, FAT_BUFFER), moved)
+        site.needs(Usage("wave-dma", source.side, target.side, (GENERIC, GLOBAL, FAT_BUFFER), moved))
     else:
         family = Family.CLUSTER if "cluster" in site.name else Family.LANE
-        yield Usage(site.op, "lane-dma", source.side, target.side, (GLOBAL,), moved)
-    checked: tuple[tuple[Term, Term], ...] = ()
+        site.needs(Usage("lane-dma", source.side, target.side, (GLOBAL,), moved))
+    checked: tuple[tuple[int, Term, int], ...] = ()
     if source.type.space != FAT_BUFFER:
-        pairs = zip(source.indices, source.view(site).sizes, strict=False)
-        checked = tuple([(site.term(index) if isinstance(size, int) else 0, size) for index, size in pairs])
+        pairs = enumerate(zip(source.indices, source.view(site).sizes, strict=False))
+        checked = tuple([(n, site.term(index), size) for n, (index, size) in pairs if isinstance(size, int)])
+    view = target.view(site)
     yield Transfer(
         site.op,
         family,
         True,
-        target.address(site),
+        view.address(site.terms(target.indices)),
         byte_width(moved),
         lambda: (source.address(site), *site.terms(extra if family is Family.CLUSTER else [])),
         mask=site.term(extra[0]) if extra and family is Family.LANE else 1,
-        view=target.view(site),
+        view=view,
         indices=checked,
+        from_buffer=source.type.space == FAT_BUFFER,
     )
 
 
@@ -149,7 +150,7 @@ def _counter_wait(site: Site) -> Iterator[Effect]:
         yield from split_wait(site, {f"{key}cnt": count for key, count in counts.items()})
         return
     if "tensor" in counts:
-        yield Usage(site.op, "tensor-dma")
+        site.needs(Usage("tensor-dma"))
     yield packed_wait(site, *packed_counts(counts))
 
 
@@ -163,7 +164,7 @@ def _cell(site: Site, stop: int | None = None) -> Term:
 
 def cell_access(site: Site, cell: Term, writes: bool = False) -> Iterator[Effect]:
     """A cell's own bytes need a barrier between its set-up and its use, like any others."""
-    yield Usage(site.op, "cells")
+    site.needs(Usage("cells"))
     yield Access(site.op, writes, (Piece(cell, CELL_BYTES),))
 
 

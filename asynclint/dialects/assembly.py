@@ -17,12 +17,13 @@ from asynclint.domain.effects import (
     Piece,
     Transfer,
     Unknown,
-    Usage,
 )
 from asynclint.domain.substitution import first_active, read_lane
 from asynclint.domain.terms import Term, add
+from asynclint.domain.usage import Usage
 from asynclint.domain.values import Value, leaves
 from asynclint.ir.attributes import string
+from asynclint.target.chips import Feature
 
 _COMMENT = re.compile(r"/\*.*?\*/|(?:;|//)[^\n]*", re.DOTALL)
 _PLACEHOLDER = re.compile(r"\$\{?(\d{1,4})(?::\w+)?\}?")
@@ -94,7 +95,7 @@ class _Block:
         site = self.site
         if name == "s_waitcnt":
             named = (self.modifier(line, "vmcnt"), self.modifier(line, "lgkmcnt"))
-            yield Usage(site.op, "packed-waitcnt")
+            site.needs(Usage("packed-waitcnt"))
             yield packed_wait(
                 site, *(named if "(" in line else unpack_waitcnt(self.number(operands[0]), site.context.chip))
             )
@@ -131,12 +132,8 @@ class _Block:
             if name.startswith("buffer")
             else signed_offset(site, offset)
         )
-        yield Usage(
-            site.op,
-            "wave-dma" if family.counter is Counter.VM else "lane-dma",
-            width=width,
-            immediates=(limit,),
-        )
+        feature: Feature = "wave-dma" if family.counter is Counter.VM else "lane-dma"
+        site.needs(Usage(feature, width=width, immediates=(limit,)))
         remote = tuple(leaf for each in given for leaf in self.values(each))
         yield Transfer(
             site.op, family, family is not Family.STORE, add(address, offset), width, lambda: remote

@@ -1,11 +1,13 @@
 """What the ops of one kernel share: its target, its inputs and its LDS allocations."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from math import inf
 from typing import Any
 
 from asynclint.domain.terms import LANE, UNBOUNDED, Bounds, Symbol, SymbolRole, Term, mul, new_symbol
 from asynclint.domain.threads import Threads
+from asynclint.domain.usage import Usage
 from asynclint.domain.values import Allocation, Value, type_bounds, unknown_value
 from asynclint.ir.symbols import SymbolTable
 from asynclint.ir.types import LDS, Type
@@ -28,6 +30,7 @@ class Context:
         self.inputs: dict[str, Symbol] = {}
         self.parameters: dict[Symbol, Any] = {}  # the block argument that each root is a part of
         self.definitions: dict[Symbol, list[Any]] = {}  # the sites and effects that assign other roots
+        self.usages: dict[tuple[str, Usage], list[Any]] = defaultdict(list)  # the sites, by op name
         self.casts_lds = False  # whether a generic pointer may point into LDS
         self.undefined = new_symbol("opaque", "an undefined value").term
         self.varying = new_symbol("opaque", "a value that varies by lane", agreement=LANE).term

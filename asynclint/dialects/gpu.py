@@ -8,18 +8,10 @@ from asynclint.dialects.arith import bits_of
 from asynclint.dialects.llvm import workgroup_fence
 from asynclint.dialects.site import VALUES, Site, effects_of, value_of
 from asynclint.domain.arithmetic import bitwise, floor_div, less, mod, select, wrap
-from asynclint.domain.effects import (
-    BarrierScope,
-    BarrierWait,
-    Effect,
-    Fence,
-    InitBarrier,
-    Join,
-    Signal,
-    Usage,
-)
+from asynclint.domain.effects import BarrierScope, BarrierWait, Effect, Fence, InitBarrier, Join, Signal
 from asynclint.domain.substitution import ballot, first_active, read_lane
 from asynclint.domain.terms import LANE, Term, add, mul, spread, sub, total
+from asynclint.domain.usage import Usage
 from asynclint.domain.values import Value, combine, leaves
 from asynclint.ir.attributes import integers, words
 from asynclint.ir.form import Form
@@ -181,12 +173,12 @@ def _barrier(site: Site) -> Iterator[Effect]:
     elif "global" in spaces and site.context.chip.fence_drains_vmcnt:
         yield Fence(site.op, vm=True)
     if site.operands:
-        yield Usage(site.op, "cells")
+        site.needs(Usage("cells"))
         yield Join(site.op, site.term(0))
         yield Signal(site.op, "named", site.term(0))
         yield BarrierWait(site.op, "named")
     elif "cluster" in scope:
-        yield Usage(site.op, "cells")
+        site.needs(Usage("cells"))
         yield from meeting(site, "cluster")
     else:
         yield from meeting(site)
@@ -199,5 +191,5 @@ def _named_barrier(site: Site) -> Term:
 
 @effects_of("gpu.initialize_named_barrier")
 def _initialize_named_barrier(site: Site) -> Iterator[Effect]:
-    yield Usage(site.op, "cells")
+    site.needs(Usage("cells"))
     yield InitBarrier(site.op, site.as_term(), site.term(0), named=True)

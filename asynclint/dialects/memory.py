@@ -1,7 +1,7 @@
 """What the loads and stores of every dialect have in common."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 
 from asynclint.dialects.site import Site
@@ -9,6 +9,7 @@ from asynclint.domain.effects import Access, Contents, Effect, GlobalAccess, Pie
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.terms import Term, add, mul, symbols, total
 from asynclint.domain.values import Value, View, leaves, type_bounds, unknown_value
+from asynclint.ir.form import Form
 from asynclint.ir.types import CONSTANT, GENERIC, LDS, PRIVATE, Type
 from asynclint.syntax.items import inside
 
@@ -33,15 +34,18 @@ def require_few(elements: int) -> int:
 def memref_type(site: Site) -> Type | None:
     """The type of an op's first memref, or None if it works on tensors."""
     types = site.form.inputs
-    found = next((each for each in types if each.kind == "memref"), None)
-    if found is None and not any(each.name.startswith("tensor<") for each in types):
+    for each in types:
+        if each.kind == "memref":
+            return each
+    if not any(each.name.startswith("tensor<") for each in types):
         raise site.error("lacks its memref type")
-    return found
+    return None
 
 
-def scopes_of(site: Site) -> Scopes:
+@lru_cache(maxsize=4096)
+def scopes_of(form: Form) -> Scopes:
     def named(key: str) -> frozenset[str]:
-        listed = site.form.attributes.get(key, ())
+        listed = form.attributes.get(key, ())
         return frozenset("".join(repr(part).split()) for part in inside(listed[0] if listed else None))
 
     return Scopes(named("alias_scopes"), named("noalias_scopes"))
@@ -68,7 +72,7 @@ def access(
         found = tuple(pieces()) if width <= _MAX_WIDTH else ()
         widest = max([width, *(piece.width for piece in found)])
         if width and widest <= _MAX_WIDTH and len(found) <= MAX_PIECES:
-            yield Access(site.op, writes, found, atomic, scopes_of(site), stored=stored)
+            yield Access(site.op, writes, found, atomic, scopes_of(site.form), stored=stored)
         else:
             yield Unknown(
                 site.op, "the size of this LDS access is not known, or too large", "lower it to smaller ones"

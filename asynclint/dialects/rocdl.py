@@ -1,7 +1,7 @@
 """`rocdl`: transfers between pointers, marks, waits and barriers. Intrinsic calls arrive here too."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 from asynclint.dialects.amdgpu import cell_access
 from asynclint.dialects.gpu import meeting
@@ -19,22 +19,22 @@ from asynclint.domain.effects import (
     Join,
     Mark,
     MarkWait,
-    Side,
     Signal,
     Stage,
     Transfer,
     Unknown,
-    Usage,
 )
 from asynclint.domain.terms import Term, add, total
+from asynclint.domain.usage import Side, Usage
 from asynclint.domain.values import Value, leaves
 from asynclint.ir.attributes import words
+from asynclint.ir.form import Form
 from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, LDS
 from asynclint.target.chips import Feature
 
 BUFFER_OFFSET_LIMIT = 4095
 _STAGE_BITS = dict(zip(Stage, (0, 1, 2, 3, 5), strict=True))
-_ALL_STAGES = tuple(Stage)
+_MARKS = Usage("marks")
 _CLUSTER_BARRIER = -3
 
 
@@ -60,10 +60,8 @@ def _transfer(
 ) -> Iterator[Effect]:
     """`remote` lists the operands that add up to the global address."""
     pointers = [each for each in site.form.inputs if each.kind == "pointer"]
-    usage.remote = Side(pointers[0]) if pointers and usage.remote_spaces else None
-    usage.local = Side(pointers[1]) if len(pointers) > 1 else None
-    usage.width = width
-    yield usage
+    outside = Side(pointers[0]) if pointers and usage.remote_spaces else None
+    site.needs(usage._replace(remote=outside, local=Side(pointers[1]) if pointers[1:] else None, width=width))
     if width is None or offset is None:
         yield _not_constant(site, "size or offset")
 
@@ -82,7 +80,8 @@ def _transfer(
         address,
         width or 0,
         source,
-        scopes=scopes_of(site),
+        scopes=scopes_of(site.form),
+        from_buffer=outside.type.space == FAT_BUFFER if outside else "buffer" in site.name,
         is_legal=legal,
     )
 
@@ -99,7 +98,7 @@ def _pointer_load(site: Site) -> Iterator[Effect]:
     limit = (
         ("the offset", offset or 0, 0, BUFFER_OFFSET_LIMIT) if buffer else signed_offset(site, offset or 0)
     )
-    usage = Usage(site.op, "wave-dma", remote_spaces=spaces, immediates=(limit,))
+    usage = Usage("wave-dma", remote_spaces=spaces, immediates=(limit,))
     return _transfer(site, _wave_family(site), usage, _constant(site, "size", 2), offset, [0])
 
 
@@ -113,7 +112,7 @@ def _pointer_load(site: Site) -> Iterator[Effect]:
 def _buffer_load(site: Site) -> Iterator[Effect]:
     last = 6 if "struct" in site.name else 5
     offset = _constant(site, "offset", last)
-    usage = Usage(site.op, "wave-dma", immediates=(("the offset", offset or 0, 0, BUFFER_OFFSET_LIMIT),))
+    usage = Usage("wave-dma", immediates=(("the offset", offset or 0, 0, BUFFER_OFFSET_LIMIT),))
     return _transfer(
         site, _wave_family(site), usage, _constant(site, "size", 2), offset, [0, *range(3, last)]
     )
@@ -121,7 +120,7 @@ def _buffer_load(site: Site) -> Iterator[Effect]:
 
 def _lane_transfer(family: Family, feature: Feature, width: int, site: Site) -> Iterator[Effect]:
     offset = _constant(site, "offset", 2, 0)
-    usage = Usage(site.op, feature, remote_spaces=(GLOBAL,), immediates=(signed_offset(site, offset or 0),))
+    usage = Usage(feature, remote_spaces=(GLOBAL,), immediates=(signed_offset(site, offset or 0),))
     return _transfer(site, family, usage, width, offset, [0])
 
 
@@ -137,26 +136,30 @@ for _bits in (8, 32, 64, 128):
     )
 
 
+@lru_cache(maxsize=256)
+def _named_stages(form: Form, mask: int | None) -> tuple[Stage, ...]:
+    """No stages, `all` and an intrinsic's mask of 0 each mean every stage. None is an unknown mask."""
+    named = words(form.attributes.get("stages"))
+    if "all" in named or (not named and mask == 0):
+        return tuple(Stage)
+    return tuple(stage for stage in Stage if stage.name in named or (mask or 0) >> _STAGE_BITS[stage] & 1)
+
+
 def _stages(site: Site, position: int) -> tuple[Stage, ...]:
-    """No stages, `all` and an intrinsic's mask of 0 each mean every stage."""
-    named = words(site.form.attributes.get("stages"))
-    mask = site.argument("", position) if site.operands else 0
-    if "all" in named or not (named or mask):
-        return _ALL_STAGES
-    bits = mask if isinstance(mask, int) else 0
-    return tuple(stage for stage in Stage if stage.name in named or bits >> _STAGE_BITS[stage] & 1)
+    mask = (site.argument("", position) or 0) if "%" in site.op.text else 0
+    return _named_stages(site.form, mask if isinstance(mask, int) else None)
 
 
 @effects_of("rocdl.asyncmark")
 def _mark(site: Site) -> Iterator[Effect]:
-    yield Usage(site.op, "marks")
+    site.needs(_MARKS)
     yield Mark(site.op, _stages(site, 0))
 
 
 @effects_of("rocdl.wait.asyncmark")
 def _mark_wait(site: Site) -> Iterator[Effect]:
     count = _constant(site, "count", 0)
-    yield Usage(site.op, "marks", immediates=(("the count", count or 0, 0, 0xFFFF),))
+    site.needs(Usage("marks", immediates=(("the count", count or 0, 0, 0xFFFF),)))
     yield (
         _not_constant(site, "count") if count is None else MarkWait(site.op, count & 0xFFFF, _stages(site, 1))
     )
@@ -165,7 +168,7 @@ def _mark_wait(site: Site) -> Iterator[Effect]:
 @effects_of("rocdl.s.waitcnt rocdl.waitcnt")
 def _waitcnt(site: Site) -> Iterator[Effect]:
     bits = _constant(site, "bitfield", 0)
-    yield Usage(site.op, "packed-waitcnt")
+    site.needs(Usage("packed-waitcnt"))
     yield (
         _not_constant(site, "count")
         if bits is None
@@ -188,7 +191,7 @@ effects_of("rocdl.s.barrier iree_gpu.global_subgroup_barrier")(meeting)
 
 @effects_of("rocdl.s.cluster.barrier")
 def _cluster_barrier(site: Site) -> Iterator[Effect]:
-    yield Usage(site.op, "cells")
+    site.needs(Usage("cells"))
     yield from meeting(site, "cluster")
 
 
@@ -196,7 +199,7 @@ def split_barrier(site: Site, signals: bool, number: int | None) -> Iterator[Eff
     scope: BarrierScope = (
         "cluster" if number == _CLUSTER_BARRIER else "workgroup" if number == -1 else "named"
     )
-    yield Usage(site.op, "split-barrier" if scope == "workgroup" else "cells")
+    site.needs(Usage("split-barrier" if scope == "workgroup" else "cells"))
     if number is None or number < _CLUSTER_BARRIER or number == -2:
         yield Unknown(site.op, "this barrier id is not modelled", "use -1, -3 or a named barrier")
     elif number:
@@ -211,7 +214,7 @@ def _split_barrier(site: Site) -> Iterator[Effect]:
 @effects_of("rocdl.s.barrier.init rocdl.s.barrier.signal.var rocdl.s.barrier.join")
 def _named_barrier(site: Site) -> Iterator[Effect]:
     barrier, members = site.term(0), _constant(site, "memberCnt", 1, 0)
-    yield Usage(site.op, "cells")
+    site.needs(Usage("cells"))
     if members is None:
         yield _not_constant(site, "member count")
     elif site.name.endswith("init"):

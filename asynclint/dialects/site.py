@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from asynclint.dialects.context import Context
 from asynclint.domain.effects import Define, Effect
 from asynclint.domain.terms import LANE, UNBOUNDED, Bounds, Poly, Term, new_symbol
+from asynclint.domain.usage import Usage
 from asynclint.domain.values import Value, View, type_bounds, unknown_value
 from asynclint.ir.attributes import integer, string
 from asynclint.ir.form import Form, full_text, plain_name, ssa_names
@@ -138,11 +139,14 @@ class Site:
         elif callee in VALUES:
             self.name = callee
 
-    @property
-    def form(self) -> Form:
+    def decode(self) -> Form:
         if self._form is None:
             self._form, self._names = self.context.decoder.decode_op(self.op)
         return self._form
+
+    @property
+    def form(self) -> Form:
+        return self._form or self.decode()
 
     @property
     def operands(self) -> list["Site"]:
@@ -169,6 +173,10 @@ class Site:
     def placed(self, error: MlirError) -> MlirError:
         """An error from decoding a type or an attribute has no place yet."""
         return self.error(f"is malformed: {error}") if error.offset < 0 else error
+
+    def needs(self, usage: Usage) -> None:
+        """Notes what the op asks of its chip, for the legality rules."""
+        self.context.usages[self.op.name, usage].append(self)
 
     def operand(self, which: int | Operand) -> "Site":
         position = which if isinstance(which, int) else which.position
@@ -274,6 +282,8 @@ def evaluate(wanted: Site) -> Value:
         rule = site.rule or VALUES.get(site.name)
         if rule is not None and site not in waiting and site.result is None:
             waiting.add(site)
+            if site.name:
+                site.decode()  # the rule will need it, and it finds the operands' names too
             missing = [operand for operand in site.operands if operand.result is None]
             if not waiting.isdisjoint(missing):
                 raise site.error("depends on its own result")

@@ -19,8 +19,9 @@ from asynclint.domain.arithmetic import (
     select,
     trailing_zeros,
 )
-from asynclint.domain.effects import Effect, Family, Tile, Transfer, Usage
+from asynclint.domain.effects import Effect, Family, Tile, Transfer
 from asynclint.domain.terms import Term, add, bounds, mul, sub, total
+from asynclint.domain.usage import Usage
 from asynclint.domain.values import TENSOR_WORDS, Value, leaves
 from asynclint.ir.form import entries_of, operands_in
 from asynclint.ir.types import GLOBAL, LDS, Type, read_type
@@ -138,7 +139,7 @@ def _narrowed(tile: Tile, row: Term, columns: int) -> Tile:
 
 def _transfer(site: Site, words: Sequence[Term], faults: tuple[str, ...] = ()) -> Iterator[Effect]:
     loads, kept = "load" in site.name, tuple(words)
-    yield Usage(site.op, "tensor-dma", descriptor_faults=faults)
+    site.needs(Usage("tensor-dma", descriptor_faults=faults))
     yield Transfer(
         site.op, Family.TENSOR, loads, words[1], 0, lambda: kept, tile=_tile(words, loads), uniform=kept
     )
@@ -186,13 +187,14 @@ def base_operands(site: Site) -> tuple[Indexed, Indexed, int]:
 
 
 @effects_of(BASES)
-def _base_usage(site: Site) -> Iterator[Effect]:
+def _base_usage(site: Site) -> list[Effect]:
     remote, local, _ = base_operands(site)
     element, stated = remote.type.element, site.form.result.element
     faults = []
     if stated != element and element == local.type.element:
         faults.append(f"its element type is {stated.name}, but that of its memrefs is {element.name}")
-    yield Usage(site.op, "tensor-dma", remote.side, local.side, (GLOBAL,), descriptor_faults=tuple(faults))
+    site.needs(Usage("tensor-dma", remote.side, local.side, (GLOBAL,), descriptor_faults=tuple(faults)))
+    return []
 
 
 def log_size(element: Type) -> int:
@@ -262,7 +264,7 @@ def _out_of_range(name: str, value: Term, least: int, most: int) -> list[str]:
 
 
 @effects_of(DESCRIPTORS)
-def _descriptor_usage(site: Site) -> Iterator[Effect]:
+def _descriptor_usage(site: Site) -> list[Effect]:
     given = descriptor_operands(site)
     rank = len(given.shared_sizes)
     faults = [
@@ -289,7 +291,8 @@ def _descriptor_usage(site: Site) -> Iterator[Effect]:
         count, bits = len(list(leaves(site.value(1)))), index_bits(base_type(site))
         faults += _out_of_range("number of row indices", count, 1, 256 // bits)
     if faults:
-        yield Usage(site.op, "tensor-dma", descriptor_faults=tuple(faults))
+        site.needs(Usage("tensor-dma", descriptor_faults=tuple(faults)))
+    return []
 
 
 def base_type(site: Site) -> Type:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from asynclint.dialects.site import Site
-from asynclint.domain.effects import Counter, CounterWait, Effect, Usage
+from asynclint.domain.effects import Counter, CounterWait, Effect
+from asynclint.domain.usage import Usage
 from asynclint.target.chips import Chip, Feature
 
 LARGEST_COUNT = 63
@@ -60,6 +61,6 @@ def split_wait(site: Site, counts: dict[str, int]) -> Iterator[Effect]:
     waited: dict[Counter, int] = {}
     for name, count in counts.items():
         counters, feature = SPLIT_COUNTERS[name]
-        yield Usage(site.op, feature, immediates=((f"the {name} count", count, 0, LARGEST_COUNT),))
+        site.needs(Usage(feature, immediates=((f"the {name} count", count, 0, LARGEST_COUNT),)))
         waited.update(dict.fromkeys(counters if 0 <= count <= LARGEST_COUNT else (), count))
     yield CounterWait(site.op, waited, counts)

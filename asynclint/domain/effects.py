@@ -1,15 +1,14 @@
-"""The few things that ops do. Nothing after this module knows an op's name."""
+"""The few things that ops do. The analysis knows no op's name."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from asynclint.domain.terms import Symbol, Term
 from asynclint.domain.values import View
-from asynclint.ir.types import Type
 from asynclint.syntax.tree import Operation
-from asynclint.target.chips import Feature
 
 CELL_BYTES = 8
 PHASE_SHIFT, PHASES, INIT_SHIFT = 29, 8, 32  # the fields of a barrier cell
@@ -57,6 +56,9 @@ class Scopes(NamedTuple):
     apart_from: frozenset[str] = frozenset()
 
 
+NO_SCOPES = Scopes()
+
+
 class Tile(NamedTuple):
     """What a tensor transfer touches in LDS. Padding counts dwords, and 0 is none."""
 
@@ -70,7 +72,7 @@ class Tile(NamedTuple):
     cell: Term
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Effect:
     op: Operation
     depth: int = field(default=0, kw_only=True)  # of calls; each invocation has its own mark queues
@@ -80,7 +82,7 @@ class Effect:
         return ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Transfer(Effect):
     family: Family
     writes: bool  # into LDS
@@ -89,10 +91,11 @@ class Transfer(Effect):
     remote: Callable[[], tuple[Term, ...]]  # the global side, evaluated only if it is asked for
     mask: Term = 1
     view: View | None = None
-    indices: tuple[tuple[Term, Term], ...] = ()  # of a plain source: each index, and its dimension's size
+    indices: tuple[tuple[int, Term, int], ...] = ()  # of a plain source: dimension, index and static size
     tile: Tile | None = None
     uniform: tuple[Term, ...] = ()  # what must not differ between the lanes of a wave
-    scopes: Scopes = field(default_factory=Scopes)
+    scopes: Scopes = NO_SCOPES
+    from_buffer: bool = False
     is_legal: bool = True  # an illegal one only counts in its queue
 
     @property
@@ -114,31 +117,31 @@ class Piece(NamedTuple):
     mask: Term = 1
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Access(Effect):
     """An ordinary LDS load, store or atomic."""
 
     writes: bool
     pieces: tuple[Piece, ...]
     atomic: bool = False
-    scopes: Scopes | None = field(default_factory=Scopes)  # None if the backend cannot see the access
+    scopes: Scopes | None = NO_SCOPES  # None if the backend cannot see the access
     holder: int | None = None  # names the loaded value, for `Use`
     stored: Callable[[], Term] | None = None  # of a 64-bit store, which may set up a barrier cell
     contents: Callable[[], Contents] | None = None  # of a plain store of scalars
     ordered: bool = False  # an atomic load or store
 
     def terms(self) -> tuple[Term, ...]:
-        return tuple(term for piece in self.pieces for term in (piece.address, piece.mask))
+        return tuple([term for address, _, mask in self.pieces for term in (address, mask)])
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Use(Effect):
     """An op computes with loaded values, so their loads are complete."""
 
     holders: frozenset[int]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class GlobalAccess(Effect):
     """An ordinary access of memory outside LDS."""
 
@@ -151,24 +154,24 @@ class GlobalAccess(Effect):
         return (self.enabled(),) if self.enabled else ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Mark(Effect):
     stages: tuple[Stage, ...] = tuple(Stage)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class MarkWait(Effect):
     count: int
     stages: tuple[Stage, ...] = tuple(Stage)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class CounterWait(Effect):
     counts: dict[Counter, int]
     named: dict[str, int] = field(default_factory=dict)  # by the hardware's own counters, for `verify`
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Fence(Effect):
     """The waits that the backend adds for a fence or a barrier."""
 
@@ -180,7 +183,7 @@ class Fence(Effect):
 BarrierScope = Literal["workgroup", "cluster", "named"]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Signal(Effect):
     scope: BarrierScope = "workgroup"
     barrier: Term = 0  # which named one
@@ -190,12 +193,12 @@ class Signal(Effect):
         return (self.barrier,)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class BarrierWait(Effect):
     scope: BarrierScope = "workgroup"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Join(Effect):
     """Chooses the named barrier that this wave's waits mean."""
 
@@ -205,7 +208,7 @@ class Join(Effect):
         return (self.barrier,)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class InitBarrier(Effect):
     """Sets up a barrier cell or a named barrier, which completes a phase after so many arrivals."""
 
@@ -218,7 +221,7 @@ class InitBarrier(Effect):
         return (self.cell, self.arrivals, self.phase)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Arrive(Effect):
     """Each active lane arrives at a cell; with `after_loads`, once its wave's async loads are complete."""
 
@@ -231,7 +234,7 @@ class Arrive(Effect):
         return (self.cell, self.count)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Poll(Effect):
     """A load of a cell in a loop that spins until `done`, a term over the cell's state, holds."""
 
@@ -243,7 +246,7 @@ class Poll(Effect):
         return (self.cell, self.done)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Define(Effect):
     """Gives a root its value: a term, the active lanes, constant or changing memory, or anything."""
 
@@ -256,7 +259,7 @@ class Define(Effect):
         return (self.term,)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Assume(Effect):
     condition: Term
 
@@ -264,12 +267,12 @@ class Assume(Effect):
         return (self.condition,)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Returned(Effect):
     """A call ends, and with it the mark queues of its depth."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Unknown(Effect):
     """Something that may matter and is not modelled."""
 
@@ -278,22 +281,18 @@ class Unknown(Effect):
     only_orders: bool = False  # it touches no LDS, so it can at most remove races
 
 
-class Side(NamedTuple):
-    """The global or the LDS operand of a transfer op."""
-
-    type: Type
-    index_count: int | None = None
+_Kind = TypeVar("_Kind", bound=Effect)
 
 
-@dataclass(eq=False)
-class Usage(Effect):
-    """What the legality rules need to know about an op. It does nothing when run."""
+class ByKind:
+    """Effects by their class, so that a question about a few is no pass over all."""
 
-    feature: Feature
-    remote: Side | None = None
-    local: Side | None = None
-    remote_spaces: tuple[int, ...] = ()
-    moved: Type | None = None  # the transfer type
-    width: int | None = None  # in bytes, of a rocdl op
-    immediates: tuple[tuple[str, int, int, int], ...] = ()  # name, value, least and greatest
-    descriptor_faults: tuple[str, ...] = ()
+    __slots__ = ("kinds",)
+
+    def __init__(self, effects: Iterable[Effect]) -> None:
+        self.kinds: dict[type[Effect], list[Any]] = defaultdict(list)
+        for effect in effects:
+            self.kinds[type(effect)].append(effect)
+
+    def __getitem__(self, kind: type[_Kind]) -> Sequence[_Kind]:
+        return self.kinds.get(kind, ())

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from asynclint.dialects.llvm import fence_tags, only_acquires
 from asynclint.dialects.site import Site
-from asynclint.domain.effects import BarrierWait, Counter, CounterWait, Effect, Fence, MarkWait, Signal, Usage
+from asynclint.domain.effects import BarrierWait, Counter, CounterWait, Effect, Fence, MarkWait, Signal
 from asynclint.flow.graph import Graph, Node
 from asynclint.flow.slicing import Slicer
 from asynclint.flow.structure import Structure
@@ -63,7 +63,7 @@ def uneven_barriers(slicer: Slicer) -> set[Operation]:
         conditions = (branch.condition for branch in slicer.structure.all_deciders([node]))
         return any(slicer.roots.spread(each.as_term()) for each in conditions if each)
 
-    signals = {node: [e.op for e in found if isinstance(e, Signal)] for node, found in slicer.effects.items()}
+    signals = {node: [each.op for each in found[Signal]] for node, found in slicer.effects.items()}
     return {op for node, ops in signals.items() if ops and is_uneven(node) for op in ops}
 
 
@@ -79,9 +79,8 @@ class Outline:
         self.effects: dict[Operation, list[Effect]] = {}
         self.bits: dict[Operation, int] = {}  # of each packed wait
         for site, effects in graph.effects.items():
-            acts = [effect for effect in effects if not isinstance(effect, Usage)]
-            if acts and site.op not in self.sites:
-                self.sites[site.op], self.effects[site.op] = site, acts
+            if site.op not in self.sites:
+                self.sites[site.op], self.effects[site.op] = site, effects
                 if site.name.endswith("waitcnt") and isinstance(bits := site.argument("bitfield", 0), int):
                     self.bits[site.op] = bits
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from asynclint.analysis.effort import BRIEF, USUAL
@@ -13,6 +14,7 @@ from asynclint.checks.kernel import build_graph
 from asynclint.checks.reporter import Reporter
 from asynclint.domain.effects import (
     Access,
+    ByKind,
     Counter,
     CounterWait,
     Effect,
@@ -37,7 +39,7 @@ class Proved(NamedTuple):
     in_flight: int  # the most transfers that the watched wait is seen to leave
 
 
-def _tighten(graph: Graph, *, order_stores: bool) -> None:
+def _tightened(graph: Graph, *, order_stores: bool) -> Graph:
     # A caller may rely on a function to leave nothing in flight.
     graph.context.launch = graph.context.launch._replace(is_kernel=True)
     for effects in graph.effects.values():
@@ -51,6 +53,7 @@ def _tighten(graph: Graph, *, order_stores: bool) -> None:
     end = next(iter(graph.effects)).derive(lambda _: 0)
     graph.nodes[1].sites.append(end)
     graph.effects[end] = [CounterWait(graph.function, {Counter.VM: 0})]
+    return graph._replace(of=ByKind(chain.from_iterable(graph.effects.values())))
 
 
 def _has_hazards(proof: Proof) -> bool:
@@ -105,8 +108,7 @@ class Prover:
         for kernel in copy.kernels:
             for target in copy.unit.targets_of(kernel, options):
                 graph = build_graph(Reporter(copy.unit, kernel), target.launches, options.llvm_version)
-                _tighten(graph, order_stores=order_stores)
-                slicer = Slicer(graph)
+                slicer = Slicer(_tightened(graph, order_stores=order_stores))
                 proof, effort = prove(slicer, BRIEF), self._bench.base.effort
                 # More effort is spent only where the unedited kernel needed it, or no hazard is in sight.
                 if not _is_safe(proof) and (effort is not BRIEF or not _has_hazards(proof)):

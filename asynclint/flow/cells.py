@@ -9,11 +9,9 @@ from asynclint.domain.effects import (
     PHASES,
     Access,
     Arrive,
-    Effect,
     InitBarrier,
     Poll,
     Transfer,
-    Usage,
 )
 from asynclint.domain.substitution import substitute
 from asynclint.domain.terms import Poly, Symbol, Term, add
@@ -22,14 +20,8 @@ from asynclint.flow.roots import Roots, roots_of
 from asynclint.flow.structure import Loop, Structure
 
 
-def _arrives(effect: Effect) -> bool:
-    return isinstance(effect, Arrive) or (
-        isinstance(effect, Transfer) and bool(effect.tile and effect.tile.arrives)
-    )
-
-
 def _cell_read(graph: Graph, site: Site) -> Term | None:
-    effects = [effect for effect in graph.effects.get(site, ()) if not isinstance(effect, Usage)]
+    effects = graph.effects.get(site, ())
     if len(effects) == 1 and isinstance(read := effects[0], Access) and not read.writes:
         return read.pieces[0].address if [piece.width for piece in read.pieces] == [CELL_BYTES] else None
     return None
@@ -38,11 +30,7 @@ def _cell_read(graph: Graph, site: Site) -> Term | None:
 def _polls(graph: Graph, roots: Roots, loop: Loop) -> list[tuple[Site, Poll]]:
     tests = [node for node in loop.body if any(edge.target not in loop.body for edge in node.edges)]
     effects = [effect for node in loop.body for site in node.sites for effect in graph.effects.get(site, ())]
-    if (
-        len(tests) != 1
-        or tests[0].condition is None
-        or not all(isinstance(e, Access | Usage) for e in effects)
-    ):
+    if len(tests) != 1 or tests[0].condition is None or not all(isinstance(e, Access) for e in effects):
         return []
     done = tests[0].condition.as_term()
     done = negate(done) if tests[0].edges[0].target in loop.body else done
@@ -66,7 +54,7 @@ def _polls(graph: Graph, roots: Roots, loop: Loop) -> list[tuple[Site, Poll]]:
 
 
 def add_cell_effects(graph: Graph, structure: Structure, roots: Roots) -> None:
-    if not any(_arrives(effect) for effects in graph.effects.values() for effect in effects):
+    if not graph.of[Arrive] and not any(each.tile and each.tile.arrives for each in graph.of[Transfer]):
         return
     definitions = graph.context.definitions
     for loop in structure.loops.values():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from asynclint.dialects import catalogue, control
@@ -10,7 +10,7 @@ from asynclint.dialects.context import Context
 from asynclint.dialects.site import CONTROL, Scope, Site, result_names
 from asynclint.dialects.vector import masked_op
 from asynclint.domain.arithmetic import below, less
-from asynclint.domain.effects import Assume, Define, Effect, Fence, GlobalAccess, Returned, Unknown, Usage
+from asynclint.domain.effects import Assume, ByKind, Define, Effect, Fence, GlobalAccess, Returned, Unknown
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.terms import add
 from asynclint.domain.values import Value
@@ -285,7 +285,7 @@ class _Flattener:
 
         def doubt(_: Site) -> list[Effect]:
             effects = (effect for each in nested for effect in self.effects.get(each, ()))
-            if all(isinstance(effect, GlobalAccess | Usage) for effect in effects):
+            if all(isinstance(effect, GlobalAccess) for effect in effects):
                 return []
             message = f"`{site.name}` {reason}, and its body uses LDS or synchronizes"
             return [Unknown(site.op, message, "check the IR after the pass that lowers it")]
@@ -365,4 +365,5 @@ def flatten(context: Context, function: Operation) -> Graph:
                 effect.depth = depth
                 if isinstance(effect, Define):
                     context.definitions.setdefault(effect.symbol, []).append((site, effect))
-    return Graph(context, function, builder.nodes, builder.effects)
+    by_kind = ByKind(chain.from_iterable(builder.effects.values()))
+    return Graph(context, function, builder.nodes, builder.effects, by_kind)

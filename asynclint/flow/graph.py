@@ -1,17 +1,15 @@
 """A kernel's control-flow graph, with calls inlined and regions flattened."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from asynclint.dialects.context import Context
 from asynclint.dialects.site import Scope, Site, evaluate
-from asynclint.domain.effects import Effect
+from asynclint.domain.effects import ByKind, Effect
 from asynclint.domain.terms import LANE, UNBOUNDED, Bounds, Symbol, Term, new_symbol
 from asynclint.domain.values import Value, View, paired_leaves, type_bounds, unknown_value
 from asynclint.ir.types import Type
 from asynclint.syntax.tree import Operation
-
-_Kind = TypeVar("_Kind", bound=Effect)
 
 
 class Parameter(Site):
@@ -79,6 +77,4 @@ class Graph(NamedTuple):
     function: Operation
     nodes: list[Node]  # the entry is first, and the exit second
     effects: dict[Site, list[Effect]]  # of each op that has any, in the order of flattening
-
-    def every(self, kind: type[_Kind]) -> list[_Kind]:
-        return [effect for effects in self.effects.values() for effect in effects if isinstance(effect, kind)]
+    of: ByKind  # the same, as the ops gave them

@@ -60,10 +60,10 @@ class Holdings:
         return number
 
     def _visit(self, site: Site) -> None:
-        carried = self._carried
-        held = [carried[operand] for operand in site.visible_operands() if operand in carried]
-        if not held:
+        carried, operands = self._carried, site.visible_operands()
+        if carried.keys().isdisjoint(operands):
             return
+        held = [carried[operand] for operand in operands if operand in carried]
         if site.name not in PASSES_ON:
             self.uses[site] = _NONE.union(*map(_all, held))
         elif site.name in ("llvm.insertvalue", "llvm.extractvalue"):

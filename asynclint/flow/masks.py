@@ -4,6 +4,7 @@ from asynclint.domain.arithmetic import negate
 from asynclint.domain.effects import Access, Assume, Define, Effect, Piece, Transfer
 from asynclint.domain.substitution import assign
 from asynclint.domain.terms import Atom, Poly, Symbol, Term, atoms_of, mul, split_constant, symbols
+from asynclint.flow.graph import Graph
 from asynclint.flow.program import Block, Holds
 from asynclint.flow.roots import Roots
 
@@ -32,15 +33,15 @@ def _unmasked(address: Term, mask: Term) -> tuple[Term, Term]:
     return address, mask
 
 
-def separate_masks(effect: Effect) -> None:
-    """Turns the choice of a pointer that switches its lane off into a mask."""
-    if isinstance(effect, Transfer) and not effect.tile:
-        effect.address, effect.mask = _unmasked(effect.address, effect.mask)
-    elif isinstance(effect, Access) and any(
-        isinstance(each.address, Poly) and each.address.depth for each in effect.pieces
-    ):
-        pairs = ((_unmasked(each.address, each.mask), each.width) for each in effect.pieces)
-        effect.pieces = tuple(Piece(address, width, mask) for (address, mask), width in pairs)
+def separate_masks(graph: Graph) -> None:
+    """Turns each choice of a pointer that switches its lane off into a mask."""
+    for transfer in graph.of[Transfer]:
+        if not transfer.tile and isinstance(transfer.address, Poly) and transfer.address.depth:
+            transfer.address, transfer.mask = _unmasked(transfer.address, transfer.mask)
+    for access in graph.of[Access]:
+        if any(isinstance(each.address, Poly) and each.address.depth for each in access.pieces):
+            pairs = ((_unmasked(each.address, each.mask), each.width) for each in access.pieces)
+            access.pieces = tuple(Piece(address, width, mask) for (address, mask), width in pairs)
 
 
 def _firm_terms(step: Effect) -> list[Term]:

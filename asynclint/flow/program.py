@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntFlag, auto
 
 from asynclint.dialects.context import Context
-from asynclint.domain.effects import Access, Contents, Define, Effect, Transfer
+from asynclint.domain.effects import Access, ByKind, Contents, Define, Effect, Transfer
 from asynclint.domain.terms import Symbol, Term
 from asynclint.flow.holders import Holders
 from asynclint.flow.structure import Loop
@@ -55,9 +55,10 @@ class Program:
 
     def __post_init__(self) -> None:
         self.steps = [step for block in self.blocks for step in block.steps]
+        self.of = ByKind(self.steps)
         self.inputs = sorted(symbol for symbol in self.blocks[0].live if symbol.role == "argument")
 
     @property
     def has_loads(self) -> bool:
         """Whether the contents of global memory matter."""
-        return any(isinstance(step, Define) and step.source in ("load", "data") for step in self.steps)
+        return any(step.source in ("load", "data") for step in self.of[Define])

@@ -2,13 +2,16 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from typing import TypeVar
 
 from asynclint.dialects.site import Site
 from asynclint.domain.effects import (
     Access,
-    Arrive,
     Assume,
     BarrierWait,
+    ByKind,
     Contents,
     Counter,
     CounterWait,
@@ -20,19 +23,20 @@ from asynclint.domain.effects import (
     Signal,
     Transfer,
     Unknown,
-    Usage,
     Use,
 )
-from asynclint.domain.terms import LANE, Symbol, Term, symbols
+from asynclint.domain.terms import LANE, Poly, Symbol, Term, symbols
 from asynclint.flow.cells import add_cell_effects
 from asynclint.flow.graph import Graph, Node
 from asynclint.flow.holders import Holdings
+from asynclint.flow.liveness import find_live
 from asynclint.flow.masks import loose_roots, separate_masks
 from asynclint.flow.program import Block, Exit, Holds, Program
 from asynclint.flow.roots import Roots, roots_of
 from asynclint.flow.structure import Loop, Structure
 from asynclint.ir.reach import reached
 
+_Kind = TypeVar("_Kind", bound=Effect)
 _COUNTING = Holds.EFFECTS | Holds.COUNTS
 _BLOCKING = _COUNTING | Holds.BLOCKS
 _SEES_USES = (Transfer, Signal)  # it matters to these that an earlier read is complete
@@ -43,63 +47,45 @@ class Slicer:
         self.graph = graph
         self.structure = structure = Structure(graph)
         self.roots = Roots(graph, structure)
-        for effects in graph.effects.values():
-            for effect in effects:
-                separate_masks(effect)
+        separate_masks(graph)
         add_cell_effects(graph, structure, self.roots)
         self.holdings = Holdings(graph, structure)
         self.effects = {
-            node: [effect for site in node.sites for effect in graph.effects.get(site, ())]
+            node: ByKind(chain.from_iterable(filter(None, map(graph.effects.get, node.sites))))
             for node in structure.order
         }
-        waits = {
-            node: [e for e in effects if isinstance(e, CounterWait)] for node, effects in self.effects.items()
-        }
+        waits = [(node, wait) for node, effects in self.effects.items() for wait in effects[CounterWait]]
         # The counters in which the number of instructions matters, and not only their order.
-        self.counted = {c for found in waits.values() for wait in found for c, n in wait.counts.items() if n}
-        counting = {
-            node for node, found in waits.items() if any(wait.counts.get(Counter.VM) for wait in found)
-        }
+        self.counted = {counter for _, wait in waits for counter, count in wait.counts.items() if count}
+        counting = {node for node, wait in waits if wait.counts.get(Counter.VM)}
         self.ticking = counting | structure.before(counting)
-        seeing = {
-            node
-            for node, effects in self.effects.items()
-            if any(isinstance(each, _SEES_USES) for each in effects)
-        }
-        self.using = structure.before(seeing)
-        self.steps = {node: self._steps(node) for node in structure.order}
+        self.using = structure.before(
+            node for node, effects in self.effects.items() if not effects.kinds.keys().isdisjoint(_SEES_USES)
+        )
 
-    def _steps(self, node: Node) -> dict[Site, list[Effect]]:
-        """Each site's effects. Uses are gathered, and put off to the next effect that can tell."""
-        steps: dict[Site, list[Effect]] = {}
-        used: set[int] = set()
-        last = None
-        for site in node.sites:
-            if site in self.holdings.uses:
-                used |= self.holdings.uses[site]
-                last = site
-            for effect in self.graph.effects.get(site, ()):
-                if used and isinstance(effect, _SEES_USES):
-                    steps.setdefault(site, []).append(Use(site.op, frozenset(used)))
-                    used = set()
-                if not isinstance(effect, Usage) and (
-                    node in self.ticking or not isinstance(effect, GlobalAccess)
-                ):
-                    steps.setdefault(site, []).append(effect)
-        if used and last and node in self.using:
-            steps.setdefault(node.sites[-1], []).append(Use(last.op, frozenset(used)))
-        return steps
+    def every(self, kind: type[_Kind]) -> list[_Kind]:
+        return [effect for effects in self.effects.values() for effect in effects[kind]]
 
-    def holds(self, effect: Effect) -> Holds:
-        if isinstance(effect, (Signal, BarrierWait, Poll)):
+    def acting(self, node: Node) -> list[type[Effect]]:
+        """The kinds of effect in a node that are kept whatever else is."""
+        idle = (Assume, Define) if node in self.ticking else (Assume, Define, GlobalAccess)
+        return [kind for kind in self.effects[node].kinds if kind not in idle]
+
+    def holds(self, node: Node) -> Holds:
+        kinds = set(self.acting(node))
+        if not kinds.isdisjoint((Signal, BarrierWait, Poll)):
             return _BLOCKING
-        if isinstance(effect, Transfer):
-            quiet = effect.family.counter not in self.counted and not (effect.tile and effect.tile.arrives)
-        elif isinstance(effect, Access):
-            quiet = Counter.DS not in self.counted
-        else:
-            quiet = isinstance(effect, (Use, Unknown, Returned))
-        return Holds.EFFECTS if quiet else _COUNTING
+        if (
+            kinds - {Transfer, Access, Unknown, Returned}
+            or (Access in kinds and Counter.DS in self.counted)
+            or any(
+                each.family.counter in self.counted or (each.tile and each.tile.arrives)
+                for each in self.effects[node][Transfer]
+            )
+        ):
+            return _COUNTING
+        uses = node in self.using and not self.holdings.uses.keys().isdisjoint(node.sites)
+        return Holds.EFFECTS if kinds or uses else Holds(0)
 
     def program(self, tracked: Collection[Transfer] = ()) -> Program:
         """`tracked` are the transfers whose global side is needed too."""
@@ -114,37 +100,35 @@ class _Slice:
         self.pending: list[Term] = []
         self.branches: dict[Node, Holds] = {}
         self.moves: dict[tuple[Node, Node], dict[Symbol, Term]] = {}
-        self.homes = {site: node for node in self.structure.order for site in node.sites}
-        transfers = [
-            e
-            for effects in slicer.effects.values()
-            for e in effects
-            if isinstance(e, Transfer) and e.is_legal
-        ]
+        transfers = [each for each in slicer.every(Transfer) if each.is_legal]
         self.sources = {transfer: transfer.remote() for transfer in tracked}
         self.uniform = {
-            t: tuple(word for word in t.uniform if self.roots.spread(word) == LANE) for t in transfers
+            each: tuple(word for word in each.uniform if self.roots.spread(word) == LANE)
+            for each in transfers
+            if each.uniform
         }
         self.indices = {
-            transfer: tuple(
-                (dimension, index, size)
-                for dimension, (index, size) in enumerate(transfer.indices)
-                if isinstance(size, int) and all(symbol.role == "root" for symbol in symbols(index))
-            )
-            for transfer in transfers
+            each: tuple(at for at in each.indices if all(s.role == "root" for s in symbols(at[1])))
+            for each in transfers
+            if each.indices
         }
         self.contents: dict[Access, Contents] = {}
-        self._stored: set[Symbol] | None = None
+        self.unknowns: dict[Effect, list[Poly]] = {}  # the terms of each step that has any with symbols
 
-    def terms(self, step: Effect) -> tuple[Term, ...]:
+    def _terms(self, step: Effect) -> tuple[Term, ...]:
         if isinstance(step, Access) and step in self.contents:
             return (*step.terms(), *(value for _, _, value in self.contents[step]))
         if not isinstance(step, Transfer):
             return step.terms()
         if not step.is_legal:
             return ()
-        indices = (index for _, index, _ in self.indices[step])
-        return (*step.terms(), *self.sources.get(step, ()), *self.uniform[step], *indices)
+        indices = [index for _, index, _ in self.indices.get(step, ())]
+        return (*step.terms(), *self.sources.get(step, ()), *self.uniform.get(step, ()), *indices)
+
+    def _note_terms(self, step: Effect) -> list[Poly]:
+        if found := [term for term in self._terms(step) if isinstance(term, Poly)]:
+            self.unknowns[step] = found
+        return found
 
     def keep(self, node: Node, holds: Holds) -> None:
         """Keeps the branches that decide whether a node runs."""
@@ -172,30 +156,23 @@ class _Slice:
             self.keep(source, Holds(0))
         for site, define in self.roots.definitions(root):
             self.pending.append(define.term)
-            if site in self.homes:
-                self.keep(self.homes[site], Holds(0))
+            if site in self.structure.homes:
+                self.keep(self.structure.homes[site], Holds(0))
 
     def _follow_stores(self) -> None:
         """Where a scalar from LDS matters, so do those that whole waves store."""
         if any(define.part for root in self.needed for _, define in self.roots.definitions(root)):
-            for store in (each for effects in self.slicer.effects.values() for each in effects):
-                if (
-                    isinstance(store, Access)
-                    and store.contents
-                    and self.roots.spread(store.pieces[0].address) < LANE
-                ):
+            for store in self.slicer.every(Access):
+                if store.contents and self.roots.spread(store.pieces[0].address) < LANE:
                     self.contents[store] = store.contents()
-                    self.pending += self.terms(store)
+                    self.pending += self._note_terms(store)
             self.close()
 
-    def _is_written(self, address: Term) -> bool:
-        """Whether the kernel may store to the global memory at an address."""
-        if self._stored is None:
-            self._stored = set()
-            for effect in (each for effects in self.slicer.effects.values() for each in effects):
-                if isinstance(effect, GlobalAccess) and effect.writes and effect.base:
-                    self._stored |= self._pointers(effect.base())
-        return not self._stored.isdisjoint(self._pointers(address))
+    @cached_property
+    def _written(self) -> set[Symbol]:
+        """The pointers through which the kernel may store to global memory."""
+        bases = (each.base() for each in self.slicer.every(GlobalAccess) if each.writes and each.base)
+        return set().union(*map(self._pointers, bases))
 
     def _pointers(self, address: Term) -> set[Symbol]:
         def sources(root: Symbol) -> list[Symbol]:
@@ -203,49 +180,65 @@ class _Slice:
 
         return {symbol for symbol in reached(symbols(address), sources) if symbol.role == "pointer"}
 
-    def _defines(self, site: Site) -> Iterable[Define]:
+    def _defines(self, site: Site) -> Iterable[Effect]:
         for define in site.defines or ():
             if define.symbol in self.needed and self.roots.definitions(define.symbol):
-                changes = define.source == "load" and self._is_written(define.term)
+                changes = define.source == "load" and not self._written.isdisjoint(
+                    self._pointers(define.term)
+                )
                 yield replace(define, source="opaque") if changes else define
 
     def _is_kept(self, step: Effect) -> bool:
-        if isinstance(step, Assume) and step.condition != 0:
-            return not self.needed.isdisjoint(symbols(step.condition)) and self.needed >= set(
-                roots_of(step.condition)
-            )
-        return not isinstance(step, Define) or step.symbol in self.needed
+        if isinstance(step, Assume):
+            bears = not self.needed.isdisjoint(symbols(step.condition))
+            return step.condition == 0 or (bears and self.needed.issuperset(roots_of(step.condition)))
+        return isinstance(step, Define) and step.symbol in self.needed
 
-    def program(self) -> Program:
-        slicer, order = self.slicer, self.structure.order
-        for node in order:
-            steps = [
-                s for each in slicer.steps[node].values() for s in each if not isinstance(s, (Assume, Define))
-            ]
-            for holds in {slicer.holds(step) for step in steps}:
+    def _steps(self, node: Node) -> list[Effect]:
+        """Uses are gathered, and put off to the next effect that can tell."""
+        slicer = self.slicer
+        acting, uses, effects = set(slicer.acting(node)), slicer.holdings.uses, slicer.graph.effects
+        steps: list[Effect] = []
+        used: set[int] = set()
+        last = node.op
+        for site in node.sites:
+            if site.defines:
+                for define in self._defines(site):
+                    self._note_terms(define)
+                    steps.append(define)
+            if site in uses:
+                used |= uses[site]
+                last = site.op
+            for effect in effects.get(site, ()):
+                if used and type(effect) in _SEES_USES:
+                    steps.append(Use(site.op, frozenset(used)))
+                    used = set()
+                if type(effect) in acting:
+                    steps.append(effect)
+                elif self._is_kept(effect):
+                    self._note_terms(effect)
+                    steps.append(effect)
+        if used and node in slicer.using:
+            steps.append(Use(last, frozenset(used)))
+        return steps
+
+    def _find_needs(self) -> None:
+        slicer = self.slicer
+        for node in self.structure.order:
+            passes_loads = node in slicer.using and any(map(slicer.holdings.passed, node.edges))
+            if (holds := slicer.holds(node)) or passes_loads:
                 self.keep(node, holds)
-            self.pending += [term for step in steps for term in self.terms(step)]
-            if node in slicer.using and any(slicer.holdings.passed(edge) for edge in node.edges):
-                self.keep(node, Holds(0))
+            for kind in slicer.acting(node):
+                for step in slicer.effects[node][kind] if kind.terms is not Effect.terms else ():
+                    self.pending += self._note_terms(step)
         self.close()
         self._follow_stores()
         for head, loop in self.structure.loops.items():
-            if any(
-                branch in loop.body and branch in self.branches for branch in self.structure.deciders[head]
-            ):
+            if any(each in loop.body and each in self.branches for each in self.structure.deciders[head]):
                 self.keep(head, Holds.LOOP)
         self.close()
-        blocks = {
-            node: Block(node.op, self.structure.innermost.get(node), node in self.structure.loops)
-            for node in order
-        }
-        for node, block in blocks.items():
-            for site in node.sites:
-                if site.defines:
-                    block.steps += self._defines(site)
-                if site in slicer.steps[node]:
-                    block.steps += filter(self._is_kept, slicer.steps[node][site])
-            self._connect(node, blocks)
+
+    def _describe_loops(self) -> None:
         for loop in self.structure.loops.values():
             back = [self.moves.get((source, loop.head), {}) for source in loop.body]
             loop.carried = sorted({root for moves in back for root in moves})
@@ -253,15 +246,25 @@ class _Slice:
             for root in loop.carried:
                 if inner := self.roots.sharers(root, loop):
                     loop.shared |= {root: loop, **inner}
-        for block in blocks.values():
-            if block.loop and any(slicer.holds(step) & Holds.BLOCKS for step in block.steps):
-                around: Loop | None = block.loop
+        for node, innermost in self.structure.innermost.items():
+            if self.slicer.holds(node) & Holds.BLOCKS:
+                around: Loop | None = innermost
                 depth = 1
                 while around and around.barrier_depth < depth:
                     around.barrier_depth, around, depth = depth, around.parent, depth + 1
-        kept = self._entered(blocks[order[0]], list(blocks.values()))
-        self._find_live(kept)
-        graph = slicer.graph
+
+    def program(self) -> Program:
+        structure, graph = self.structure, self.slicer.graph
+        self._find_needs()
+        blocks = {
+            node: Block(node.op, structure.innermost.get(node), node in structure.loops, self._steps(node))
+            for node in structure.order
+        }
+        for node in blocks:
+            self._connect(node, blocks)
+        self._describe_loops()
+        kept = self._entered(blocks[structure.order[0]], list(blocks.values()))
+        find_live(kept, self.unknowns)
         loose = loose_roots(kept, self.roots, self.sources)
         return Program(
             graph.context,
@@ -297,29 +300,3 @@ class _Slice:
             target.merges = target in targets
             targets.add(target)
         return [block for block in blocks if block in found]
-
-    def _find_live(self, blocks: list[Block]) -> None:
-        changed = True
-        while changed:
-            changed = False
-            for block in reversed(blocks):
-                live = set(symbols(block.condition))
-                for exit_ in block.exits:
-                    live |= exit_.target.live - exit_.moves.keys()
-                    live.update(
-                        s
-                        for root, value in exit_.moves.items()
-                        if root in exit_.target.live
-                        for s in symbols(value)
-                    )
-                for step in reversed(block.steps):
-                    if isinstance(step, Define):
-                        live.discard(step.symbol)
-                    for term in self.terms(step):
-                        live.update(symbols(term))
-                    if isinstance(step, (Poll, Arrive)):
-                        live.discard(step.state if isinstance(step, Poll) else step.result)
-                if live != block.live:
-                    block.live, changed = frozenset(live), bool(self.structure.loops)
-        for exit_ in (exit_ for block in blocks for exit_ in block.exits if exit_.moves):
-            exit_.moves = {root: value for root, value in exit_.moves.items() if root in exit_.target.live}

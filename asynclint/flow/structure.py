@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from asynclint.dialects.site import Site
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.terms import Symbol
 from asynclint.flow.graph import Graph, Node
@@ -78,6 +80,10 @@ class Structure:
         for loop in sorted(self.loops.values(), key=lambda each: self.rank[each.head]):
             loop.parent = self.innermost.get(loop.head)
             self.innermost.update(dict.fromkeys(loop.body, loop))
+
+    @cached_property
+    def homes(self) -> dict[Site, Node]:
+        return {site: node for node in self.order for site in node.sites}
 
     def before(self, nodes: Iterable[Node]) -> set[Node]:
         """The nodes from which at least one edge leads on to one of these."""

@@ -109,12 +109,12 @@ class Form:
                         into, start = before if item in (":", "from") else after, index + 1
         return before, after
 
-    @property
+    @cached_property
     def inputs(self) -> list[Type]:
         """The types after the colon, up to an arrow, `to` or `into`."""
         return self._signature[0]
 
-    @property
+    @cached_property
     def outputs(self) -> list[Type]:
         return self._signature[1]
 

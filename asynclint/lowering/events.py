@@ -12,7 +12,6 @@ from asynclint.domain.arithmetic import floor_div, is_zero, less, mod, select
 from asynclint.domain.effects import Counter, Effect, Family, Stage
 from asynclint.domain.terms import Poly, Symbol, Term, add, mul, sub, total
 from asynclint.domain.values import View, combine
-from asynclint.ir.types import FAT_BUFFER
 from asynclint.syntax.tree import Operation
 
 Kind = Literal[
@@ -58,18 +57,17 @@ class Event(NamedTuple):
     doubt: effects.Unknown | None = None
 
 
-def _transfer(site: Site, effect: effects.Transfer, usage: effects.Usage | None) -> Event:
+def _transfer(site: Site, effect: effects.Transfer) -> Event:
     way = "into" if effect.writes else "out of"
     if effect.family is Family.TENSOR:
         words = effect.remote()
         names = tuple(f"descriptor word {n}" for n in range(len(words)))
         return Event("tensor", f"a tensor transfer {way} LDS", site.op, names, words)
     source, *rest = effect.remote()
-    is_buffer = usage.remote.type.space == FAT_BUFFER if usage and usage.remote else "buffer" in site.name
     kind = {Family.ASYNC: "an async", Family.ASSEMBLY: "an assembly"}.get(
         effect.family, f"a {effect.family.label}"
     )
-    label = f"{kind} {effect.width}-byte transfer {way} LDS{' from a buffer' * is_buffer}"
+    label = f"{kind} {effect.width}-byte transfer {way} LDS{' from a buffer' * effect.from_buffer}"
     places: tuple[Place, ...] = ()
     if effect.view is not None:
         places = tuple(
@@ -130,11 +128,11 @@ def descriptor_ranges(site: Site) -> Iterator[Event]:
         yield from _assumed(site.op, total([is_zero(sub(interval, 2 << n)) for n in range(8)]), label=RANGE)
 
 
-def events_of(site: Site, effect: Effect, usage: effects.Usage | None) -> Iterator[Event]:
+def events_of(site: Site, effect: Effect) -> Iterator[Event]:
     op = site.op
     match effect:
         case effects.Transfer():
-            yield _transfer(site, effect, usage)
+            yield _transfer(site, effect)
         case effects.Access():
             yield from _access(site, effect)
         case effects.Mark():

@@ -3,7 +3,7 @@
 from asynclint.dialects.catalogue import may_act
 from asynclint.dialects.llvm import is_ordered
 from asynclint.dialects.site import CONTROL, Site, evaluate, result_names
-from asynclint.domain.effects import Access, GlobalAccess, Usage
+from asynclint.domain.effects import Access, GlobalAccess
 from asynclint.flow.graph import Graph, Node, Parameter
 from asynclint.ir.form import full_text, ssa_names
 from asynclint.ir.reach import reached
@@ -17,7 +17,7 @@ def _successors(node: Node) -> list[Node]:
 
 
 def _only_loads(graph: Graph, site: Site) -> bool:
-    effects = [each for each in graph.effects.get(site, ()) if not isinstance(each, Usage)]
+    effects = graph.effects.get(site, ())
     return (
         bool(effects)
         and all(isinstance(each, Access | GlobalAccess) and not each.writes for each in effects)

@@ -43,7 +43,7 @@ class _Chunk:
         self.unit = unit = Unit(chunk)
         self.options = options
         self.findings = [syntax_error(unit, error) for error in unit.errors]
-        self.ops = {op: owner_of(op) for op in unit.module.ops if op.name in PATTERNS}
+        self.ops = {op: owner_of(op) for op in unit.module.named(PATTERNS.get)}
         self.contexts: dict[Operation | None, Context] = {}
 
     def failure(self, error: MlirError | GaveUp | RecursionError, op: Operation) -> None:

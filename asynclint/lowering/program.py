@@ -7,7 +7,7 @@ from typing import NamedTuple
 from asynclint.dialects.site import Site, evaluate
 from asynclint.dialects.tensor import DESCRIPTORS
 from asynclint.domain.arithmetic import negate
-from asynclint.domain.effects import Define, GlobalAccess, Usage
+from asynclint.domain.effects import Define, GlobalAccess
 from asynclint.domain.substitution import substitute
 from asynclint.domain.terms import WORKGROUP, Lanes, Poly, Symbol, Term, symbols
 from asynclint.domain.values import leaves
@@ -69,7 +69,7 @@ class Program:
         self._pending: list[Term] = []
         self._expanded: dict[Symbol, Term] = {}
         self._defines: dict[Site, list[Step]] = {}
-        self._homes = {site: node for node in self.structure.order for site in node.sites}
+        self._homes = self.structure.homes
         self._events = {node: self._node_events(node) for node in self.structure.order}
         self._slice()
         self.steps = {node: list(self._steps(node)) for node in self._needed}
@@ -93,12 +93,11 @@ class Program:
 
     def _site_events(self, site: Site, assigned: dict[Symbol, Term]) -> list[Event]:
         effects = self.graph.effects.get(site, ())
-        usage = next((each for each in effects if isinstance(each, Usage)), None)
         found = list(descriptor_ranges(site)) if site.name in _DESCRIPTORS else []
         for effect in effects if site not in self._dead else ():
             if isinstance(effect, Define):  # a register that assembly sets
                 assigned[effect.symbol] = substitute(effect.term, assigned)
-            for event in events_of(site, effect, usage):
+            for event in events_of(site, effect):
                 terms = tuple(self.expand(substitute(term, assigned)) for term in event.terms)
                 found.append(event._replace(terms=terms, guard=self.expand(event.guard)))
         return found

@@ -58,8 +58,8 @@ class _File:
                 message = "this transfer is outside any function, so it is not compared"
                 self.findings.append(Reporter(unit, op).finding("undecided", op, message, "warning"))
             moving = {*unit.holders, *unit.kernels()}
-            synchronizing = {owner_of(op) for op in unit.module.ops if _SYNCHRONIZES.match(op.name)}
-            sees_threads = any(map(_THREADS.search, {op.name for op in unit.module.ops}))
+            synchronizing = set(map(owner_of, unit.module.named(_SYNCHRONIZES.match)))
+            sees_threads = any(map(_THREADS.search, unit.module.by_name))
             for op in unit.module.ops:
                 if may_be_kernel(op) and op.has_body:
                     name = (unit.name(op), not is_function(op))
@@ -123,7 +123,7 @@ class _Pair:
         graphs = min(choices, key=lambda each: sum(map(unsupported_ops, each)))
         launch = graphs[0].context.launch
         self.chips.append(launch.chip.name)
-        self.transfers = len({each.op for each in graphs[0].every(Transfer)})
+        self.transfers = len({each.op for each in graphs[0].of[Transfer]})
         if outcome := compare(*graphs, self.before.unit.locate.line):
             self.findings.append(self.finding(outcome)._replace(chipsets=(launch.chip.name,)))
         size = target.size_is_assumed and (self.before.sees_threads or self.after.sees_threads)

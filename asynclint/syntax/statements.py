@@ -5,6 +5,7 @@ Newlines mean nothing in MLIR, so a statement ends where the next one visibly st
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 
 from asynclint.syntax.brackets import (
@@ -57,9 +58,10 @@ _NEXT_REGION = re.compile(r"\s*+(?:(,\s*+\{\s*+)|\))")
 _LABEL = re.compile(rf"(\^{NAME})\s*+")
 _COLON = re.compile(r"\s*+:\s*+")
 _ALIAS = re.compile(rf"([#!]{NAME})\s*+=")
+# From the dot on, since `re` finds a fixed first character far faster.
 _TRANSFER_NAME = re.compile(
-    r"(?:amdgpu|rocdl)(?<![@%\w.]rocdl)(?<![@%\w.]amdgpu)\.[\w.]*?(?:to|from|load|async)[._]lds[\w.]*+"
-    r'("\s*+[(<\[{%:])?'
+    r"\.(?:(?<=amdgpu\.)(?<![@%\w.]amdgpu\.)|(?<=rocdl\.)(?<![@%\w.]rocdl\.))"
+    r'[\w.]*?(?:to|from|load|async)[._]lds[\w.]*+("\s*+[(<\[{%:])?'
 )
 _INNER_OP = re.compile(rf'\n[ \t]*+(?:{_NAMES} *= *)?(?:{_DOTTED} ++%|"{_DOTTED}"\(%)')
 _FUNCTION = re.compile(r'(?<![!#\w.])(?:\w+\.func\s[^@"{}]{0,80}@|"\w+\.func"\s*\()')
@@ -84,6 +86,7 @@ class _Lexer:
         self.text = text
         self.lenient = lenient  # after an error, regions may have lost their ends
         self.ops: list[Operation] = []
+        self.by_name: dict[str, list[Operation]] = defaultdict(list)
         self.aliases: dict[str, str] = {}
 
     def _label_end(self, start: int) -> tuple[str, str, int] | None:
@@ -121,7 +124,9 @@ class _Lexer:
                 at = self._text_end(at)
                 body = text[body_start:at]
             body = body.rstrip()
-            ops.append(Operation(results, name, body, start, body_start + len(body)))
+            op = Operation(results, name, body, start, body_start + len(body))
+            ops.append(op)
+            self.by_name[op.name].append(op)
         return ops[first:], at
 
     def tokens(self) -> Iterator[Token]:
@@ -252,7 +257,7 @@ def _parse(text: str, lenient: bool) -> Module:
     finally:
         _check_brackets(text, lexer.ops)
     _check_transfers_seen(text, lexer.ops)
-    return Module(top, lexer.ops, lexer.aliases)
+    return Module(top, lexer.ops, lexer.aliases, lexer.by_name)
 
 
 def parse_module(text: str) -> tuple[Module, list[MlirError]]:
@@ -278,4 +283,4 @@ def parse_module(text: str) -> tuple[Module, list[MlirError]]:
             # A module that has lost its only function and its end is no second error.
             if (rest := text.rstrip()).endswith("{"):
                 text += "})" if rest.endswith("({") else "}"
-    return Module([], [], {}), errors
+    return Module([], [], {}, {}), errors

@@ -1,6 +1,8 @@
 """What the parser builds. Ops keep their text; `items.py` decodes it on demand."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from sys import intern
 from typing import NamedTuple, TypeAlias
 
 
@@ -24,7 +26,7 @@ class Operation:
     def __init__(self, results: str, name: str, text: str, start: int, end: int) -> None:
         self.results = results
         self.generic = name[0] == '"'
-        self.name = name[1:-1] if self.generic else name
+        self.name = intern(name[1:-1] if self.generic else name)
         self.text = text
         self.start = start
         self.end = end  # of `text`
@@ -62,6 +64,12 @@ class Module(NamedTuple):
     top: list[Operation]
     ops: list[Operation]  # all of them, in text order
     aliases: dict[str, str]
+    by_name: dict[str, list[Operation]]
+
+    def named(self, accepts: Callable[[str], object]) -> list[Operation]:
+        """The ops with such a name, in text order."""
+        found = (op for name, ops in self.by_name.items() if accepts(name) for op in ops)
+        return sorted(found, key=attrgetter("start"))
 
 
 class Operand(NamedTuple):

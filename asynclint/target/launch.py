@@ -56,9 +56,8 @@ class Targets:
         self.symbols = symbols
         self.decoder = symbols.decoder
         self._references: dict[str, list[Operation]] = {}
-        for op in symbols.module.ops:
-            if op.name in _EXPORTS or op.name == "gpu.launch_func":
-                self._references.setdefault(self._referenced(op), []).append(op)
+        for op in symbols.module.named(lambda name: name in _EXPORTS or name == "gpu.launch_func"):
+            self._references.setdefault(self._referenced(op), []).append(op)
 
     def _referenced(self, op: Operation) -> str:
         form = self.decoder.form(op)

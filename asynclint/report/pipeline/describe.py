@@ -90,7 +90,7 @@ def _relate(ops: list[Op], field: str, pairs: Iterable[tuple[int, int]]) -> None
 
 
 def _doubt(outcome: Outcome) -> str:
-    unknown = (step.reason for step in outcome.proof.program.steps if isinstance(step, Unknown))
+    unknown = (step.reason for step in outcome.proof.program.of[Unknown])
     return outcome.proof.stop.reason if outcome.proof.stop else next(unknown, "")
 
 

@@ -51,7 +51,7 @@ def _meets(effect: Effect) -> Literal["", "workgroup", "some"]:
 class _Reader:
     def __init__(self, numbers: Mapping[Operation, int], program: Program) -> None:
         self.numbers = numbers
-        self.barriers = {step.op for step in program.steps if isinstance(step, effects.BarrierWait)}
+        self.barriers = {step.op for step in program.of[effects.BarrierWait]}
         self.spins = _spins(program)
         self.moments: list[Moment] = []
         self.spans: dict[int, Span] = {}  # by their place in the trace
