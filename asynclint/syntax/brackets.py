@@ -8,11 +8,11 @@ MAX_NESTING = 200
 # A possessive repeat of a group ends in `|(?!)`. Before Python 3.11.5, a failed last round could otherwise
 # leave the match where that round stopped.
 STRING = r'"(?:[^"\\\n]++|\\.|(?!))*+"'
-NAME = r"[\w$.-]++"
-
+# Like `[\w$.-]`, `[\w$.]` and `[\w$]`, as bitmaps: `re` would look each character up in Unicode's tables.
+NAME, WORD, STEM = (rf"[^\0-#{signs}/:-@\[-^`{{-\xbf]++" for signs in ("%-,", "%-\\-", "%-."))
 _CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _BRACKET = re.compile(rf'{STRING}|->|=>|[][(){{}}<>"]')
-_UP_TO_COMMENT = re.compile(rf'((?:[^"/]++|{STRING}|"|/(?!/)|(?!))*+)([^\n]*+)')
+_UP_TO_COMMENT = re.compile(rf'(?:[^"/\n]++|{STRING}|"|/(?!/)|(?!))*+([^\n]*+)')
 _METADATA = re.compile(r"\{-#.*?#-\}", re.DOTALL)
 _EQUALS = re.compile(r"\s*+=")
 _VISIBLE = re.compile(r"[^\n]")
@@ -25,8 +25,14 @@ def blank(text: str) -> str:
 
 def without_comments(text: str) -> str:
     """`text` with comments and the resource trailer blanked, so that offsets stay."""
-    if "//" in text:
-        text = _UP_TO_COMMENT.sub(lambda match: match[1] + " " * len(match[2]), text)
+    kept, done = [], 0
+    while (found := text.find("//", done)) >= 0:
+        # No string spans lines, so only this one need be read.
+        line = _UP_TO_COMMENT.match(text, max(text.rfind("\n", done, found) + 1, done))
+        assert line is not None
+        kept += [text[done : line.start(1)], " " * len(line[1])]
+        done = line.end()
+    text = "".join([*kept, text[done:]])
     if "#-}" in text:
         end = text.rindex("#-}") + len("#-}")
         text = _METADATA.sub(lambda match: blank(match[0]), text[:end]) + text[end:]

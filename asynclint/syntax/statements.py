@@ -11,7 +11,9 @@ from collections.abc import Iterator
 from asynclint.syntax.brackets import (
     MAX_NESTING,
     NAME,
+    STEM,
     STRING,
+    WORD,
     blank,
     group_end,
     shallow_group,
@@ -22,7 +24,7 @@ from asynclint.syntax.source import MlirError
 from asynclint.syntax.tree import Block, Module, Operation, Token
 
 _MAX_ERRORS = 20
-_DOTTED = r"[A-Za-z_][\w$]*+\.[\w$.]++"
+_DOTTED = rf"(?=[A-Za-z_]){STEM}\.{WORD}"
 _OP_NAME = rf'{_DOTTED}|"{_DOTTED}"(?=\s*+\()|(?:return|call|call_indirect|module)(?![\w$.])'
 _AFTER_RESULTS = rf"\s*+=\s*+(?={_OP_NAME}|constant\b|unrealized_conversion_cast\b)"
 _NAMES = rf"%{NAME}(?:\s*+:\s*+\d++)?(?:\s*+,\s*+%{NAME}(?:\s*+:\s*+\d++)?|(?!))*+"
@@ -38,8 +40,8 @@ _BODY = "|".join(
         rf"%(?>{_NAMES[1:]})(?!{_AFTER_RESULTS})",
         rf":\s*+(?:[#!]{NAME})?",
         rf"(?:attributes\s*+|(?!(?:\(\s*+)?{_REGION})){shallow_group(5)}",
-        r"(?:to|unwind)\s*+\^[\w$.-]++",
-        rf"(?!{_OP_NAME})(?:[\w$.]++|{STRING})",
+        rf"to\s*+\^{NAME}|unwind\s*+\^{NAME}",
+        rf"(?!{_OP_NAME})(?:{WORD}|{STRING})",
         rf"[#!]{NAME}(?!\s*+=)",
         rf"@(?:{NAME}|{STRING})",
         r"->?",
