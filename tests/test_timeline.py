@@ -9,13 +9,14 @@ import pytest
 from conftest import Project
 
 from asynclint import check_text
-from asynclint.report.pipeline.describe import describe_chunk
+from asynclint.checks.chunk import check_chunk
+from asynclint.report.pipeline.describe import describe_function
 from asynclint.report.pipeline.model import Buffer, Moment
 from asynclint.report.pipeline.phrases import spell_bytes
 from asynclint.report.timeline.columns import MAX_COLUMNS, make_axis, phases
 from asynclint.report.timeline.page import render_page
 from asynclint.report.timeline.rows import make_bands
-from asynclint.syntax.chunks import Chunk, split_chunks
+from asynclint.syntax.chunks import split_chunks
 from asynclint.target.options import TargetOptions
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -44,7 +45,10 @@ class Page(HTMLParser):
 
 
 def describe(text):
-    return [each for chunk in split_chunks(text) for each in describe_chunk(chunk, TargetOptions())]
+    found = []
+    for chunk in split_chunks(text):
+        check_chunk(chunk, TargetOptions(), [lambda result: found.extend(describe_function(result))])
+    return found
 
 
 def draw(text):
@@ -129,7 +133,7 @@ def test_bytes_are_spelled_by_buffer():
 
 
 def test_a_description_is_plain_data():
-    [pipeline] = describe_chunk(Chunk(RING, 1), TargetOptions())
+    [pipeline] = describe(RING)
     modules = set(re.findall(rb"asynclint(?:\.\w+)+", pickle.dumps(pipeline, 0)))
     assert modules == {b"asynclint.report.pipeline.model", b"asynclint.syntax.source"}
 

@@ -1,6 +1,6 @@
 """Checks one chunk: every rule, on every function with transfers, for every chip."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from asynclint.checks.doubts import gave_up
@@ -21,6 +21,9 @@ class CheckedFunction(NamedTuple):
     reporter: Reporter
     runs: list[Checked]  # one for each chipset
     failures: list[Finding]  # why there are no more
+
+
+Observer = Callable[[CheckedFunction], None]  # sees each function's result while its terms are valid
 
 
 def syntax_error(unit: Unit, error: MlirError, function: str = "", near: Operation | None = None) -> Finding:
@@ -45,7 +48,7 @@ def check_function(unit: Unit, function: Operation, options: TargetOptions) -> C
     return result
 
 
-def merged_findings(result: CheckedFunction) -> Iterator[Finding]:
+def _merged_findings(result: CheckedFunction) -> Iterator[Finding]:
     """A finding that several chips share is given once, and names them."""
     merged: dict[object, tuple[Finding, dict[str, None]]] = {}
     for run in result.runs:
@@ -68,7 +71,7 @@ def _kernel(result: CheckedFunction, findings: list[Finding]) -> Kernel:
     return Kernel(reporter.name, reporter.unit.locate(reporter.function), chips, transfers, verdict)
 
 
-def check_chunk(chunk: Chunk, options: TargetOptions) -> ChunkResult:
+def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observer] = ()) -> ChunkResult:
     unit = Unit(chunk)
     findings = [syntax_error(unit, error) for error in unit.errors]
     kernels = []
@@ -79,11 +82,13 @@ def check_chunk(chunk: Chunk, options: TargetOptions) -> ChunkResult:
                 "undecided", "warning", message, unit.locate(op), remedy="put it in a function", op=op.name
             )
         )
-    for function in unit.kernels():
+    for function in unit.kernels:
         with term_scope():
             result = check_function(unit, function, options)
-            own = list(merged_findings(result))
+            own = list(_merged_findings(result))
             kernels.append(_kernel(result, own))
+            for observe in observers:
+                observe(result)
         findings += own
     kernels += [Kernel(unit.name(op), unit.locate(op), (), 0, "no-transfers") for op in unit.idle_kernels()]
     # A function that several kernels call is reported once.

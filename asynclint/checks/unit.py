@@ -1,9 +1,11 @@
 """A parsed chunk: the functions to check in it, and the targets to check each for."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
+from operator import attrgetter
 from typing import NamedTuple
 
 from asynclint.dialects.catalogue import CALLS, is_transfer
@@ -86,10 +88,17 @@ class Unit:
         except MlirError:
             return ""
 
+    def op_at(self, offset: int) -> Operation | None:
+        """The op that starts there."""
+        ops = self.module.ops
+        index = bisect_left(ops, offset, key=attrgetter("start"))
+        return ops[index] if index < len(ops) and ops[index].start == offset else None
+
     def run_by(self, function: Operation) -> set[Operation]:
         """A function, and those that it calls, directly or not."""
         return reached([function], lambda caller: self.callees.get(caller, ()))
 
+    @cached_property
     def kernels(self) -> list[Operation]:
         """The functions that nothing in the chunk calls, and that run a transfer op."""
         if not self.callees:

@@ -18,12 +18,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    from asynclint.checks.chunk import CheckedFunction
     from asynclint.cli.reporting import refuse_overwriting
     from asynclint.project.plan import Plan
     from asynclint.project.reading import read_text
-    from asynclint.project.run import run_plans
     from asynclint.project.settings import INTERNAL_ERROR
-    from asynclint.report.pipeline.describe import describe_chunk
+    from asynclint.project.tasks import run_task
+    from asynclint.report.pipeline.describe import describe_function
+    from asynclint.report.pipeline.model import Pipeline
     from asynclint.report.timeline.page import render_page
     from asynclint.syntax.source import STDIN
 
@@ -33,16 +35,21 @@ def run(args: Namespace) -> int:
     plan = Plan(args.file, text, settings)
     if sum(bool(task.chunk.banner) for task in plan.tasks) > 1:
         raise UsageError(f"{path} is a pass log; copy the dump to draw into a file of its own")
-    [result] = run_plans([plan])
+    name = None if args.function is None else args.function.removeprefix("@")
+    pipelines: list[Pipeline] = []
+
+    def describe(checked: CheckedFunction) -> None:
+        if name in (None, checked.reporter.name):
+            pipelines.extend(describe_function(checked))
+
+    result = plan.finish({task: run_task(task, describe) for task in plan.tasks})
     if crash := next((finding for finding in result.findings if finding.rule == INTERNAL_ERROR), None):
         complain(f"{path}:{crash.location.line}: {headline(crash)}")
         return EXIT_TROUBLE
-    name = None if args.function is None else args.function.removeprefix("@")
     names = [kernel.name for kernel in result.kernels if kernel.verdict != "no-transfers"]
     if name is not None and names and name not in names:
         raise UsageError(unknown_name("kernel", name, names))
     findings = [finding for finding in result.findings if name is None or finding.function in (name, "")]
-    pipelines = [each for task in plan.tasks for each in describe_chunk(task.chunk, task.target, name)]
     if not pipelines:
         cause = next((finding for finding in findings if finding.level != "note"), None)
         why = f"line {cause.location.line}: {headline(cause)}" if cause else "no function has a transfer"

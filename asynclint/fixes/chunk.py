@@ -6,19 +6,12 @@ from asynclint.checks.finding import ChunkResult
 from asynclint.fixes.bench import Workshop
 from asynclint.fixes.mending import find_fixes
 from asynclint.fixes.tuning import tune
-from asynclint.syntax.chunks import Chunk
-from asynclint.target.options import TargetOptions
 
 
 def extend_result(
-    result: ChunkResult,
-    chunk: Chunk,
-    options: TargetOptions,
-    fixable: Collection[str],
-    tuning: Collection[str],
+    result: ChunkResult, shop: Workshop, fixable: Collection[str], tuning: Collection[str]
 ) -> ChunkResult:
     """`fixable` are the rules whose findings get fixes, and `tuning` the opt-in rules to run."""
-    shop = Workshop(chunk, options)
     fixes = find_fixes(shop, [finding for finding in result.findings if finding.rule in fixable])
     findings = [finding._replace(fix=fixes.get(finding)) for finding in result.findings]
     for note in tune(shop, result.kernels, tuning) if tuning else ():

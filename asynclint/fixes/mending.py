@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from asynclint.checks.finding import Finding, Fix
-from asynclint.fixes.bench import Bench, Problem, Trial, Workshop
+from asynclint.fixes.bench import Bench, Workshop
 from asynclint.fixes.search import Search
+from asynclint.fixes.trials import Problem, Trial
 from asynclint.syntax.tree import Operation
 
 
@@ -32,14 +33,13 @@ def _fixes(bench: Bench, wanted: dict[tuple[str, Operation], Finding]) -> Iterat
 
 def find_fixes(shop: Workshop, findings: Sequence[Finding]) -> dict[Finding, Fix]:
     """The fixes of those findings that have one."""
-    ops = {shop.unit.source.position(start): op for start, op in shop.ops.items()}
+    unit = shop.unit
     by_function: dict[str, dict[tuple[str, Operation], Finding]] = {}
     for finding in findings:
-        if op := ops.get((finding.location.line, finding.location.column)):
+        if op := unit.op_at(unit.source.offset(finding.location)):
             by_function.setdefault(finding.function, {})[finding.rule, op] = finding
     fixes: dict[Finding, Fix] = {}
-    for kernel in shop.kernels:
-        wanted = by_function.get(shop.unit.name(kernel))
-        if wanted and (bench := Bench.of(shop, kernel)):
-            fixes.update(_fixes(bench, wanted))
+    for kernel, outline in shop.outlines.items():
+        if wanted := by_function.get(unit.name(kernel)):
+            fixes.update(_fixes(Bench(shop, outline), wanted))
     return fixes

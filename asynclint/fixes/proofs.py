@@ -25,8 +25,9 @@ from asynclint.domain.effects import (
 )
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.terms import term_scope
-from asynclint.fixes.bench import Bench, Copy, Origin
+from asynclint.fixes.bench import Bench
 from asynclint.fixes.changes import Changes
+from asynclint.fixes.trials import Copy, Origin
 from asynclint.flow.graph import Graph
 from asynclint.flow.slicing import Slicer
 from asynclint.syntax.source import MlirError

@@ -16,9 +16,10 @@ from asynclint.domain.effects import (
     Stage,
     Transfer,
 )
-from asynclint.fixes.bench import Bench, Origin, Problem, Trial
+from asynclint.fixes.bench import Bench
 from asynclint.fixes.changes import AddBarrier, AddMark, AddWait, Change, Changes, Recount
 from asynclint.fixes.outline import Point, Queue, after, block_of, count_in, enclosing, following, preceding
+from asynclint.fixes.trials import Origin, Problem, Trial
 from asynclint.syntax.tree import Operation
 
 _MOST_PLACES = 3  # of one kind to try

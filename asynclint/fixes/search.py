@@ -6,9 +6,10 @@ from itertools import chain
 
 from asynclint.dialects.waits import LARGEST_COUNT
 from asynclint.domain.effects import Counter
-from asynclint.fixes.bench import Bench, Problem, Trial
+from asynclint.fixes.bench import Bench
 from asynclint.fixes.changes import AddBarrier, AddWait, Changes, Recount
 from asynclint.fixes.remedies import Remedies
+from asynclint.fixes.trials import Problem, Trial
 
 _MAX_STEPS = 6
 _BEAM = 2

@@ -165,12 +165,12 @@ class _Tuner:
 def tune(shop: Workshop, kernels: Collection[Kernel], rules: Collection[str]) -> Iterator[Finding]:
     """The notes of the kernels that are proved. Each has a fix."""
     proved_at = {kernel.location for kernel in kernels if kernel.verdict == "proved"}
-    for kernel in shop.kernels:
+    for kernel, outline in shop.outlines.items():
         if kernel in shop.called or shop.unit.locate(kernel) not in proved_at:
             continue
-        bench = Bench.of(shop, kernel)
-        prover = bench and Prover(bench)
-        if bench and prover and (proved := prover.prove(())):
+        bench = Bench(shop, outline)
+        prover = Prover(bench)
+        if proved := prover.prove(()):
             tuner = _Tuner(bench, prover, proved)
             notes = list(tuner.waits()) if "overstrict-wait" in rules else []
             notes += tuner.barriers() if "redundant-barrier" in rules else []

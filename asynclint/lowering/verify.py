@@ -57,7 +57,7 @@ class _File:
             for op in unit.strays[:1]:
                 message = "this transfer is outside any function, so it is not compared"
                 self.findings.append(Reporter(unit, op).finding("undecided", op, message, "warning"))
-            moving = {*unit.holders, *unit.kernels()}
+            moving = {*unit.holders, *unit.kernels}
             synchronizing = set(map(owner_of, unit.module.named(_SYNCHRONIZES.match)))
             sees_threads = any(map(_THREADS.search, unit.module.by_name))
             for op in unit.module.ops:

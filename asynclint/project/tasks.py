@@ -1,7 +1,7 @@
 """The unit of work, which workers run and the cache remembers: one chunk, for one target."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding
 from asynclint.project.errors import show_traceback_if_asked
@@ -10,6 +10,10 @@ from asynclint.syntax.chunks import Chunk
 from asynclint.syntax.garbage import collect_leftovers
 from asynclint.syntax.source import Location
 from asynclint.target.options import TargetOptions
+
+if TYPE_CHECKING:
+    from asynclint.checks.chunk import CheckedFunction, Observer
+    from asynclint.fixes.bench import Workshop
 
 
 class Task(NamedTuple):
@@ -21,26 +25,50 @@ class Task(NamedTuple):
     tuning: frozenset[str] = frozenset()  # the opt-in rules to run
 
 
-def run_task(task: Task) -> ChunkResult:
+class _Extras:
+    """Fixes and tuning. They load only for a kernel that needs them, and a crash loses no finding."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.fixable = FIXABLE_RULES if task.fixes else frozenset()
+        self.shop: Workshop | None = None
+        self.failure = ""
+
+    def observe(self, result: "CheckedFunction") -> None:
+        rules = {finding.rule for run in result.runs for finding in run.findings if finding.level != "note"}
+        if rules & self.fixable or (self.task.tuning and result.runs and not rules):
+            try:
+                from asynclint.fixes.bench import Workshop
+
+                self.shop = self.shop or Workshop(result.reporter.unit, self.task.target)
+                self.shop.take(result)
+            except Exception as error:
+                self.failure = _describe(error)
+
+    def add_to(self, result: ChunkResult) -> ChunkResult:
+        if self.shop and not self.failure:
+            try:
+                from asynclint.fixes.chunk import extend_result
+
+                return extend_result(result, self.shop, self.fixable, self.task.tuning)
+            except Exception as error:
+                self.failure = _describe(error)
+        if not self.failure:
+            return result
+        failure = crashed(self.task, self.failure, "is checked, but neither fixed nor tuned")
+        return result._replace(findings=result.findings + failure.findings)
+
+
+def run_task(task: Task, *observers: "Observer") -> ChunkResult:
     collect_leftovers()
+    extras = _Extras(task)
     try:
         from asynclint.checks.chunk import check_chunk
 
-        result = check_chunk(task.chunk, task.target)
+        result = check_chunk(task.chunk, task.target, (extras.observe, *observers))
     except Exception as error:
         return crashed(task, _describe(error))
-    can_tune = task.tuning and any(kernel.verdict == "proved" for kernel in result.kernels)
-    if not can_tune and not (task.fixes and is_fixable(result)):
-        return result
-    try:
-        from asynclint.fixes.chunk import extend_result
-
-        return extend_result(
-            result, task.chunk, task.target, FIXABLE_RULES if task.fixes else (), task.tuning
-        )
-    except Exception as error:
-        failure = crashed(task, _describe(error), "is checked, but neither fixed nor tuned")
-        return result._replace(findings=result.findings + failure.findings)
+    return extras.add_to(result)
 
 
 def load_analysis() -> None:

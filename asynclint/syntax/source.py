@@ -50,5 +50,9 @@ class Source:
         row = bisect_right(self._line_starts, offset) - 1
         return self.first_line + row, offset - self._line_starts[row] + 1
 
+    def offset(self, location: Location) -> int:
+        """Of a location's start."""
+        return self._line_starts[location.line - self.first_line] + location.column - 1
+
     def locate(self, start: int, end: int, origins: tuple[Origin, ...] = ()) -> Location:
         return Location(*self.position(start), *self.position(end), origins)

@@ -2,22 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import get_args
 
 from asynclint.analysis.outcome import Outcome
-from asynclint.checks.chunk import check_function
+from asynclint.checks.chunk import CheckedFunction
 from asynclint.checks.reporter import Reporter
-from asynclint.checks.unit import Unit
 from asynclint.domain.effects import Access, Effect, Transfer, Unknown
 from asynclint.domain.limits import GaveUp
-from asynclint.domain.terms import term_scope
 from asynclint.report.pipeline.flight import count_flight
 from asynclint.report.pipeline.model import Buffer, Op, Pipeline, Place, Role, Run
 from asynclint.report.pipeline.samples import choose_runs
 from asynclint.report.pipeline.traces import read_run, role_of
-from asynclint.syntax.chunks import Chunk
 from asynclint.syntax.tree import Operation
-from asynclint.target.options import TargetOptions
 
 _MAX_PLACES = 4
 _Pairs = set[tuple[int, int]]
@@ -131,17 +128,10 @@ def _describe(reporter: Reporter, outcome: Outcome) -> Pipeline:
     )
 
 
-def describe_chunk(chunk: Chunk, options: TargetOptions, name: str | None = None) -> list[Pipeline]:
-    """A pipeline for each kernel, or each with that name, and each chip on which it can be analysed."""
-    unit, pipelines = Unit(chunk), []
-    for function in unit.kernels():
-        if name not in (None, unit.name(function)):
-            continue
-        with term_scope():
-            result = check_function(unit, function, options)
-            for checked in result.runs:
-                try:
-                    pipelines += [_describe(result.reporter, checked.outcome)] if checked.outcome else []
-                except GaveUp:  # its findings say why
-                    continue
+def describe_function(result: CheckedFunction) -> list[Pipeline]:
+    """A pipeline for each chip on which it can be analysed. Call within the result's `term_scope`."""
+    pipelines = []
+    for outcome in filter(None, (run.outcome for run in result.runs)):
+        with suppress(GaveUp):  # its findings say why
+            pipelines.append(_describe(result.reporter, outcome))
     return pipelines

@@ -1,0 +1,136 @@
+"""What a check finds in an edited copy of a chunk, in terms of the unedited text."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from asynclint.analysis.effort import BRIEF, Effort
+from asynclint.analysis.outcome import Outcome
+from asynclint.analysis.record import RACES, Hazard
+from asynclint.checks.chunk import CheckedFunction
+from asynclint.checks.diagnosis import Diagnosis
+from asynclint.checks.finding import Finding
+from asynclint.checks.kernel import Checked
+from asynclint.checks.unit import Unit
+from asynclint.fixes.changes import AddBarrier, Addition, AddMark, AddWait, Changes
+from asynclint.fixes.outline import uneven_barriers
+from asynclint.fixes.patches import Draft, Patch
+from asynclint.syntax.chunks import Chunk
+from asynclint.syntax.source import Location
+from asynclint.syntax.tree import Operation
+
+Origin: TypeAlias = Operation | Addition | None  # of an op in an edited copy
+Fault: TypeAlias = tuple[str, Origin, Origin]  # a hazard, or a finding that has none
+
+_HARD_PROOF = 10  # as many plain trials as one is worth that needs more than a brief proof
+_STEPS_PER_TRIAL = 3_000  # likewise for replays
+
+
+class Copy:
+    """A parsed chunk, with or without edits."""
+
+    def __init__(self, original: Unit, patches: list[Patch], kept: Collection[Operation]) -> None:
+        self._original = original
+        self._draft = Draft(original.source.text, patches)
+        self.unit = Unit(Chunk(self._draft.text, original.source.first_line)) if patches else original
+        self.kernels = [kernel for kernel in self.unit.kernels if self.origin(kernel) in kept]
+        self.is_intact = len(self.kernels) == len(kept) and len(self.unit.errors) <= len(original.errors)
+
+    def origin(self, op: Operation) -> Origin:
+        source = self._draft.origin(op.start)
+        if isinstance(source, int):
+            return self._original.op_at(source)
+        return source.cause if isinstance(source.cause, AddMark | AddWait | AddBarrier) else None
+
+    def origin_at(self, location: Location) -> Origin:
+        op = self.unit.op_at(self.unit.source.offset(location))
+        return op and self.origin(op)
+
+
+class Problem(NamedTuple):
+    """An error or a warning."""
+
+    rule: str
+    op: Origin
+    others: tuple[Origin, ...]  # its related ops
+    faults: frozenset[Fault]  # it is gone when all of these are
+    diagnosis: Diagnosis | None  # of ops in the copy
+
+
+class Evidence(NamedTuple):
+    """What one kernel shows on one chip."""
+
+    problems: Sequence[Problem]
+    faults: frozenset[Fault] = frozenset()
+    uneven: frozenset[Origin] = frozenset()
+    uncovered: tuple[tuple[Origin, Origin], ...] = ()
+    effort: Effort = BRIEF
+    cost: int = 0  # in plain trials, beyond the one
+
+
+class Trial(NamedTuple):
+    changes: Changes
+    copy: Copy
+    problems: list[Problem]
+    faults: frozenset[Fault]
+    uneven: frozenset[Origin]  # the barriers that not all waves may reach
+    uncovered: dict[Origin, Origin]  # each transfer that may lack a mark at a mark wait, with that wait
+    effort: Effort  # that its proof took
+
+
+def _hazards(outcome: Outcome) -> Iterator[Hazard]:
+    yield from outcome.proof.record.leads
+    yield from (found.sighting.hazard for found in outcome.witnessed.values())
+
+
+def _extra_cost(outcome: Outcome) -> int:
+    is_hard = outcome.proof.stop is not None or outcome.proof.effort is not BRIEF
+    replays = {id(found.replay): found.replay.steps for found in outcome.witnessed.values()}
+    return _HARD_PROOF * is_hard + sum(replays.values()) // _STEPS_PER_TRIAL
+
+
+def _fault(copy: Copy, hazard: Hazard) -> Fault:
+    kind = "race" if hazard.rule in RACES else hazard.rule
+    return kind, copy.origin(hazard.effect.op), copy.origin(hazard.earlier.op) if hazard.earlier else None
+
+
+def _problem(copy: Copy, finding: Finding, run: Checked | None) -> Problem:
+    op, rule = copy.origin_at(finding.location), finding.rule
+    others = tuple(copy.origin_at(each.location) for each in finding.related)
+    witnessed = run.outcome.witnessed.values() if run and run.outcome else ()
+    # Early overwrites are reported with the early read of the same transfer.
+    rules = (rule, "conflicting-writes") if rule == "read-before-wait" else (rule,)
+    seen = (_fault(copy, f.sighting.hazard) for f in witnessed if f.sighting.hazard.rule in rules)
+    ops = {op, None, *others}
+    faults = frozenset(fault for fault in seen if ops.issuperset(fault[1:]))
+    diagnosis = run.diagnoses.get(finding) if run else None
+    return Problem(rule, op, others, faults or frozenset([(rule, op, None)]), diagnosis)
+
+
+def evidence_of(copy: Copy, result: CheckedFunction) -> list[Evidence]:
+    """Call within the result's `term_scope`."""
+    found = [Evidence([_problem(copy, failure, None) for failure in result.failures])]
+    for run in result.runs:
+        problems = [_problem(copy, each, run) for each in run.findings if each.level != "note"]
+        if run.outcome is None or run.slicer is None:
+            found.append(Evidence(problems))
+            continue
+        proof = run.outcome.proof
+        faults = frozenset(_fault(copy, hazard) for hazard in _hazards(run.outcome))
+        uneven = frozenset(map(copy.origin, uneven_barriers(run.slicer)))
+        uncovered = tuple((copy.origin(t.op), copy.origin(w.op)) for t, w in proof.record.unmarked.items())
+        found.append(Evidence(problems, faults, uneven, uncovered, proof.effort, _extra_cost(run.outcome)))
+    return found
+
+
+def trial_of(changes: Changes, copy: Copy, evidence: Sequence[Evidence]) -> Trial:
+    problems = [] if copy.is_intact else [Problem("syntax-error", None, (), frozenset(), None)]
+    problems += (problem for each in evidence for problem in each.problems)
+    return Trial(
+        changes,
+        copy,
+        problems,
+        frozenset[Fault]().union(*(each.faults for each in evidence), *(each.faults for each in problems)),
+        frozenset[Origin]().union(*(each.uneven for each in evidence)),
+        dict(pair for each in evidence for pair in each.uncovered),
+        next((each.effort for each in reversed(evidence) if each.effort is not BRIEF), BRIEF),
+    )
