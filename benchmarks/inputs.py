@@ -1,6 +1,7 @@
 """Makes the benchmarks' inputs: IREE's own output, and generated kernels of any size."""
 
 import subprocess
+from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, product
 from pathlib import Path
@@ -62,13 +63,10 @@ def looping_kernel(trips: int, count: int = 0) -> str:
     )
 
 
-def unrolled_kernel(lines: int, faulty: bool = False) -> str:
-    """The same, unrolled. If `faulty`, one wait in the middle is too weak."""
+def unrolled_kernel(lines: int, weak: Container[int] = ()) -> str:
+    """The same, unrolled. The waits of the `weak` trips allow one mark too many."""
     trips = lines // (_STEP.count("\n") + 1)
-    steps = (
-        _STEP.format(n=n, k=f"%next{n - 1}" if n else "%c0", count=int(faulty and n == trips // 2))
-        for n in range(trips)
-    )
+    steps = (_STEP.format(n=n, k=f"%next{n - 1}" if n else "%c0", count=int(n in weak)) for n in range(trips))
     return _KERNEL.format(body="\n".join((_START, *steps, _END)))
 
 

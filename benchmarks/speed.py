@@ -64,7 +64,8 @@ def _prepare(work: Path) -> None:
     (work / "trips-600000.mlir").write_text(inputs.looping_kernel(600_000))
     (work / "small-faulty.mlir").write_text(inputs.looping_kernel(100, count=1))
     (work / "large.mlir").write_text(inputs.unrolled_kernel(50_000))
-    (work / "large-faulty.mlir").write_text(inputs.unrolled_kernel(50_000, faulty=True))
+    (work / "large-faulty.mlir").write_text(inputs.unrolled_kernel(50_000, [2_500]))
+    (work / "riddled-faulty.mlir").write_text(inputs.unrolled_kernel(50_000, range(5_000)))
     if not (work / "passes.log").exists():
         inputs.write_iree_kernels(_SCRIPTS / "iree-compile", work / "iree", 108)
         (work / "passes.log").write_text(inputs.iree_pass_log(_SCRIPTS / "iree-compile"))
@@ -127,7 +128,7 @@ def _rows(work: Path, real: Path | None, long_loop: Path | None) -> Iterator[Row
             check(work / "tiny.mlir"),
             3,
         )
-    for size in ("small", "large"):
+    for size in ("small", "large", "riddled"):
         path = work / f"{size}-faulty.mlir"
         api = f"import asynclint.api as api; api.check_paths({str(path)!r})"
         others: dict[str, list[Command]] = {
@@ -139,7 +140,7 @@ def _rows(work: Path, real: Path | None, long_loop: Path | None) -> Iterator[Row
         others["`timeline`"] = [[tool, "timeline", path, "-o", work / "timeline.html"]]
         others["Python API"] = [[sys.executable, "-c", api]]
         for label, commands in others.items():
-            yield Row(f"{label}, {size} kernel with a race", commands, "`check`", check(path))
+            yield Row(f"{label}, {size} racy kernel", commands, "`check`", check(path))
 
 
 def main() -> None:

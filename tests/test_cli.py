@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -25,6 +26,15 @@ def test_quick_commands_load_little(project, args):
     loaded = project.imports(*args)
     assert "asynclint" in loaded
     assert not loaded & (HEAVY | {"pathspec", "tomllib", "hashlib"})
+
+
+def test_only_a_kernel_with_branches_loads_networkx(project):
+    project.write("straight.mlir", project.kernel())
+    project.write("loop.mlir", (Path(__file__).parent.parent / "fixtures/ring.mlir").read_text())
+    assert ["networkx" in project.imports("check", name) for name in ("straight.mlir", "loop.mlir")] == [
+        False,
+        True,
+    ]
 
 
 def test_explain(project):

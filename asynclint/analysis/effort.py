@@ -12,6 +12,7 @@ from asynclint.flow.structure import Loop
 MAX_PERIOD = 120
 _PERIODS_LEARNED_SINGLY = 6
 _MAX_SHARED_PERIOD = 12
+MAX_HAZARDS = 20_000  # pairs of ops; without a wait, each access of an unrolled kernel meets all earlier ones
 MAX_STATES_PER_PLACE = 5_000
 ENTRIES_PER_STEP = 16  # going through so many open accesses costs as much as a step
 

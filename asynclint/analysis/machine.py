@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from asynclint.analysis.effort import MAX_PERIOD, Effort, Hints, Restart
+from asynclint.analysis.effort import MAX_HAZARDS, MAX_PERIOD, Effort, Hints, Restart
 from asynclint.analysis.layout import Layout
 from asynclint.analysis.ledger import Entry, Ledger, Touch
 from asynclint.analysis.queues import Queues, ticks
@@ -228,6 +228,9 @@ class Machine:
         """A proof keeps what leads to a hazard. A replay keeps the hazard, if it does happen."""
         record, hazard = self.record, sighting.hazard
         self.alarms += 1
+        if len(record.leads or record.sightings) >= MAX_HAZARDS:
+            reason = f"more than {MAX_HAZARDS:,} pairs of its ops may race"
+            raise GaveUp(reason, "mend the races that are reported, and check again", hazard.effect.op)
         if self.forks:
             leads = record.leads.setdefault(hazard, [])
             if len(leads) < _MAX_LEADS:

@@ -10,6 +10,7 @@ from asynclint.analysis.effort import (
     EXACT,
     FORGETFUL,
     LANE_BY_LANE,
+    MAX_HAZARDS,
     PATIENT,
     USUAL,
     Effort,
@@ -109,6 +110,8 @@ def _is_better(new: Proof, old: Proof) -> bool:
 
 def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
     proof = outcome.proof
+    if len(proof.record.leads) >= MAX_HAZARDS:
+        return False
     if effort.predicates:
         return proof.stop is not None and (proof.record.has_quiet_branches or effort.forgets)
     if proof.stop is not None:

@@ -2,17 +2,15 @@
 
 from typing import Literal, NamedTuple
 
-from asynclint.analysis.outcome import Witnessed
 from asynclint.analysis.queues import counter_of, stage_of, ticks
-from asynclint.analysis.record import Event
+from asynclint.analysis.record import Sighting
+from asynclint.checks.chronicle import Chronicle, Step
 from asynclint.domain.effects import (
     Access,
-    BarrierWait,
     CounterWait,
     Effect,
     Mark,
     MarkWait,
-    Poll,
     Signal,
     Transfer,
 )
@@ -46,34 +44,7 @@ class Diagnosis(NamedTuple):
         return effect and effect.op
 
 
-def _steps(trace: list[Event], wave: int, start: int, stop: int) -> list[tuple[int, Effect]]:
-    """A wave's steps. One with several touches has several events."""
-    found: list[tuple[int, Effect]] = []
-    for time in range(start, stop):
-        event = trace[time]
-        if event.kind == "step" and event.effect and event.waves >> wave & 1:
-            before = trace[time - 1] if time else None
-            if not (
-                before
-                and before.touch
-                and (before.kind, before.effect, before.iteration) == ("step", event.effect, event.iteration)
-            ):
-                found.append((time, event.effect))
-    return found
-
-
-def _last_meeting(trace: list[Event], owner: int, wave: int, now: int) -> tuple[int, Effect] | None:
-    """The owner's signal of the last workgroup barrier that the wave has passed."""
-    passed = sum(
-        isinstance(e, BarrierWait) and e.scope == "workgroup" for _, e in _steps(trace, wave, 0, now)
-    )
-    signals = [
-        (t, e) for t, e in _steps(trace, owner, 0, now) if isinstance(e, Signal) and e.scope == "workgroup"
-    ]
-    return signals[passed - 1] if 0 < passed <= len(signals) else None
-
-
-def _waits(steps: list[tuple[int, Effect]], earlier: Effect, chip: Chip) -> list[tuple[int, Effect, int]]:
+def _waits(steps: list[Step], earlier: Effect, chip: Chip) -> list[tuple[int, Effect, int]]:
     """The waits that could complete an access, each with the highest count that would, or -1 with no mark."""
     counter, stage = counter_of(earlier), stage_of(earlier)
     marks: dict[int, int] = {}
@@ -91,50 +62,40 @@ def _waits(steps: list[tuple[int, Effect]], earlier: Effect, chip: Chip) -> list
     return found
 
 
-def diagnose(found: Witnessed, chip: Chip) -> Diagnosis:
-    seen, trace = found.sighting, found.replay.record.trace
+def diagnose(seen: Sighting, chronicle: Chronicle, chip: Chip) -> Diagnosis:
     entry, access, earlier, owner = seen.entry, seen.hazard.effect, seen.hazard.earlier, seen.other_wave
     assert entry is not None and earlier is not None and owner is not None
     issued, now, crosses = entry.serial, seen.time, owner != seen.wave
-    meeting = _last_meeting(trace, owner, seen.wave, now) if crosses else None
-    ours = _last_meeting(trace, seen.wave, seen.wave, now) if meeting else None
+    meeting = chronicle.last_meeting(owner, seen.wave, now) if crosses else None
+    ours = chronicle.last_meeting(seen.wave, seen.wave, now) if meeting else None
     paired = (ours[1], meeting[1]) if ours and meeting and ours[1].op is not meeting[1].op else None
     meeting = meeting if meeting and meeting[0] > issued else None
-    backwards = (trace[time] for time in reversed(range(now)))
-    latest = (event.effect for event in backwards if event.kind == "step" and event.waves >> seen.wave & 1)
-    spot = next((e for e in latest if isinstance(e, MarkWait | CounterWait | BarrierWait | Poll)), None)
-    own = _steps(trace, seen.wave, 0, now) if entry.tags else []
-    result = Diagnosis("barrier", access, earlier, barrier=meeting and meeting[1], spot=spot, paired=paired)
-    steps = _steps(trace, owner, issued + 1, now)
-    counting = [
-        e for _, e in own if isinstance(e, Poll) or (isinstance(e, BarrierWait) and e.scope != "workgroup")
-    ]
-    if counting and any(isinstance(tag, tuple) for tag in entry.tags):
-        return result._replace(cause="phase", wait=counting[-1])
+    spot = chronicle.wave(seen.wave).stops.last_before(now)
+    result = Diagnosis(
+        "barrier", access, earlier, barrier=meeting and meeting[1], spot=spot and spot[1], paired=paired
+    )
+    phase_wait = chronicle.wave(seen.wave).phase_waits.last_before(now)
+    if phase_wait and any(isinstance(tag, tuple) for tag in entry.tags):
+        return result._replace(cause="phase", wait=phase_wait[1])
     if entry.stamps is None:
-        completions = (
-            e
-            for e in trace[issued:now]
-            if e.kind == "complete" and e.subject == issued and e.waves >> owner & 1
-        )
-        completer = next((event.effect for event in completions), None)
         if isinstance(earlier, Transfer):
-            return result._replace(wait=completer)
+            return result._replace(wait=chronicle.completer(issued, owner))
         return result._replace(cause="wait") if meeting else result
-    waits = _waits(steps, earlier, chip)
-    in_time = [each for each in waits if meeting is None or each[0] < meeting[0]]
     if isinstance(earlier, Access) and crosses and not meeting:
         return result
-    for chosen, late in ((in_time, False), (waits, True)):
-        if chosen:
-            time, wait, safe = next((each for each in reversed(chosen) if each[2] >= 0), chosen[-1])
-            needs_barrier = crosses and (late or not meeting)
-            return result._replace(
-                cause="count" if safe >= 0 else "mark",
-                wait=wait,
-                safe=max(safe, 0),
-                needs_barrier=needs_barrier,
-                is_distant=meeting is not None
-                and any(time < t < meeting[0] and isinstance(e, Signal) for t, e in steps),
-            )
-    return result._replace(cause="wait", needs_barrier=crosses and not meeting)
+    issuer = chronicle.wave(owner)
+    last = issuer.waits.last_before(now)
+    waits = _waits(issuer.steps.between(issued + 1, last[0] + 1), earlier, chip) if last else []
+    in_time = [each for each in waits if meeting is None or each[0] < meeting[0]]
+    if not waits:
+        return result._replace(cause="wait", needs_barrier=crosses and not meeting)
+    chosen = in_time or waits
+    time, wait, safe = next((each for each in reversed(chosen) if each[2] >= 0), chosen[-1])
+    between = issuer.steps.between(time, meeting[0]) if meeting else ()
+    return result._replace(
+        cause="count" if safe >= 0 else "mark",
+        wait=wait,
+        safe=max(safe, 0),
+        needs_barrier=crosses and not (in_time and meeting),
+        is_distant=any(isinstance(effect, Signal) for _, effect in between),
+    )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from asynclint.analysis.outcome import Outcome, Witnessed
 from asynclint.analysis.queues import counter_of
 from asynclint.analysis.record import RACES
+from asynclint.checks.chronicle import Chronicle
 from asynclint.checks.diagnosis import Diagnosis, diagnose
 from asynclint.checks.finding import Finding, Related
 from asynclint.checks.reporter import Reporter, noun_of, witness_of
@@ -160,11 +161,14 @@ def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis
     chip = outcome.proof.program.context.chip
     findings: dict[Finding, Diagnosis | None] = {}
     groups: dict[tuple[str, object], list[Race]] = {}
+    chronicles: dict[int, Chronicle] = {}
     for found in outcome.witnessed.values():
         if found.sighting.hazard.rule in RACES and found.sighting.entry is None:
             findings[_collision(reporter, found)] = None
         elif found.sighting.hazard.rule in RACES:
-            race = Race(found, diagnose(found, chip))
+            if id(found.replay) not in chronicles:
+                chronicles[id(found.replay)] = Chronicle(found.replay.record.trace)
+            race = Race(found, diagnose(found.sighting, chronicles[id(found.replay)], chip))
             groups.setdefault((race.rule, race.diagnosis.place), []).append(race)
     # A transfer that is read too early is usually overwritten too early as well.
     reads = {

@@ -10,7 +10,7 @@ from asynclint.checks.finding import FileResult, Finding
 from asynclint.cli.console import EXIT_CLEAN, EXIT_FINDINGS, EXIT_TROUBLE, complain, emit_bytes, say
 from asynclint.cli.reporting import fails
 from asynclint.project.baseline import Baseline, apply_baseline
-from asynclint.project.document import decode, encode, unified_diff
+from asynclint.project.document import decode, encode
 from asynclint.project.errors import UsageError
 from asynclint.project.fixing import Fixing, RunPlans, fix_all, named_tuning
 from asynclint.project.plan import Plan
@@ -134,10 +134,12 @@ def show_diff(
     problems: list[str],
 ) -> int:
     """Prints what `--fix` would change, in place of the report."""
+    from asynclint.project.diff import unified_diff
+
     inputs = _read(args, paths, resolver, problems)
     remarks = _fix(inputs, run, baseline)
     changed = [each.fixing for each in inputs if each.fixing.applied]
-    diff = "".join(line for each in changed for line in unified_diff(each.name, each.original, each.text))
+    diff = "".join(unified_diff(each.name, each.original, each.text) for each in changed)
     emit_bytes(encode(diff), args.output)
     files = [each.fixing.result for each in inputs]
     if baseline:

@@ -75,6 +75,12 @@ def _contiguous(site: Site, view: View, indices: list[Term], shape: list[int], m
     return box_pieces(view, indices, shape, strides, lambda place: mask[int(_flat(place, shape))])  # type: ignore[arg-type]
 
 
+def _packed(site: Site, view: View, indices: list[Term], shape: list[int], memref: int) -> list[Piece]:
+    """As many elements as the mask has ones, side by side."""
+    ones = total(_mask_of(site, memref + 1 + len(indices), prod(shape)))
+    return box_pieces(view, indices, [prod(shape)], [1], lambda place: less(place[0], ones))
+
+
 def _gathered(site: Site, view: View, indices: list[Term], shape: list[int], memref: int) -> list[Piece]:
     after = memref + 1 + len(indices)
     mask, size = _mask_of(site, after + 1, prod(shape)), view.type.element.size
@@ -127,6 +133,8 @@ _ACCESSES = {
     ),
     "vector.store": (_contiguous, 1, True),
     "vector.maskedstore": (_contiguous, 0, True),
+    "vector.expandload": (_packed, 0, False),
+    "vector.compressstore": (_packed, 0, True),
     "vector.gather": (_gathered, 0, False),
     "vector.scatter": (_gathered, 0, True),
     "vector.transfer_read": (_transferred, 0, False),
@@ -151,7 +159,7 @@ def _access(names: str, site: Site) -> Iterator[Effect]:
                 return swizzled_pieces(hint, view, indices[0], data.count)
             return layout(site, view, indices, _shape(data), memref)
 
-        masked = layout is _gathered or "masked" in site.name
+        masked = layout in (_gathered, _packed) or "masked" in site.name
         if layout is _transferred:
             inside = integers(site.form.attributes.get("in_bounds"))
             masked = _has_mask(site, len(type_.shape)) or sum(inside) < len(data.shape)

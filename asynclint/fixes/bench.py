@@ -1,6 +1,7 @@
 """Tries changes on one kernel."""
 
 import re
+from collections import defaultdict
 from functools import cached_property
 from itertools import pairwise
 
@@ -10,11 +11,12 @@ from asynclint.domain.terms import term_scope
 from asynclint.fixes.changes import Changes, Editor
 from asynclint.fixes.outline import Outline
 from asynclint.fixes.patches import Lines, Patch
-from asynclint.fixes.trials import Copy, Evidence, Problem, Trial, evidence_of, trial_of
+from asynclint.fixes.trials import Copy, Evidence, Origin, Problem, Trial, evidence_of, trial_of
 from asynclint.syntax.statements import is_function
 from asynclint.syntax.tree import Operation
 from asynclint.target.options import TargetOptions
 
+_OPS_PER_TRIAL = 10_000  # a larger kernel gets fewer trials
 _ALIAS = re.compile(r"[#!][\w$.-]+\s*=")
 
 
@@ -28,12 +30,17 @@ class Workshop:
         self.outlines: dict[Operation, Outline] = {}  # of the kernels to work on
         self._unedited = Copy(unit, [], set(unit.kernels))
         self._evidence: dict[Operation, list[Evidence]] = {}  # of unedited kernels
-        self._reach = {kernel: unit.run_by(kernel) for kernel in unit.kernels}
+        self._runners: dict[Operation, set[Operation]] = defaultdict(set)  # the kernels that run a function
+        for kernel in unit.kernels:
+            for function in unit.run_by(kernel):
+                self._runners[function].add(kernel)
         self._ends: dict[Operation, int] = {}  # of the kernels that can be cut out
         for parent in {kernel.parent for kernel in unit.kernels}:
             for op, next_op in pairwise(parent.children() if parent else unit.module.top):
                 if self._can_cut(op, next_op):
                     self._ends[op] = next_op.start
+        # Where runs of such kernels start and end. An edge that two of them share drops out.
+        self._edges = {op.start for op in self._ends} ^ set(self._ends.values())
 
     def take(self, result: CheckedFunction) -> None:
         """Keeps what a bench needs of a check, within its `term_scope`, so that it is not run again."""
@@ -52,16 +59,20 @@ class Workshop:
         return found
 
     def _can_cut(self, op: Operation, next_op: Operation) -> bool:
-        is_free = op in self._reach and op not in self.called and is_function(op)
+        is_free = op in self._runners and op not in self.called and is_function(op)
         return is_free and not _ALIAS.search(self.lines.code, op.start, next_op.start)
 
     def affected(self, kernel: Operation) -> set[Operation]:
         """The kernels that share a function with this one."""
-        return {each for each in self.unit.kernels if not self._reach[each].isdisjoint(self._reach[kernel])}
+        return set().union(*(self._runners[function] for function in self.unit.run_by(kernel)))
 
     def cuts(self, kept: set[Operation]) -> list[Patch]:
         """Leaves the other kernels out, so that a trial does not cost a parse of them all."""
-        return [Patch(op.start, end, "") for op, end in self._ends.items() if op not in kept]
+        edges = set(self._edges)
+        for op in kept & self._ends.keys():
+            edges ^= {op.start, self._ends[op]}
+        ordered = sorted(edges)
+        return [Patch(start, end, "") for start, end in zip(ordered[::2], ordered[1::2], strict=True)]
 
 
 class Bench:
@@ -86,12 +97,14 @@ class Bench:
         if key not in self._trials:
             copy = self.copy(changes)
             evidence = self.shop.examine(copy)
-            self.spent += 1 + sum(each.cost for each in evidence)
+            self.spent += 1 + len(self.outline.nodes) // _OPS_PER_TRIAL + sum(each.cost for each in evidence)
             self._trials[key] = trial_of(changes, copy, evidence)
         return self._trials[key]._replace(changes=changes)
 
+    @cached_property
+    def _known(self) -> set[tuple[str, Origin]]:
+        return {(old.rule, op) for old in self.base.problems for op in (old.op, *old.others)}
+
     def is_new(self, problem: Problem) -> bool:
         """A finding may move to another of its ops when its first one is mended."""
-        return not problem.faults <= self.base.faults or not any(
-            old.rule == problem.rule and problem.op in (old.op, *old.others) for old in self.base.problems
-        )
+        return not problem.faults <= self.base.faults or (problem.rule, problem.op) not in self._known

@@ -1,5 +1,6 @@
 """The steps that a fix is made of, and the text and the words for each."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -51,6 +52,7 @@ class RemoveBarrier:
 Addition: TypeAlias = AddMark | AddWait | AddBarrier
 Change: TypeAlias = Addition | Recount | RemoveBarrier
 Changes: TypeAlias = tuple[Change, ...]
+_MOST_TITLES = 6
 _ORDER = (AddMark, AddWait, AddBarrier, Recount, RemoveBarrier)  # of what goes in at one point
 
 
@@ -61,32 +63,35 @@ class Editor:
         self._source = source
         self._lines = lines
         self._outline = outline
+        self._taken = set(re.findall(r"%count_\w+", lines.code))
         self.speller = Speller(outline, lines.code)
 
     def patches(self, changes: Changes) -> list[Patch]:
-        ordered = sorted(changes, key=lambda change: _ORDER.index(type(change)))
-        return [p._replace(cause=change) for change in ordered for p in self._patches(change, changes)]
+        ordered = sorted(enumerate(changes), key=lambda pair: _ORDER.index(type(pair[1])))
+        return [p._replace(cause=change) for place, change in ordered for p in self._patches(change, place)]
 
     def fix(self, changes: Changes) -> Fix:
-        title = "; ".join(map(self._title, changes))
+        title = "; ".join(map(self._title, changes[:_MOST_TITLES]))
+        if rest := len(changes[_MOST_TITLES:]):
+            title += f"; and make {rest:,} more such change{'s' * (rest > 1)}"
         return Fix(title, as_edits(self.patches(changes), self._source))
 
     def _free_name(self, op: Operation, suffix: str = "") -> str:
         """It tells its op, so that fixes that are made apart can be applied together."""
         line, column = self._source.position(op.start)
         stem = f"%count_{line}_{column}{suffix}"
-        return next(name for n in count() if (name := stem + "_" * n) not in self._lines.code)
+        return next(name for n in count() if (name := stem + "_" * n) not in self._taken)
 
     def _insert(self, point: Point, statements: Sequence[str]) -> Patch:
         return (self._lines.after if point.after else self._lines.before)(point.op, statements)
 
-    def _patches(self, change: Change, changes: Changes) -> Iterator[Patch]:
+    def _patches(self, change: Change, place: int) -> Iterator[Patch]:
         speller, lines = self.speller, self._lines
         match change:
             case AddMark(point, stage):
                 yield self._insert(point, speller.mark(stage))
             case AddWait(point, queue, stage, number, moved):
-                name = self._free_name(point.op, f"_{changes.index(change)}")
+                name = self._free_name(point.op, f"_{place}")
                 if moved is None:
                     yield self._insert(point, speller.wait(queue, stage, number, name))
                 else:

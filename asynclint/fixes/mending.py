@@ -4,14 +4,28 @@ from collections.abc import Iterator, Sequence
 
 from asynclint.checks.finding import Finding, Fix
 from asynclint.fixes.bench import Bench, Workshop
-from asynclint.fixes.search import Search
+from asynclint.fixes.search import Search, mend_jointly
 from asynclint.fixes.trials import Problem, Trial
 from asynclint.syntax.tree import Operation
+
+_MANY = 16  # findings of one kernel, past which a search for each would take too long
 
 
 def _urgency(problem: Problem) -> int:
     """A count goes first, since one that is too high causes other findings too."""
     return 2 if problem.diagnosis is None else int(problem.diagnosis.cause != "count")
+
+
+def _joint_fix(bench: Bench, targets: dict[Finding, Problem]) -> tuple[Finding, Fix] | None:
+    """It goes with one finding only, since a report would repeat all of its edits for each."""
+    # What mends an error often mends a warning too.
+    chosen = [finding for finding in targets if finding.level == "error"] or list(targets)
+    chosen.sort(key=lambda finding: finding.location[:2])
+    if trial := mend_jointly(bench, (targets[finding] for finding in chosen)):
+        for finding in chosen[:_MANY]:
+            if Search(bench, targets[finding]).mends(trial):
+                return finding, bench.editor.fix(trial.changes)
+    return None
 
 
 def _fixes(bench: Bench, wanted: dict[tuple[str, Operation], Finding]) -> Iterator[tuple[Finding, Fix]]:
@@ -21,8 +35,11 @@ def _fixes(bench: Bench, wanted: dict[tuple[str, Operation], Finding]) -> Iterat
         if isinstance(problem.op, Operation) and (finding := wanted.get((problem.rule, problem.op))):
             first = targets.get(finding, problem)
             targets[finding] = first._replace(faults=first.faults | problem.faults)
+    if len(targets) > _MANY and (joint := _joint_fix(bench, targets)):
+        yield joint
+        return
     found: list[Trial] = []
-    for finding, target in sorted(targets.items(), key=lambda pair: _urgency(pair[1])):
+    for finding, target in sorted(targets.items(), key=lambda pair: _urgency(pair[1]))[:_MANY]:
         search = Search(bench, target)
         # Findings with one cause share its fix.
         trial = next(filter(search.mends, found), None) or search.run()

@@ -216,3 +216,9 @@ class Remedies:
         transfer = self._transfer(problem.op)
         if transfer and problem.rule == "outstanding-at-exit":
             yield from self._at_exit(transfer)
+
+    def likeliest(self, problem: Problem) -> Changes:
+        if not self.slows_a_loop(problem) and (changes := self.lowered(problem.diagnosis)):
+            return changes
+        is_unmarked = problem.rule == "unmarked-transfer"
+        return next(iter(self.missing_marks(problem) if is_unmarked else self.others(problem)), ())

@@ -1,6 +1,9 @@
 """What a check finds in an edited copy of a chunk, in terms of the unedited text."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import product
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from asynclint.analysis.effort import BRIEF, Effort
@@ -32,7 +35,8 @@ class Copy:
         self._original = original
         self._draft = Draft(original.source.text, patches)
         self.unit = Unit(Chunk(self._draft.text, original.source.first_line)) if patches else original
-        self.kernels = [kernel for kernel in self.unit.kernels if self.origin(kernel) in kept]
+        kernels = self.unit.kernels if patches else sorted(kept, key=attrgetter("start"))
+        self.kernels = [kernel for kernel in kernels if self.origin(kernel) in kept]
         self.is_intact = len(self.kernels) == len(kept) and len(self.unit.errors) <= len(original.errors)
 
     def origin(self, op: Operation) -> Origin:
@@ -93,24 +97,30 @@ def _fault(copy: Copy, hazard: Hazard) -> Fault:
     return kind, copy.origin(hazard.effect.op), copy.origin(hazard.earlier.op) if hazard.earlier else None
 
 
-def _problem(copy: Copy, finding: Finding, run: Checked | None) -> Problem:
-    op, rule = copy.origin_at(finding.location), finding.rule
-    others = tuple(copy.origin_at(each.location) for each in finding.related)
-    witnessed = run.outcome.witnessed.values() if run and run.outcome else ()
-    # Early overwrites are reported with the early read of the same transfer.
-    rules = (rule, "conflicting-writes") if rule == "read-before-wait" else (rule,)
-    seen = (_fault(copy, f.sighting.hazard) for f in witnessed if f.sighting.hazard.rule in rules)
-    ops = {op, None, *others}
-    faults = frozenset(fault for fault in seen if ops.issuperset(fault[1:]))
-    diagnosis = run.diagnoses.get(finding) if run else None
-    return Problem(rule, op, others, faults or frozenset([(rule, op, None)]), diagnosis)
+def _problems(copy: Copy, findings: Iterable[Finding], run: Checked | None) -> list[Problem]:
+    seen: dict[tuple[str, Origin], list[Fault]] = defaultdict(list)
+    for found in run.outcome.witnessed.values() if run and run.outcome else ():
+        fault = _fault(copy, found.sighting.hazard)
+        seen[found.sighting.hazard.rule, fault[1]].append(fault)
+
+    def problem(finding: Finding) -> Problem:
+        op, rule = copy.origin_at(finding.location), finding.rule
+        others = tuple(copy.origin_at(each.location) for each in finding.related)
+        # Early overwrites are reported with the early read of the same transfer.
+        rules = (rule, "conflicting-writes") if rule == "read-before-wait" else (rule,)
+        ops = {op, None, *others}
+        faults = frozenset(f for key in product(rules, ops) for f in seen.get(key, ()) if f[2] in ops)
+        diagnosis = run.diagnoses.get(finding) if run else None
+        return Problem(rule, op, others, faults or frozenset([(rule, op, None)]), diagnosis)
+
+    return [problem(each) for each in findings if each.level != "note"]
 
 
 def evidence_of(copy: Copy, result: CheckedFunction) -> list[Evidence]:
     """Call within the result's `term_scope`."""
-    found = [Evidence([_problem(copy, failure, None) for failure in result.failures])]
+    found = [Evidence(_problems(copy, result.failures, None))]
     for run in result.runs:
-        problems = [_problem(copy, each, run) for each in run.findings if each.level != "note"]
+        problems = _problems(copy, run.findings, run)
         if run.outcome is None or run.slicer is None:
             found.append(Evidence(problems))
             continue

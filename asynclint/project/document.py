@@ -1,13 +1,12 @@
 """A text that is being fixed. All that an edit does not name stays as it is, down to each line's end."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from asynclint.checks.finding import Edit
 from asynclint.syntax.source import BOM
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_DIFF_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _UNDECODED = re.compile("[\udc80-\udcff]+")
 
 
@@ -51,13 +50,3 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
         tail = lines[last][_offset(lines[last], location.end_column) :]
         lines[first : last + 1] = [head + new.replace("\n", end) + tail, *[""] * (last - first)]
     return mark + "".join(lines)
-
-
-def unified_diff(name: str, old: str, new: str) -> Iterator[str]:
-    """As `patch` and `git apply` read it, for which only LF ends a line."""
-    import difflib
-
-    # A tab tells where a name with blanks ends.
-    label = f"{name}\t" if " " in name else name
-    for line in difflib.unified_diff(_DIFF_LINE.findall(old), _DIFF_LINE.findall(new), label, label):
-        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"

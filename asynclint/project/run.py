@@ -14,6 +14,7 @@ from asynclint.project.resolver import Resolver
 from asynclint.project.tasks import Task
 from asynclint.project.workers import run_tasks
 from asynclint.report.places import ReadLines
+from asynclint.syntax.garbage import collecting_seldom
 from asynclint.syntax.source import STDIN
 
 Progress = Callable[[int, int], None]  # tasks done, and tasks in all
@@ -52,7 +53,8 @@ def run_plans(
         if progress:
             progress(len(results), len(tasks))
 
-    run_tasks(missing, jobs, deliver)
+    with collecting_seldom():
+        run_tasks(missing, jobs, deliver)
     if cache and missing:
         cache.prune()
     return [plan.finish(results) for plan in plans]
