@@ -7,6 +7,7 @@ import pytest
 
 from asynclint import check_text, fix_text
 from asynclint.checks import kernel as checking
+from asynclint.fixes import tuning
 from asynclint.project.diff import unified_diff
 from tests.test_fix_races import BARRIER, MARK, fill, kernel, read, wait
 
@@ -62,3 +63,13 @@ def test_a_diff_of_lines_that_repeat_applies(tmp_path, seed):
     diff = unified_diff("k", old, new).encode()
     subprocess.run(["git", "apply", "-p0", "--whitespace=nowarn"], input=diff, cwd=tmp_path, check=True)
     assert (tmp_path / "k").read_bytes() == new.encode()
+
+
+def test_tuning_says_where_it_stops(monkeypatch):
+    monkeypatch.setattr(tuning, "MAX_WORK", 1_000)
+    result = check_text(unrolled(40, (wait(0), BARRIER)), select=["ALL"])
+    assert verdicts(result) == ["proved"]
+    assert [(each.rule, each.level, each.op) for each in result.findings if "too long" in each.message] == [
+        ("undecided", "note", "rocdl.wait.asyncmark"),
+        ("undecided", "note", BARRIER),
+    ]

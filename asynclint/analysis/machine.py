@@ -108,6 +108,7 @@ class Machine:
         self.trip_inputs: dict[Loop, set[Symbol]] = {}  # what decides how long the loops inside each run
         self.faultless: dict[Hashable, Footprint] = {}  # the bytes of each access whose place is known
         self.action: Action | None = None  # the one that lagging waves are doing
+        self.spent = 0  # steps
         self.budget = effort.steps + _PASSES * (len(program.steps) + len(program.blocks))
         self.budget += _STEPS_PER_LOOP * sum(block.heads for block in program.blocks)
         self.log: list[tuple[Note, dict[Symbol, Term]]] = []  # a replay's notes, with the clocks at the time
@@ -126,8 +127,8 @@ class Machine:
         return self.resolver.pin(self.value(term))
 
     def spend(self, steps: int) -> None:
-        self.budget -= steps
-        if self.budget < 0:
+        self.spent += steps
+        if self.spent > self.budget:
             laps = self.group.laps if self.state.groups else ()
             raise GaveUp(
                 f"its paths were not all followed within {self.effort.steps:,} steps",

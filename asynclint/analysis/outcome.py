@@ -40,6 +40,7 @@ class Proof(NamedTuple):
     record: Record
     stop: GaveUp | None
     effort: Effort
+    steps: int  # of its last run
 
 
 class Witnessed(NamedTuple):
@@ -96,10 +97,10 @@ def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) 
             hints.share_periods(block.loop for block in program.blocks if block.heads and block.loop)
             continue
         except GaveUp as stop:
-            return Proof(program, hints, machine.record, stop, effort)
-        return Proof(program, hints, machine.record, None, effort)
+            return Proof(program, hints, machine.record, stop, effort, machine.spent)
+        return Proof(program, hints, machine.record, None, effort, machine.spent)
     unsettled = GaveUp("its loops do not settle into a cycle", "simplify its ring indices")
-    return Proof(program, hints, machine.record, unsettled, effort)
+    return Proof(program, hints, machine.record, unsettled, effort, machine.spent)
 
 
 def _is_better(new: Proof, old: Proof) -> bool:

@@ -71,10 +71,7 @@ def replay(program: Program, hints: Hints, inputs: Inputs) -> Replay:
     machine = memory.machine = Machine(
         program, REPLAY, hints, memory.addresses | dict(inputs.arguments), memory
     )
-    budget = machine.budget
     with suppress(GaveUp, Restart):  # what it saw until then stands
         run(machine)
     arguments = tuple((symbol.name, value * symbol.scale) for symbol, value in inputs.arguments)
-    return Replay(
-        machine.record, machine.layout, arguments + tuple(memory.read.items()), budget - machine.budget
-    )
+    return Replay(machine.record, machine.layout, arguments + tuple(memory.read.items()), machine.spent)

@@ -1,6 +1,7 @@
 """What a kernel's ops do and where they stand, for deciding on edits."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
@@ -75,6 +76,7 @@ class Outline:
         self.launch = graph.context.launch
         self.structure = Structure(graph)
         self.nodes = {site.op: node for node in self.structure.order for site in node.sites}
+        self._before = lru_cache(maxsize=1)(lambda node: self.structure.before([node]))
         self.sites: dict[Operation, Site] = {}
         self.effects: dict[Operation, list[Effect]] = {}
         self.bits: dict[Operation, int] = {}  # of each packed wait
@@ -95,7 +97,10 @@ class Outline:
         return next((count for count in counts if count is not None), None)
 
     def loop_depth(self, op: Operation) -> int:
-        return sum(self.nodes.get(op) in loop.body for loop in self.structure.loops.values())
+        loop, depth = self.structure.innermost.get(self.nodes[op]) if op in self.nodes else None, 0
+        while loop is not None:
+            loop, depth = loop.parent, depth + 1
+        return depth
 
     def shares_loop(self, inner: Operation, other: Operation) -> bool:
         """Whether `other` is within the innermost loop around `inner`, if there is one."""
@@ -106,7 +111,7 @@ class Outline:
         one, two = self.nodes.get(first), self.nodes.get(second)
         if one is None or two is None:
             return False
-        return one in self.structure.before({two}) or (one is two and first.start < second.start)
+        return one in self._before(two) or (one is two and first.start < second.start)
 
     def fence(self, op: Operation) -> str:
         """`acquire`, `release` for any other fence, or nothing."""

@@ -103,6 +103,7 @@ def _most_in_flight(proof: Proof, copy: Copy, wait: Operation) -> int:
 class Prover:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
+        self.work = 0  # the ops and steps of all proofs so far
 
     def _proofs(self, copy: Copy, order_stores: bool) -> Iterator[Proof]:
         options = self._bench.shop.options
@@ -114,6 +115,7 @@ class Prover:
                 # More effort is spent only where the unedited kernel needed it, or no hazard is in sight.
                 if not _is_safe(proof) and (effort is not BRIEF or not _has_hazards(proof)):
                     proof = prove(slicer, USUAL if effort is BRIEF else effort, proof)
+                self.work += proof.steps
                 yield proof
 
     def prove(
@@ -121,6 +123,7 @@ class Prover:
     ) -> Proved | None:
         """None unless it holds on every chip."""
         copy = self._bench.copy(changes)
+        self.work += len(self._bench.outline.nodes)
         completers: dict[bool, set[Origin]] = {True: set(), False: set()}
         in_flight = 0
         try:

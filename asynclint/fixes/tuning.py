@@ -21,6 +21,7 @@ from asynclint.domain.effects import (
     GlobalAccess,
     InitBarrier,
     Join,
+    MarkWait,
     Signal,
     Transfer,
     Unknown,
@@ -32,6 +33,7 @@ from asynclint.fixes.proofs import Proved, Prover
 from asynclint.fixes.search import highest
 from asynclint.syntax.tree import Operation
 
+MAX_WORK = 600_000  # for each rule, since every wait or barrier takes proofs of the whole kernel
 _QUEUES = (None, Counter.VM, Counter.ASYNC_LOAD, Counter.TENSOR)
 
 
@@ -42,6 +44,7 @@ class _Tuner:
         targets = bench.shop.unit.targets_of(bench.outline.function, bench.shop.options)
         self._size_is_assumed = any(target.size_is_assumed for target in targets)
         self.changes: Changes = ()
+        self.unfinished: list[Finding] = []
         effects = [effect for each in self._outline.effects.values() for effect in each]
         # Other callers of a function may need its waits and barriers.
         self._own = list(dict.fromkeys(effect.op for effect in effects if not effect.depth))
@@ -52,6 +55,20 @@ class _Tuner:
         return self._reporter.finding(
             rule, op, message, "note", fix=self._bench.editor.fix((change,)), **rest
         )
+
+    def _within_budget(self, rule: str, ops: list[Operation]) -> Iterator[Operation]:
+        limit = self._prover.work + MAX_WORK
+        for number, op in enumerate(ops):
+            if self._prover.work > limit:
+                message = (
+                    f"the kernel is too long to try `{rule}` on this op and {len(ops) - number - 1:,} more"
+                )
+                remedy = "tune it as a loop, before it is unrolled"
+                self.unfinished.append(
+                    self._reporter.finding("undecided", op, message, "note", remedy=remedy)
+                )
+                return
+            yield op
 
     def _follows_global_write(self, op: Operation) -> bool:
         return any(
@@ -90,8 +107,12 @@ class _Tuner:
 
     def waits(self) -> Iterator[Finding]:
         # Where only one of two waits can be raised, the one that runs more often is.
-        for op in sorted(self._own, key=lambda op: -self._outline.loop_depth(op)):
-            counts = ((queue, self._outline.count(op, queue)) for queue in _QUEUES)
+        outline = self._outline
+        waits = [op for op in self._own if outline.has(op, MarkWait, CounterWait)]
+        for op in self._within_budget(
+            "overstrict-wait", sorted(waits, key=lambda op: -outline.loop_depth(op))
+        ):
+            counts = ((queue, outline.count(op, queue)) for queue in _QUEUES)
             found = (
                 self._overstrict(op, q, n) for q, n in counts if n is not None and self._may_raise(op, q)
             )
@@ -141,14 +162,16 @@ class _Tuner:
 
     def barriers(self) -> Iterator[Finding]:
         outline, prover = self._outline, self._prover
-        signals = [op for op in self._own if outline.has(op, Signal) and not self._may_publish_globally(op)]
-        candidates = {op: ops for op in signals if (ops := self._lds_only(op))}
-        if not candidates or not self._barriers_stand_alone():
+        signals = [op for op in self._own if outline.has(op, Signal)]
+        if not signals or not self._barriers_stand_alone():
             return
         stores = any(isinstance(effect, Access) and effect.writes for effect in self._effects)
         # Of two in a row, the later one goes.
-        for op in sorted(candidates, key=lambda op: (-outline.loop_depth(op), -op.start)):
-            change = RemoveBarrier(tuple(candidates[op]))
+        signals.sort(key=lambda op: (-outline.loop_depth(op), -op.start))
+        for op in self._within_budget("redundant-barrier", signals):
+            if self._may_publish_globally(op) or not (ops := self._lds_only(op)):
+                continue
+            change = RemoveBarrier(tuple(ops))
             changes = (*self.changes, change)
             if prover.prove(changes) and (not stores or prover.prove(changes, order_stores=True)):
                 locate, others = self._reporter.unit.locate, [each for each in change.ops if each is not op]
@@ -163,7 +186,7 @@ class _Tuner:
 
 
 def tune(shop: Workshop, kernels: Collection[Kernel], rules: Collection[str]) -> Iterator[Finding]:
-    """The notes of the kernels that are proved. Each has a fix."""
+    """The notes of the kernels that are proved."""
     proved_at = {kernel.location for kernel in kernels if kernel.verdict == "proved"}
     for kernel, outline in shop.outlines.items():
         if kernel in shop.called or shop.unit.locate(kernel) not in proved_at:
@@ -176,3 +199,4 @@ def tune(shop: Workshop, kernels: Collection[Kernel], rules: Collection[str]) ->
             notes += tuner.barriers() if "redundant-barrier" in rules else []
             if notes and not bench.trial(tuner.changes).problems:
                 yield from notes
+            yield from tuner.unfinished
