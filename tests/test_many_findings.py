@@ -39,6 +39,15 @@ def test_missing_or_misplaced_ops_are_put_right_together(between):
     assert (fixed.text.count(BARRIER), fixed.text.count("wait.asyncmark")) == (40, 40)
 
 
+def test_a_joint_fix_may_take_several_edits_for_each_finding():
+    def steps(*between):
+        stages = ((wait(0), BARRIER, fill(0), MARK, *between, read(0, f"%v{n}")) for n in range(40))
+        return kernel(*(line for stage in stages for line in stage), wait(0))
+
+    fixed = fix_text(steps())
+    assert (fixed.text, len(fixed.applied)) == (steps(wait(0), BARRIER), 1)
+
+
 def test_the_search_for_races_stops_once_they_are_too_many():
     result = check_text(unrolled(400, (BARRIER,)))
     [stop] = [each for each in result.findings if each.rule == "undecided"]

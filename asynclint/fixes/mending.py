@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from asynclint.checks.finding import Finding, Fix
 from asynclint.fixes.bench import Bench, Workshop
-from asynclint.fixes.search import Search, mend_jointly
+from asynclint.fixes.joint import joint_trials
+from asynclint.fixes.search import Search
 from asynclint.fixes.trials import Problem, Trial
 from asynclint.syntax.tree import Operation
 
@@ -21,7 +22,7 @@ def _joint_fix(bench: Bench, targets: dict[Finding, Problem]) -> tuple[Finding, 
     # What mends an error often mends a warning too.
     chosen = [finding for finding in targets if finding.level == "error"] or list(targets)
     chosen.sort(key=lambda finding: finding.location[:2])
-    if trial := mend_jointly(bench, (targets[finding] for finding in chosen)):
+    for trial in reversed(joint_trials(bench, [targets[finding] for finding in chosen])):
         for finding in chosen[:_MANY]:
             if Search(bench, targets[finding]).mends(trial):
                 return finding, bench.editor.fix(trial.changes)
@@ -46,6 +47,8 @@ def _fixes(bench: Bench, wanted: dict[tuple[str, Operation], Finding]) -> Iterat
         if trial is not None:
             found.append(trial)
             yield finding, bench.editor.fix(trial.changes)
+            if len(targets) > _MANY:
+                return
 
 
 def find_fixes(shop: Workshop, findings: Sequence[Finding]) -> dict[Finding, Fix]:

@@ -7,17 +7,14 @@ from itertools import chain
 from asynclint.dialects.waits import LARGEST_COUNT
 from asynclint.domain.effects import Counter
 from asynclint.fixes.bench import Bench
-from asynclint.fixes.changes import AddBarrier, AddWait, Change, Changes, Recount
-from asynclint.fixes.outline import Queue
+from asynclint.fixes.changes import AddBarrier, AddWait, Changes, Recount
 from asynclint.fixes.remedies import Remedies
 from asynclint.fixes.trials import Problem, Trial
-from asynclint.syntax.tree import Operation
 
 _MAX_STEPS = 6
 _BEAM = 2
 _TRIALS_PER_FINDING = 60
 _TRIALS_PER_KERNEL = 100
-_MOST_ADDITIONS = 250  # in one joint fix; each costs a pass over its block
 _RIVALS = 3  # tried after one that mends, in case they mend other findings too
 
 
@@ -165,23 +162,3 @@ class Search:
     def run(self) -> Trial | None:
         best = self._explore()
         return best and self._bench.trial(self._trimmed(best))
-
-
-def mend_jointly(bench: Bench, targets: Iterable[Problem]) -> Trial | None:
-    """The likeliest remedy of each, in one trial. The caller must see which of them it mends."""
-    remedies = Remedies(bench, bench.base)
-    counts: dict[tuple[Operation, Queue], int] = {}
-    additions: dict[Change, None] = {}
-    for target in targets:
-        if len(additions) >= _MOST_ADDITIONS:
-            break
-        for change in remedies.likeliest(target):
-            if isinstance(change, Recount):
-                place = (change.op, change.queue)
-                counts[place] = min(change.count, counts.get(place, change.count))
-            else:
-                additions[change] = None
-    # Two edits of one wait would overlap.
-    taken = {each.moved for each in additions if isinstance(each, AddWait)}
-    recounts = {op: Recount(op, queue, count) for (op, queue), count in counts.items() if op not in taken}
-    return bench.trial((*recounts.values(), *additions)) if recounts or additions else None

@@ -21,12 +21,13 @@ def collect_seldom() -> None:
 
 @contextmanager
 def collecting_seldom() -> Iterator[None]:
-    thresholds = gc.get_threshold()
+    young = gc.get_threshold()[0]
     collect_seldom()
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        if young < _SELDOM:  # else another caller has raised it, perhaps on another thread
+            gc.set_threshold(young)
 
 
 def collect_leftovers() -> None:
