@@ -389,3 +389,8 @@ def test_upstream_accepts_the_kernels_and_their_variants(cases):
 )
 def test_hard_kernels_are_decided_rightly(seed, number):
     assert Case(numbered_kernel(seed, number), api.check_text).judge(()) == []
+
+
+def test_a_warning_does_not_hide_a_race_that_has_no_witness():
+    result = api.check_text(Case(numbered_kernel(32, 3450)).text)
+    assert {"conflicting-writes", "undecided"} <= {each.rule for each in result.findings}

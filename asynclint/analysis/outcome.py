@@ -65,7 +65,7 @@ class Outcome:
 
     @property
     def is_faulty(self) -> bool:
-        return any(each.sighting.hazard.rule != "outstanding-at-exit" for each in self.witnessed.values())
+        return any(each.sighting.hazard.is_error for each in self.witnessed.values())
 
     def confirm(self, hazard: Hazard | None, candidates: Iterable[Inputs]) -> None:
         for inputs in () if hazard and hazard.identity in self.witnessed else candidates:

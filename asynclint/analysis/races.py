@@ -86,6 +86,10 @@ def _is_duplicate(machine: Machine, new: Touch, old: Touch, wave: int, owner: in
     return is_unsure or same_in(first, ours, second, theirs)
 
 
+def _is_sync(effect: Transfer | Access) -> bool:
+    return isinstance(effect, Transfer) and effect.family is Family.SYNC
+
+
 def _is_atomic(effect: Transfer | Access) -> bool:
     return isinstance(effect, Access) and (effect.atomic or effect.ordered)
 
@@ -130,7 +134,8 @@ def _check(machine: Machine, new: Touch, present: int, entry: Entry) -> None:
     ]
     for wave, owner in sorted(pairs, key=lambda pair: (pair[0] == pair[1], pair)):
         if not _is_duplicate(machine, new, old, wave, owner):
-            hazard = Hazard(_rule(new, entry, wave == owner), new.effect, old.effect)
+            is_doubtful = wave == owner and _is_sync(new.effect) and _is_sync(old.effect)
+            hazard = Hazard(_rule(new, entry, wave == owner), new.effect, old.effect, is_doubtful)
             shared = (
                 "" if machine.forks else machine.layout.spell(first.by_wave[owner] & second.by_wave[wave])
             )
@@ -154,7 +159,7 @@ def issue(machine: Machine, effect: Transfer | Access, *touches: Touch) -> None:
         overwrite(machine, touches)
     machine.count(effect)
     stamps = ledger.stamps(effect)
-    if isinstance(effect, Transfer) and effect.family is Family.SYNC:
+    if _is_sync(effect):
         ledger.tick(SYNC_DMA, waves)
     holders = frozenset((effect.holder,) if isinstance(effect, Access) and effect.holder is not None else ())
     for touch in touches:

@@ -17,11 +17,17 @@ class Hazard(NamedTuple):
     rule: str
     effect: Effect
     earlier: Effect | None = None  # the other side of a race
+    is_doubtful: bool = False  # non-async transfers of one wave probably land in order; nothing promises it
 
     @property
     def identity(self) -> tuple[object, ...]:
         """Which race rule applies depends on the path."""
-        return ("race" if self.rule in RACES else self.rule, self.effect, self.earlier)
+        return ("race" if self.rule in RACES else self.rule, self.effect, self.earlier, self.is_doubtful)
+
+    @property
+    def is_error(self) -> bool:
+        """Only an error accounts for the other hazards of its ops. A warning must not hide one."""
+        return self.rule != "outstanding-at-exit" and not self.is_doubtful
 
 
 class Sighting(NamedTuple):

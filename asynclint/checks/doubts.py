@@ -71,12 +71,11 @@ def check_doubts(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
         return
     # A fault that is reported already accounts for the other hazards of its ops.
     seen = [found.sighting.hazard for found in outcome.witnessed.values()]
-    faulty = {
-        e.op for h in seen if h.rule != "outstanding-at-exit" for e in (h.effect, h.earlier) if e is not None
-    }
+    faulty = {e.op for h in seen if h.is_error for e in (h.effect, h.earlier) if e is not None}
+    warned = {hazard.rule for hazard in seen if not hazard.is_error}
     by_rule: dict[str, list[Hazard]] = {}
     for hazard in outcome.open:
-        repeats = hazard.rule == "outstanding-at-exit" and any(each.rule == hazard.rule for each in seen)
+        repeats = not hazard.is_error and hazard.rule in warned
         if (
             not repeats
             and hazard.effect.op not in faulty

@@ -9,7 +9,7 @@ from asynclint.checks.chronicle import Chronicle
 from asynclint.checks.diagnosis import Diagnosis, diagnose
 from asynclint.checks.finding import Finding, Related
 from asynclint.checks.reporter import Reporter, noun_of, witness_of
-from asynclint.domain.effects import Access, Counter, CounterWait, Effect, Family, MarkWait, Transfer
+from asynclint.domain.effects import Access, Counter, CounterWait, Effect, MarkWait, Transfer
 
 _COUNTERS = {
     Counter.VM: "vmcnt",
@@ -29,11 +29,7 @@ class Race(NamedTuple):
 
     @property
     def is_doubtful(self) -> bool:
-        """Non-async transfers of one wave probably land in order, though nothing promises it."""
-        seen, pair = self.found.sighting, (self.diagnosis.access, self.diagnosis.earlier)
-        return seen.wave == seen.other_wave and all(
-            isinstance(e, Transfer) and e.family is Family.SYNC for e in pair
-        )
+        return self.found.sighting.hazard.is_doubtful
 
 
 def count_of(wait: Effect, earlier: Effect) -> int:
