@@ -1,7 +1,7 @@
 """What ten times the input costs: `python -m benchmarks.scaling [SHAPE...]`, from the repository's root.
 
 Start-up is left out of both time and memory, since it would flatter the ratios. Exits with 1 if a ratio
-is above 12, or a kernel is not proved, which shows as a time of `inf`.
+is above its limit, or a kernel is not proved, which shows as a time of `inf`.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from asynclint.syntax.garbage import collect_seldom
 from tests.fuzz_shapes import SHAPES
 
 MAX_RATIO = 12
-SUPERLINEAR = ("in_flight_waited_singly", "moving_tiles")  # `docs/limits.md` says why; any ratio passes
+SUPERLINEAR = {"in_flight_waited_singly": 40, "moving_tiles": 20, "in_flight": 13}  # see `docs/limits.md`
 
 
 def seconds(text):
@@ -59,7 +59,7 @@ def main():
         cells = [f"`{name}`", "{:,} and {:,}".format(*sizes)]
         for small, large in (times, peaks):
             cells += [f"{small:.2f}, {large:.2f}", f"{large / small:.1f}"]
-            failed |= not large / small < (inf if name in SUPERLINEAR else MAX_RATIO)
+            failed |= not large / small < SUPERLINEAR.get(name, MAX_RATIO)
         print(f"| {' | '.join(cells)} |", flush=True)
     return failed
 

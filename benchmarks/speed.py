@@ -138,7 +138,7 @@ def _rows(work: Path, real: Path | None, long_loop: Path | None) -> Iterator[Row
         others["`lower`"] = [[tool, "lower", path]]
         others["`verify`"] = [[tool, "verify", path]]
         others["`timeline`"] = [[tool, "timeline", path, "-o", work / "timeline.html"]]
-        others["Python API"] = [[sys.executable, "-c", api]]
+        others["Python API"] = [[sys.executable, "-P", "-c", api]]  # -P: not the checkout's copy
         for label, commands in others.items():
             yield Row(f"{label}, {size} racy kernel", commands, "`check`", check(path))
 

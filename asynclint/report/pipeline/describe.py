@@ -53,6 +53,8 @@ def _feeds(run: Run, ops: Sequence[Op]) -> Iterator[tuple[int, int]]:
         if ops[op].writes:
             for writer in met:
                 written[writer] &= ~bits
+                if not written[writer]:
+                    del written[writer]
             written[op] = written.get(op, 0) | bits
         else:
             yield from ((op, writer) for writer in met)

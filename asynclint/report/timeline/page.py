@@ -1,16 +1,18 @@
 """The page: for each kernel its charts, its findings and the lines that both link to."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from textwrap import dedent
 
 from asynclint.analysis.record import RACES
 from asynclint.checks.finding import Finding
-from asynclint.report.pipeline.model import Hazard, Pipeline, Run
+from asynclint.report.pipeline.model import Pipeline, Run
 from asynclint.report.pipeline.phrases import sampled
 from asynclint.report.timeline.chart import LETTERS, Chart, Marked
 from asynclint.report.timeline.markup import Markup, join, tag
 from asynclint.report.wording import details, headline, noun, plural
+from asynclint.syntax.source import Location
 
 Anchor = Callable[[int], str]
 
@@ -28,15 +30,21 @@ _KEY = (
 )
 
 
-def _reporting(hazard: Hazard, pipeline: Pipeline, findings: Sequence[Finding]) -> Finding | None:
+def _by_place(findings: Sequence[Finding]) -> dict[Location, list[Finding]]:
+    """The findings that are at each op, or name it."""
+    found: dict[Location, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        for location in (finding.location, *(each.location for each in finding.related)):
+            found[location].append(finding)
+    return found
+
+
+def _reporting(rule: str, location: Location, near: Sequence[Finding]) -> Finding | None:
     """None for a hazard that is suppressed, or whose rule is off."""
-    location = pipeline.ops[hazard.op].location
-    same = [finding for finding in findings if finding.rule == hazard.rule]
+    same = [finding for finding in near if finding.rule == rule]
     # Which race rule applies depends on the path, and one finding stands for several accesses.
-    alike = same + [finding for finding in findings if finding.rule in RACES and hazard.rule in RACES]
-    found = [finding for finding in same if finding.location == location]
-    found += [f for f in alike if location in (f.location, *(each.location for each in f.related))]
-    return found[0] if found else None
+    alike = [finding for finding in near if finding.rule in RACES and rule in RACES]
+    return next(iter([finding for finding in same if finding.location == location] + same + alike), None)
 
 
 def _chart(pipeline: Pipeline, run: Run, marked: list[Marked], anchor: Anchor) -> Markup:
@@ -54,9 +62,10 @@ def _chart(pipeline: Pipeline, run: Run, marked: list[Marked], anchor: Anchor) -
 def _charts(pipeline: Pipeline, findings: Sequence[Finding], anchor: Anchor) -> Iterator[Markup]:
     """A further run is drawn if it shows another op or another finding."""
     shown: set[object] = set()
+    near = _by_place(findings)
     for run in pipeline.runs:
-        kinds = {(hazard.rule, hazard.op): hazard for hazard in run.hazards}
-        reports = {kind: _reporting(hazard, pipeline, findings) for kind, hazard in kinds.items()}
+        kinds = {(hazard.rule, hazard.op): pipeline.ops[hazard.op].location for hazard in run.hazards}
+        reports = {kind: _reporting(kind[0], place, near[place]) for kind, place in kinds.items()}
         marked = [Marked(each, found) for each in run.hazards if (found := reports[each.rule, each.op])]
         shows = {*(moment.op for moment in run.moments), *(each.finding for each in marked)}
         if run is pipeline.runs[0] or shows - shown:
@@ -99,12 +108,10 @@ def _listing(pipeline: Pipeline, findings: Sequence[Finding], lines: Sequence[st
     return tag("div", *rows, class_="listing")
 
 
-def _owns(pipeline: Pipeline, finding: Finding) -> bool:
-    if finding.chipsets and pipeline.chipset not in finding.chipsets:
-        return False
-    return finding.location == pipeline.location or any(
-        op.location == finding.location for op in pipeline.ops
-    )
+def _own_findings(pipeline: Pipeline, near: dict[Location, list[Finding]]) -> list[Finding]:
+    places = (pipeline.location, *(op.location for op in pipeline.ops))
+    found = (finding for place in places for finding in near.get(place, ()) if finding.location == place)
+    return [finding for finding in found if not finding.chipsets or pipeline.chipset in finding.chipsets]
 
 
 def _section(number: int, pipeline: Pipeline, findings: Sequence[Finding], lines: Sequence[str]) -> Markup:
@@ -126,8 +133,10 @@ def _section(number: int, pipeline: Pipeline, findings: Sequence[Finding], lines
 
 def render_page(path: str, text: str, pipelines: Sequence[Pipeline], findings: Sequence[Finding]) -> str:
     lines = text.split("\n")
-    own = [[finding for finding in findings if _owns(each, finding)] for each in pipelines]
-    others = [finding for finding in findings if not any(finding in each for each in own)]
+    near = _by_place(findings)
+    own = [_own_findings(each, near) for each in pipelines]
+    owned = {finding for each in own for finding in each}
+    others = [finding for finding in findings if finding not in owned]
     key = [tag("span", tag("i", class_=kind), words) for kind, words in _KEY]
     key += [
         tag("span", tag("b", letter, class_=f"letter {role}"), " ", noun(role))
