@@ -40,10 +40,7 @@ def _moves_data(name: str) -> bool:
 
 
 def owner_of(op: Operation) -> Operation | None:
-    owner = op.parent
-    while owner is not None and not may_be_kernel(owner):
-        owner = owner.parent
-    return owner
+    return next(filter(may_be_kernel, op.ancestors()), None)
 
 
 class Unit:

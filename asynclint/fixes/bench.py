@@ -11,7 +11,7 @@ from asynclint.domain.terms import term_scope
 from asynclint.fixes.changes import Changes, Editor
 from asynclint.fixes.outline import Outline
 from asynclint.fixes.patches import Lines, Patch
-from asynclint.fixes.trials import Copy, Evidence, Origin, Problem, Trial, evidence_of, trial_of
+from asynclint.fixes.trials import Copy, Evidence, Fault, Origin, Problem, Trial, evidence_of, trial_of
 from asynclint.syntax.statements import is_function
 from asynclint.syntax.tree import Operation
 from asynclint.target.options import TargetOptions
@@ -105,6 +105,10 @@ class Bench:
     def _known(self) -> set[tuple[str, Origin]]:
         return {(old.rule, op) for old in self.base.problems for op in (old.op, *old.others)}
 
-    def is_new(self, problem: Problem) -> bool:
+    def _is_new(self, problem: Problem) -> bool:
         """A finding may move to another of its ops when its first one is mended."""
         return not problem.faults <= self.base.faults or (problem.rule, problem.op) not in self._known
+
+    def left(self, trial: Trial, faults: frozenset[Fault]) -> list[Problem]:
+        """What is still to mend: those faults, and whatever the changes have brought to light."""
+        return [each for each in trial.problems if self._is_new(each) or not each.faults.isdisjoint(faults)]

@@ -1,6 +1,5 @@
 """The steps that a fix is made of, and the text and the words for each."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -63,7 +62,6 @@ class Editor:
         self._source = source
         self._lines = lines
         self._outline = outline
-        self._taken = set(re.findall(r"%count_\w+", lines.code))
         self.speller = Speller(outline, lines.code)
 
     def patches(self, changes: Changes) -> list[Patch]:
@@ -80,7 +78,7 @@ class Editor:
         """It tells its op, so that fixes that are made apart can be applied together."""
         line, column = self._source.position(op.start)
         stem = f"%count_{line}_{column}{suffix}"
-        return next(name for n in count() if (name := stem + "_" * n) not in self._taken)
+        return next(name for n in count() if (name := stem + "_" * n) not in self._lines.count_names)
 
     def _insert(self, point: Point, statements: Sequence[str]) -> Patch:
         return (self._lines.after if point.after else self._lines.before)(point.op, statements)

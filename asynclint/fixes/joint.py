@@ -43,7 +43,7 @@ def _proposals(bench: Bench, trial: Trial, problems: Iterable[Problem]) -> Itera
 
 def joint_trials(bench: Bench, targets: list[Problem]) -> list[Trial]:
     """Each takes the likeliest remedy of all that the last one left. The caller must see what they mend."""
-    faults = {fault for target in targets for fault in target.faults}
+    faults = frozenset(fault for target in targets for fault in target.faults)
     trials, left = [bench.base], targets
     while left and len(trials) <= _MAX_STEPS:
         last = trials[-1]
@@ -51,7 +51,5 @@ def joint_trials(bench: Bench, targets: list[Problem]) -> list[Trial]:
         if changes == last.changes:
             break
         trials.append(bench.trial(changes))
-        left = [
-            each for each in trials[-1].problems if bench.is_new(each) or not faults.isdisjoint(each.faults)
-        ]
+        left = bench.left(trials[-1], faults)
     return trials[1:]

@@ -1,7 +1,9 @@
 """Replacements in a chunk's text, and where whole statements go in and come out."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from asynclint.checks.finding import Edit
@@ -57,6 +59,11 @@ class Lines:
     def __init__(self, text: str) -> None:
         self.text = text
         self.code = without_comments(text)
+
+    @cached_property
+    def count_names(self) -> set[str]:
+        """Those that a new constant must not take."""
+        return set(re.findall(r"%count_\w+", self.code))
 
     def _start(self, offset: int) -> int:
         return self.text.rfind("\n", 0, offset) + 1

@@ -36,9 +36,7 @@ class Search:
         self._limit = min(bench.spent + _TRIALS_PER_FINDING, _TRIALS_PER_KERNEL)
 
     def _left(self, trial: Trial) -> list[Problem]:
-        """What is still to mend: the finding, and whatever the changes have brought to light."""
-        bench, faults = self._bench, self._target.faults
-        return [each for each in trial.problems if bench.is_new(each) or not each.faults.isdisjoint(faults)]
+        return self._bench.left(trial, self._target.faults)
 
     def _is_sound(self, trial: Trial) -> bool:
         """A barrier that only some waves reach pairs all later ones anew, for global memory too."""

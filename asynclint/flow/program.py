@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntFlag, auto
+from functools import cached_property
 
 from asynclint.dialects.context import Context
 from asynclint.domain.effects import Access, ByKind, Contents, Define, Effect, Transfer
@@ -58,7 +59,7 @@ class Program:
         self.of = ByKind(self.steps)
         self.inputs = sorted(symbol for symbol in self.blocks[0].live if symbol.role == "argument")
 
-    @property
+    @cached_property
     def has_loads(self) -> bool:
         """Whether the contents of global memory matter."""
         return any(step.source in ("load", "data") for step in self.of[Define])
