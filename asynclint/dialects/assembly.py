@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from asynclint.dialects.barriers import split_barrier
 from asynclint.dialects.gpu import meeting
-from asynclint.dialects.rocdl import BUFFER_OFFSET_LIMIT, signed_offset, split_barrier
+from asynclint.dialects.rocdl import BUFFER_OFFSET_LIMIT, signed_offset
 from asynclint.dialects.site import Site, effects_of, value_of
 from asynclint.dialects.waits import SPLIT_COUNTERS, packed_wait, split_wait, unpack_waitcnt
 from asynclint.domain.effects import (

@@ -10,6 +10,7 @@ from asynclint.dialects import (  # noqa: F401
     amdgpu,
     arith,
     assembly,
+    barriers,
     gpu,
     iree,
     llvm,

@@ -1,28 +1,20 @@
-"""`rocdl`: transfers between pointers, marks, waits and barriers. Intrinsic calls arrive here too."""
+"""`rocdl`: transfers between pointers, marks and waits. Intrinsic calls arrive here too."""
 
 from collections.abc import Iterator
 from functools import lru_cache, partial
 
-from asynclint.dialects.amdgpu import cell_access
-from asynclint.dialects.gpu import meeting
+from asynclint.dialects.immediates import immediate, not_constant
 from asynclint.dialects.llvm import pointer_access
 from asynclint.dialects.memory import BUFFER_ATOMICS, buffer_access, byte_width, loaded, scopes_of
 from asynclint.dialects.site import Site, effects_of, value_of
 from asynclint.dialects.waits import SPLIT_COUNTERS, packed_wait, split_wait, unpack_waitcnt
 from asynclint.domain.effects import (
-    Arrive,
-    BarrierScope,
-    BarrierWait,
     Effect,
     Family,
-    InitBarrier,
-    Join,
     Mark,
     MarkWait,
-    Signal,
     Stage,
     Transfer,
-    Unknown,
 )
 from asynclint.domain.terms import Term, add, total
 from asynclint.domain.usage import Side, Usage
@@ -35,19 +27,6 @@ from asynclint.target.chips import Feature
 BUFFER_OFFSET_LIMIT = 4095
 _STAGE_BITS = dict(zip(Stage, (0, 1, 2, 3, 5), strict=True))
 _MARKS = Usage("marks")
-_CLUSTER_BARRIER = -3
-
-
-def _constant(site: Site, key: str, position: int, default: int | None = None) -> int | None:
-    """An immediate, or None if it is computed at run time."""
-    value = site.argument(key, position)
-    if value is None and default is None:
-        raise site.error(f"lacks its {key}")
-    return default if value is None else value if isinstance(value, int) else None
-
-
-def _not_constant(site: Site, what: str) -> Unknown:
-    return Unknown(site.op, f"the {what} of this op is not a constant", "the instruction needs an immediate")
 
 
 def signed_offset(site: Site, offset: int) -> tuple[str, int, int, int]:
@@ -63,7 +42,7 @@ def _transfer(
     outside = Side(pointers[0]) if pointers and usage.remote_spaces else None
     site.needs(usage._replace(remote=outside, local=Side(pointers[1]) if pointers[1:] else None, width=width))
     if width is None or offset is None:
-        yield _not_constant(site, "size or offset")
+        yield not_constant(site, "size or offset")
 
     def source() -> tuple[Term, ...]:
         first, *rest = (list(leaves(site.value(position))) for position in remote)
@@ -92,14 +71,14 @@ def _wave_family(site: Site) -> Family:
 
 @effects_of("rocdl.load.to.lds rocdl.load.async.to.lds rocdl.global.load.lds rocdl.global.load.async.lds")
 def _pointer_load(site: Site) -> Iterator[Effect]:
-    offset = _constant(site, "offset", 3, 0)
+    offset = immediate(site, "offset", 3, 0)
     spaces = (GLOBAL,) if "global" in site.name else (GENERIC, GLOBAL, FAT_BUFFER)
     buffer = any(each.space == FAT_BUFFER for each in site.form.inputs[:1])
     limit = (
         ("the offset", offset or 0, 0, BUFFER_OFFSET_LIMIT) if buffer else signed_offset(site, offset or 0)
     )
     usage = Usage("wave-dma", remote_spaces=spaces, immediates=(limit,))
-    return _transfer(site, _wave_family(site), usage, _constant(site, "size", 2), offset, [0])
+    return _transfer(site, _wave_family(site), usage, immediate(site, "size", 2), offset, [0])
 
 
 @effects_of(
@@ -111,15 +90,15 @@ def _pointer_load(site: Site) -> Iterator[Effect]:
 )
 def _buffer_load(site: Site) -> Iterator[Effect]:
     last = 6 if "struct" in site.name else 5
-    offset = _constant(site, "offset", last)
+    offset = immediate(site, "offset", last)
     usage = Usage("wave-dma", immediates=(("the offset", offset or 0, 0, BUFFER_OFFSET_LIMIT),))
     return _transfer(
-        site, _wave_family(site), usage, _constant(site, "size", 2), offset, [0, *range(3, last)]
+        site, _wave_family(site), usage, immediate(site, "size", 2), offset, [0, *range(3, last)]
     )
 
 
 def _lane_transfer(family: Family, feature: Feature, width: int, site: Site) -> Iterator[Effect]:
-    offset = _constant(site, "offset", 2, 0)
+    offset = immediate(site, "offset", 2, 0)
     usage = Usage(feature, remote_spaces=(GLOBAL,), immediates=(signed_offset(site, offset or 0),))
     return _transfer(site, family, usage, width, offset, [0])
 
@@ -158,19 +137,19 @@ def _mark(site: Site) -> Iterator[Effect]:
 
 @effects_of("rocdl.wait.asyncmark")
 def _mark_wait(site: Site) -> Iterator[Effect]:
-    count = _constant(site, "count", 0)
+    count = immediate(site, "count", 0)
     site.needs(Usage("marks", immediates=(("the count", count or 0, 0, 0xFFFF),)))
     yield (
-        _not_constant(site, "count") if count is None else MarkWait(site.op, count & 0xFFFF, _stages(site, 1))
+        not_constant(site, "count") if count is None else MarkWait(site.op, count & 0xFFFF, _stages(site, 1))
     )
 
 
 @effects_of("rocdl.s.waitcnt rocdl.waitcnt")
 def _waitcnt(site: Site) -> Iterator[Effect]:
-    bits = _constant(site, "bitfield", 0)
+    bits = immediate(site, "bitfield", 0)
     site.needs(Usage("packed-waitcnt"))
     yield (
-        _not_constant(site, "count")
+        not_constant(site, "count")
         if bits is None
         else packed_wait(site, *unpack_waitcnt(bits, site.context.chip))
     )
@@ -178,60 +157,12 @@ def _waitcnt(site: Site) -> Iterator[Effect]:
 
 @effects_of(" ".join(f"rocdl.s.wait.{name}" for name in SPLIT_COUNTERS))
 def _counter_wait(site: Site) -> Iterator[Effect]:
-    count = _constant(site, "count", 0)
+    count = immediate(site, "count", 0)
     return (
-        iter([_not_constant(site, "count")])
+        iter([not_constant(site, "count")])
         if count is None
         else split_wait(site, {site.name.rpartition(".")[2]: count})
     )
-
-
-effects_of("rocdl.s.barrier iree_gpu.global_subgroup_barrier")(meeting)
-
-
-@effects_of("rocdl.s.cluster.barrier")
-def _cluster_barrier(site: Site) -> Iterator[Effect]:
-    site.needs(Usage("cells"))
-    yield from meeting(site, "cluster")
-
-
-def split_barrier(site: Site, signals: bool, number: int | None) -> Iterator[Effect]:
-    scope: BarrierScope = (
-        "cluster" if number == _CLUSTER_BARRIER else "workgroup" if number == -1 else "named"
-    )
-    site.needs(Usage("split-barrier" if scope == "workgroup" else "cells"))
-    if number is None or number < _CLUSTER_BARRIER or number == -2:
-        yield Unknown(site.op, "this barrier id is not modelled", "use -1, -3 or a named barrier")
-    elif number:
-        yield Signal(site.op, scope, max(number, 0)) if signals else BarrierWait(site.op, scope)
-
-
-@effects_of("rocdl.s.barrier.signal rocdl.s.barrier.signal.isfirst rocdl.s.barrier.wait")
-def _split_barrier(site: Site) -> Iterator[Effect]:
-    return split_barrier(site, "signal" in site.name, _constant(site, "id", 0))
-
-
-@effects_of("rocdl.s.barrier.init rocdl.s.barrier.signal.var rocdl.s.barrier.join")
-def _named_barrier(site: Site) -> Iterator[Effect]:
-    barrier, members = site.term(0), _constant(site, "memberCnt", 1, 0)
-    site.needs(Usage("cells"))
-    if members is None:
-        yield _not_constant(site, "member count")
-    elif site.name.endswith("init"):
-        yield InitBarrier(site.op, barrier, members, named=True)
-    else:
-        yield (
-            Join(site.op, barrier)
-            if site.name.endswith("join")
-            else Signal(site.op, "named", barrier, members)
-        )
-
-
-@effects_of("rocdl.ds.atomic.barrier.arrive.rtn.b64 rocdl.ds.atomic.async.barrier.arrive.b64")
-def _arrive(site: Site) -> Iterator[Effect]:
-    after_loads = "async" in site.name
-    yield from cell_access(site, site.term(0))
-    yield Arrive(site.op, site.term(0), 1 if after_loads else site.term(1), after_loads)
 
 
 _TRANSPOSES = ("tr4.b64", "tr6.b96", "tr8.b64", "tr16.b64", "tr16.b128")

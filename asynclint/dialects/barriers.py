@@ -1,0 +1,68 @@
+"""`rocdl`: the workgroup barrier, named barriers, the cluster barrier and arrivals at cells."""
+
+from collections.abc import Iterator
+
+from asynclint.dialects.amdgpu import cell_access
+from asynclint.dialects.gpu import meeting
+from asynclint.dialects.immediates import immediate, not_constant
+from asynclint.dialects.site import Site, effects_of
+from asynclint.domain.effects import (
+    Arrive,
+    BarrierScope,
+    BarrierWait,
+    Effect,
+    InitBarrier,
+    Join,
+    Signal,
+    Unknown,
+)
+from asynclint.domain.usage import Usage
+
+_CLUSTER_BARRIER = -3
+
+effects_of("rocdl.s.barrier iree_gpu.global_subgroup_barrier")(meeting)
+
+
+@effects_of("rocdl.s.cluster.barrier")
+def _cluster_barrier(site: Site) -> Iterator[Effect]:
+    site.needs(Usage("cells"))
+    yield from meeting(site, "cluster")
+
+
+def split_barrier(site: Site, signals: bool, number: int | None) -> Iterator[Effect]:
+    scope: BarrierScope = (
+        "cluster" if number == _CLUSTER_BARRIER else "workgroup" if number == -1 else "named"
+    )
+    site.needs(Usage("split-barrier" if scope == "workgroup" else "cells"))
+    if number is None or number < _CLUSTER_BARRIER or number == -2:
+        yield Unknown(site.op, "this barrier id is not modelled", "use -1, -3 or a named barrier")
+    elif number:
+        yield Signal(site.op, scope, max(number, 0)) if signals else BarrierWait(site.op, scope)
+
+
+@effects_of("rocdl.s.barrier.signal rocdl.s.barrier.signal.isfirst rocdl.s.barrier.wait")
+def _split_barrier(site: Site) -> Iterator[Effect]:
+    return split_barrier(site, "signal" in site.name, immediate(site, "id", 0))
+
+
+@effects_of("rocdl.s.barrier.init rocdl.s.barrier.signal.var rocdl.s.barrier.join")
+def _named_barrier(site: Site) -> Iterator[Effect]:
+    barrier, members = site.term(0), immediate(site, "memberCnt", 1, 0)
+    site.needs(Usage("cells"))
+    if members is None:
+        yield not_constant(site, "member count")
+    elif site.name.endswith("init"):
+        yield InitBarrier(site.op, barrier, members, named=True)
+    else:
+        yield (
+            Join(site.op, barrier)
+            if site.name.endswith("join")
+            else Signal(site.op, "named", barrier, members)
+        )
+
+
+@effects_of("rocdl.ds.atomic.barrier.arrive.rtn.b64 rocdl.ds.atomic.async.barrier.arrive.b64")
+def _arrive(site: Site) -> Iterator[Effect]:
+    after_loads = "async" in site.name
+    yield from cell_access(site, site.term(0))
+    yield Arrive(site.op, site.term(0), 1 if after_loads else site.term(1), after_loads)
