@@ -150,7 +150,7 @@ def meeting(site: Site, scope: BarrierScope = "workgroup", backend_sees: bool = 
     """A barrier's signal and wait."""
     if site.context.chip.barrier_drains and backend_sees:
         yield Fence(site.op, lds=True, vm=True)
-    yield Signal(site.op, scope)
+    yield Signal(site.op, scope, joint=scope == "cluster")
     yield BarrierWait(site.op, scope)
 
 

@@ -188,6 +188,7 @@ class Signal(Effect):
     scope: BarrierScope = "workgroup"
     barrier: Term = 0  # which named one
     members: int = 0  # a new member count for it
+    joint: bool = False  # of the cluster's: all waves run it, and it is their workgroup's one signal
 
     def terms(self) -> tuple[Term, ...]:
         return (self.barrier,)
