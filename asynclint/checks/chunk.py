@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from asynclint.checks.coverage import Coverage
 from asynclint.checks.doubts import gave_up
 from asynclint.checks.finding import ChunkResult, Finding, Kernel, Verdict
 from asynclint.checks.kernel import Checked, check_kernel
@@ -75,6 +76,7 @@ def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observ
     unit = Unit(chunk)
     findings = [syntax_error(unit, error) for error in unit.errors]
     kernels = []
+    coverage = Coverage()
     for op in unit.strays[:1]:
         message = "this transfer is outside any function, so it is not checked"
         findings.append(
@@ -89,10 +91,11 @@ def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observ
             kernels.append(_kernel(result, own))
             for observe in observers:
                 observe(result)
+            coverage.add(result.reporter, result.runs)
         findings += own
     kernels += [Kernel(unit.name(op), unit.locate(op), (), 0, "no-transfers") for op in unit.idle_kernels()]
     # A function that several kernels call is reported once.
     distinct: dict[object, Finding] = {}
     for finding in findings:
-        distinct.setdefault((finding.location[:2], finding.rule, finding.level), finding)
+        distinct.setdefault((finding.location[:2], finding.rule, finding.level), coverage.attach(finding))
     return ChunkResult(tuple(distinct[key] for key in sorted(distinct)), tuple(kernels))  # type: ignore[type-var]

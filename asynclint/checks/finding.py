@@ -51,6 +51,7 @@ class Finding(NamedTuple):
     op: str = ""  # the name of the op at `location`
     chipsets: tuple[str, ...] = ()  # the chips that it applies to, when several were checked
     fix: Fix | None = None
+    covers: tuple[str, ...] = ()  # a digest of each fault that it stands for, which a baseline accepts
 
 
 class Kernel(NamedTuple):

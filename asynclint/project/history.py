@@ -78,7 +78,7 @@ class _History:
             if finding:
                 # A warning that rested on an assumption may turn into an error, with other words.
                 shown = entry.finding if finding.level == entry.finding.level else finding
-                still_open.append(_Open(shown, entry.since, finding))
+                still_open.append(_Open(shown._replace(covers=finding.covers), entry.since, finding))
             elif conclusive or entry.finding.rule in _INCONCLUSIVE:
                 self._close(entry, dump.banner)
             else:
