@@ -44,6 +44,7 @@ def _exit(machine: Machine) -> None:
         del state.groups[0]
         state.recent = state.recent if state.groups[1:] or machine.effort.patient else ()
         return
+    machine.record.has_exit = True
     for entry in state.ledger.pools[Kind.LOAD].flying if machine.context.launch.is_kernel else ():
         transfer = entry.touch.effect
         if isinstance(transfer, Transfer) and transfer.family.stage is not None and not entry.known:

@@ -243,6 +243,7 @@ def _run_known_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> 
 def run_transfer(machine: Machine, transfer: Transfer) -> None:
     found: list[Touch] = []
     active, tile, arrivals = machine.group.active, transfer.tile, {}
+    machine.record.ran.add(transfer)
     if transfer.is_legal:
         check_source(machine, transfer)
         resolver = machine.resolver

@@ -1,16 +1,16 @@
 """Checks one function for one target."""
 
 from dataclasses import dataclass, field
-from math import prod
 
 from asynclint.analysis.outcome import Outcome, analyse
 from asynclint.checks.diagnosis import Diagnosis
 from asynclint.checks.doubts import check_doubts, gave_up
 from asynclint.checks.faults import check_faults
-from asynclint.checks.finding import Finding
+from asynclint.checks.finding import Finding, Level
 from asynclint.checks.legality import check_capacity, check_legality, unsupported_ops
 from asynclint.checks.races import check_races
 from asynclint.checks.reporter import Reporter
+from asynclint.checks.sizes import never_run, other_sizes, threads_of, transfers_run
 from asynclint.checks.unit import Target
 from asynclint.checks.waits import check_ineffective, check_transfers
 from asynclint.dialects.context import Context
@@ -19,7 +19,8 @@ from asynclint.domain.limits import GaveUp
 from asynclint.flow.flatten import flatten
 from asynclint.flow.graph import Graph
 from asynclint.flow.slicing import Slicer
-from asynclint.target.launch import Launch
+from asynclint.target.launch import Launch, SizeBounds
+from asynclint.target.options import MAX_THREADS, WorkgroupSize
 
 
 @dataclass
@@ -66,32 +67,69 @@ def _check(reporter: Reporter, graph: Graph) -> Checked:
     return checked
 
 
+def _faults(checked: Checked) -> list[Finding]:
+    return [each for each in checked.findings if each.level != "note"]
+
+
+def _resized(reporter: Reporter, checked: Checked, size: WorkgroupSize, llvm_version: int | None) -> Checked:
+    launch = checked.graph.context.launch._replace(workgroup_size=size)
+    return _check(reporter, build_graph(reporter, (launch,), llvm_version))
+
+
+def _qualify(checked: Checked, findings: list[Finding], clause: str, level: Level | None = None) -> None:
+    """Adds to some findings the size for which they hold."""
+    for finding in findings:
+        new = finding._replace(level=level or finding.level, message=f"{finding.message}, {clause}")
+        checked.findings[checked.findings.index(finding)] = new
+        if finding in checked.diagnoses:
+            checked.diagnoses[new] = checked.diagnoses.pop(finding)
+
+
 def _soften(reporter: Reporter, checked: Checked, llvm_version: int | None) -> None:
     """An error that a single wave does not have depends on the assumed size."""
     launch = checked.graph.context.launch
-    threads = prod(launch.workgroup_size)
-    if threads <= launch.wave_size or not any(
-        each.witness and each.level == "error" for each in checked.findings
-    ):
+    errors = [each for each in checked.findings if each.witness and each.level == "error"]
+    if threads_of(launch) <= launch.wave_size or not errors:
         return
-    alone = _check(
-        reporter,
-        build_graph(reporter, (launch._replace(workgroup_size=(launch.wave_size, 1, 1)),), llvm_version),
-    )
+    alone = _resized(reporter, checked, (launch.wave_size, 1, 1), llvm_version)
     certain = {(each.rule, each.location) for each in alone.findings if each.level == "error"}
-    for number, finding in enumerate(checked.findings):
-        if finding.witness and finding.level == "error" and (finding.rule, finding.location) not in certain:
-            message = f"{finding.message}, if the workgroup has the assumed {threads} threads"
-            checked.findings[number] = softer = finding._replace(level="warning", message=message)
-            if finding in checked.diagnoses:
-                checked.diagnoses[softer] = checked.diagnoses.pop(finding)
+    doubtful = [each for each in errors if (each.rule, each.location) not in certain]
+    _qualify(checked, doubtful, f"if the workgroup has the assumed {threads_of(launch)} threads", "warning")
+
+
+def _check_sizes(
+    reporter: Reporter, checked: Checked, bounds: SizeBounds, llvm_version: int | None
+) -> Checked:
+    """Takes a kernel that is safe at its assumed size to the other sizes at which it may act otherwise."""
+    run = transfers_run(checked.outcome, to_the_end=True)
+    for size in other_sizes(checked.graph.context, bounds):
+        other = _resized(reporter, checked, size, llvm_version)
+        if faults := _faults(other):
+            clause = f"if the workgroup has {threads_of(other.graph.context.launch)} threads"
+            _qualify(other, faults, clause, "warning")
+            return other
+        run |= transfers_run(other.outcome, to_the_end=True)
+    missed = [each.op for each in checked.graph.of[Transfer] if each.op not in run]
+    if run and missed:  # dead code is dead at every size
+        largest = _resized(reporter, checked, bounds.largest or (MAX_THREADS, 1, 1), llvm_version)
+        missed = [op for op in missed if op in transfers_run(largest.outcome)]
+    checked.findings += never_run(reporter, checked.graph, missed)
+    return checked
 
 
 def check_kernel(reporter: Reporter, target: Target, llvm_version: int | None) -> Checked:
     """Raises `MlirError` for a malformed op, and `GaveUp` if there is no graph."""
     checked = _check(reporter, build_graph(reporter, target.launches, llvm_version))
-    if target.size_is_assumed:
+    graph, launch = checked.graph, checked.graph.context.launch
+    is_open = any(each.level == "error" or each.rule == "undecided" for each in checked.findings)
+    if target.bounds is not None and not _faults(checked):
+        checked = _check_sizes(reporter, checked, target.bounds, llvm_version)
+    elif not is_open and not transfers_run(checked.outcome):
+        checked.findings += never_run(reporter, graph, [each.op for each in graph.of[Transfer]])
+    elif target.bounds is not None:
         _soften(reporter, checked, llvm_version)
-    launch = checked.graph.context.launch
+    elif target.is_one_of_several:
+        witnessed = [each for each in checked.findings if each.witness]
+        _qualify(checked, witnessed, f"in the launch with {threads_of(launch)} threads")
     checked.findings += reporter.assumed(launch, chip=len(target.launches) > 1, size=target.size_is_assumed)
     return checked

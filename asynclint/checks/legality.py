@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from asynclint.checks.finding import Finding, Level, Related
 from asynclint.checks.reporter import Reporter
+from asynclint.dialects.context import DYNAMIC_LDS
 from asynclint.dialects.site import Site
 from asynclint.domain.effects import Transfer
 from asynclint.domain.usage import Side, Usage
@@ -148,16 +149,18 @@ def check_legality(reporter: Reporter, graph: Graph) -> list[Finding]:
 
 
 def check_capacity(reporter: Reporter, graph: Graph) -> Iterator[Finding]:
-    chip = graph.context.chip
+    context, chip = graph.context, graph.context.chip
     sized = [
-        (each, each.size) for each in graph.context.allocations.values() if each.size and not each.is_argument
+        (each.op, each.size) for each in context.allocations.values() if each.size and not each.is_argument
     ]
+    if context.launch.dynamic_lds_bytes and DYNAMIC_LDS not in context.allocations:  # used or not
+        sized.append((graph.function, context.launch.dynamic_lds_bytes))
     if (needed := sum(size for _, size in sized)) > chip.lds_bytes:
         locate = reporter.unit.locate
         yield reporter.finding(
             "lds-capacity",
             graph.function,
             f"this kernel allocates {needed:,} bytes of LDS, but {chip.name} has {chip.lds_bytes:,}",
-            related=[Related(locate(each.op), "other", f"{size:,} bytes") for each, size in sized],
+            related=[Related(locate(op), "other", f"{size:,} bytes") for op, size in sized],
             remedy="use smaller tiles or fewer stages",
         )

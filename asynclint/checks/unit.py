@@ -12,18 +12,20 @@ from asynclint.dialects.catalogue import CALLS, is_transfer
 from asynclint.domain.limits import GaveUp
 from asynclint.ir.locations import Locator
 from asynclint.ir.reach import reached
+from asynclint.ir.regions import ops_within
 from asynclint.ir.symbols import SymbolTable, is_private
 from asynclint.syntax.chunks import Chunk, may_hold_transfers
 from asynclint.syntax.source import MlirError, Source
 from asynclint.syntax.statements import is_function, may_be_kernel, parse_module
 from asynclint.syntax.tree import Operation
 from asynclint.target.chips import CHIPS, find_chip
-from asynclint.target.launch import Launch, Targets
-from asynclint.target.options import MAX_THREADS, TargetOptions
+from asynclint.target.launch import Launch, Shape, SizeBounds, Targets
+from asynclint.target.options import MAX_THREADS, TargetOptions, WorkgroupSize
 
 ASSUMED_THREADS = 256
 _CANDIDATE_CHIPS = ("gfx950", "gfx1250")  # between them they have every op
 _BY_TEXT = ("llvm.call_intrinsic", "llvm.call", "llvm.inline_asm")
+_ADDRESSES = ("func.constant", "constant", "llvm.mlir.addressof")
 _DESCRIPTORS = ("_dma_base", "_dma_descriptor")
 
 
@@ -31,12 +33,22 @@ class Target(NamedTuple):
     """With no chip given, `launches` has the candidates, and the one that fits best is used."""
 
     launches: tuple[Launch, ...]
-    size_is_assumed: bool
+    bounds: SizeBounds | None = None  # if the size is assumed
+    is_one_of_several: bool = False  # the kernel is launched in other shapes too
+
+    @property
+    def size_is_assumed(self) -> bool:
+        return self.bounds is not None
 
 
 @lru_cache(maxsize=4096)
 def _moves_data(name: str) -> bool:
     return is_transfer(name) or name.endswith(_DESCRIPTORS)
+
+
+def _names_transfer(op: Operation) -> bool:
+    """The assembler ignores case."""
+    return may_hold_transfers(f"{op.name} {op.text.lower() if op.name == 'llvm.inline_asm' else op.text}")
 
 
 def owner_of(op: Operation) -> Operation | None:
@@ -55,22 +67,42 @@ class Unit:
         self.callees: dict[Operation, set[Operation]] = {}
         for op in self.module.named(lambda name: _moves_data(name) or name in _BY_TEXT or name in CALLS):
             name = op.name
-            if _moves_data(name) or (
-                name in _BY_TEXT and may_hold_transfers(f"{name} {op.text}") and self._callee(op) is None
-            ):
+            if _moves_data(name) or (name in _BY_TEXT and _names_transfer(op) and self._callee(op) is None):
                 if owner := owner_of(op):
                     self.holders[owner] = None
                 else:
                     self.strays.append(op)
             elif name in CALLS and (owner := owner_of(op)) and (callee := self._callee(op)):
                 self.callees.setdefault(owner, set()).add(callee)
+        self.escaping = self._follow_addresses()  # the functions whose address is taken
 
-    def _callee(self, op: Operation) -> Operation | None:
+    def _named_function(self, op: Operation) -> Operation | None:
         try:
-            callee = self.symbols.find(self.symbols.decoder.form(op).symbol, op) if op.name in CALLS else None
+            found = self.symbols.find(self.symbols.decoder.form(op).symbol, op)
         except MlirError:  # it is reported with its function
             return None
-        return callee if callee and callee.has_body else None
+        return found if found and found.has_body and is_function(found) else None
+
+    def _callee(self, op: Operation) -> Operation | None:
+        return self._named_function(op) if op.name in CALLS else None
+
+    def _follow_addresses(self) -> set[Operation]:
+        """Where a function's address is taken, it and any call through a value count as calls of it."""
+        if len(self.module.named(lambda name: name.endswith(".func"))) < 2:
+            return set()
+        takers = [op for op in self.module.named(_ADDRESSES.__contains__) if self._named_function(op)]
+        escaping = set(filter(None, map(self._named_function, takers)))
+        calls = self.module.named(lambda name: name in ("llvm.call", "func.call_indirect", "call_indirect"))
+        for op in (*takers, *filter(self._is_indirect, calls)) if escaping else ():
+            if owner := owner_of(op):
+                self.callees.setdefault(owner, set()).update(escaping)
+        return escaping
+
+    def _is_indirect(self, call: Operation) -> bool:
+        try:
+            return not self.symbols.decoder.form(call).symbol
+        except MlirError:
+            return False
 
     @property
     def targets(self) -> Targets:
@@ -97,7 +129,7 @@ class Unit:
 
     @cached_property
     def kernels(self) -> list[Operation]:
-        """The functions that nothing in the chunk calls, and that run a transfer op."""
+        """The functions that run a transfer op, but for those that only direct calls lead to."""
         if not self.callees:
             return list(self.holders)
         called = set().union(*self.callees.values())
@@ -118,7 +150,8 @@ class Unit:
             if holders - covered or (holders and not urgency(function)):
                 chosen.append(function)
                 covered |= self.run_by(function)
-        return sorted(chosen, key=lambda op: op.start)
+        escaping = {each for each in self.escaping if not self.run_by(each).isdisjoint(self.holders)}
+        return sorted({*chosen, *escaping}, key=lambda op: op.start)
 
     def idle_kernels(self) -> Iterator[Operation]:
         """The kernels that run no transfer op. After a syntax error, that cannot be told."""
@@ -128,29 +161,31 @@ class Unit:
                     if self.targets.declared(op).is_kernel:
                         yield op
 
-    def _ops_in(self, function: Operation) -> Iterator[Operation]:
-        pending = [function]
-        while pending:
-            yield (op := pending.pop())
-            pending += op.children()
-
-    def targets_of(self, function: Operation, options: TargetOptions) -> list[Target]:
-        """One for each chipset. Raises `GaveUp` for a target that cannot be modelled."""
-        declared = self.targets.declared(function)
-        names = options.chipsets or declared.chipsets or options.run_chipsets or options.fallback_chipsets
-        given = options.workgroup_size or declared.workgroup_size or options.fallback_workgroup_size
-        size = (
-            given
-            or self.targets.bounded_size(list(self._ops_in(function)), ASSUMED_THREADS)
-            or (ASSUMED_THREADS, 1, 1)
-        )
+    def _shaped(
+        self, function: Operation, shape: Shape, options: TargetOptions
+    ) -> tuple[WorkgroupSize, SizeBounds | None]:
+        """The size to check a launch at, and its bounds if it is assumed."""
+        size, bounds = options.workgroup_size or shape.workgroup_size or options.fallback_workgroup_size, None
+        if size is None:
+            ops = [op for each in self.run_by(function) for op in ops_within(each)]
+            bounds = self.targets.size_bounds(function, ops)
+            size = bounds.largest or (ASSUMED_THREADS, 1, 1)
         if prod(size) > MAX_THREADS:
             raise GaveUp(
                 f"its workgroup of {prod(size):,} threads is more than a chip can run",
                 "correct its block size",
             )
+        return size, bounds
 
-        def launch(name: str) -> Launch:
+    def targets_of(self, function: Operation, options: TargetOptions) -> list[Target]:
+        """One for each chipset and shape of launch. Raises `GaveUp` for a target that cannot be modelled."""
+        declared = self.targets.declared(function)
+        names = options.chipsets or declared.chipsets or options.run_chipsets or options.fallback_chipsets
+        shapes = dict.fromkeys(
+            (*self._shaped(function, shape, options), shape.dynamic_lds_bytes) for shape in declared.shapes
+        )
+
+        def launch(name: str, size: WorkgroupSize, dynamic_lds: int | None) -> Launch:
             if (chip := find_chip(name)) is None:
                 known = ", ".join(each for each, row in CHIPS.items() if "marks" in row.features)
                 raise GaveUp(
@@ -159,9 +194,11 @@ class Unit:
             # What a file says of its waves is about its own chip.
             own = not options.chipsets or not declared.chipsets or chip in map(find_chip, declared.chipsets)
             wave_size = declared.wave_size if own and declared.wave_size in (32, 64) else chip.wave_size
-            return Launch(chip, size, wave_size, declared.is_kernel, declared.dynamic_lds_bytes)
+            return Launch(chip, size, wave_size, declared.is_kernel, dynamic_lds)
 
-        choices: list[tuple[Launch, ...]] = [(launch(name),) for name in names] or [
-            tuple(map(launch, _CANDIDATE_CHIPS))
-        ]
-        return [Target(launches, given is None) for launches in dict.fromkeys(choices)]
+        targets = (
+            Target(tuple(launch(name, size, dynamic_lds) for name in choice), bounds, len(shapes) > 1)
+            for choice in [(name,) for name in names] or [_CANDIDATE_CHIPS]
+            for size, bounds, dynamic_lds in shapes
+        )
+        return list(dict.fromkeys(targets))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -16,6 +17,7 @@ from asynclint.target.launch import Launch
 
 # Workgroup fences wait for non-async DMA from this version on.
 _FIRST_DRAINING_LLVM = 22
+DYNAMIC_LDS = "dynamic"  # the key of the allocation that the launch gives
 
 
 class Context:
@@ -27,7 +29,10 @@ class Context:
         self.threads = Threads(launch.workgroup_size, launch.wave_size)
         self.fences_drain_dma = llvm_version is None or llvm_version >= _FIRST_DRAINING_LLVM
         self.allocations: dict[Hashable, Allocation] = {}
-        self.inputs: dict[str, Symbol] = {}
+        self.inputs: dict[Hashable, Symbol] = {}
+        self.grid_bounds: dict[str, Bounds] = {}  # of the ids and sizes that are bounded on every path
+        self.reads_size = False  # whether a value depends on the size of the workgroup
+        self.joint_signals: set[Operation] = set()  # cluster signals that an elected wave sends for all
         self.parameters: dict[Symbol, Any] = {}  # the block argument that each root is a part of
         self.definitions: dict[Symbol, list[Any]] = {}  # the sites and effects that assign other roots
         self.usages: dict[tuple[str, Usage], list[Any]] = defaultdict(list)  # the sites, by op name
@@ -49,7 +54,7 @@ class Context:
 
     def dynamic_lds(self, name: str, op: Operation) -> Term:
         """All declarations of launch-sized LDS name the same bytes."""
-        return self.allocate("dynamic", name, self.launch.dynamic_lds_bytes, op)
+        return self.allocate(DYNAMIC_LDS, name, self.launch.dynamic_lds_bytes, op)
 
     def other_memory(self, op: Operation) -> Term:
         """The address of what an op allocates outside LDS."""
@@ -60,31 +65,43 @@ class Context:
         return base
 
     def workgroup_index(self, name: str, dimension: int, span: Bounds) -> Term:
-        """A counter of a loop that is spread over workgroups."""
-        return self.unknown_input(name, span)
+        """A counter of a loop that is spread over workgroups. No other loop shares it, whatever its name."""
+        return self.unknown_input(name, span, owner=object())
+
+    def grid_value(self, name: str, least: int) -> Term:
+        """An id or a size of the grid, such as `block id x`."""
+        return self.unknown_input(name, self.grid_bounds.get(name, (least, inf)))
 
     def unknown_input(
-        self, name: str, span: Bounds = UNBOUNDED, role: SymbolRole = "argument", scale: int = 1
+        self,
+        name: str,
+        span: Bounds = UNBOUNDED,
+        role: SymbolRole = "argument",
+        scale: int = 1,
+        owner: Hashable = None,
     ) -> Term:
-        if name not in self.inputs:
-            self.inputs[name] = new_symbol(role, name, span)
-            self.inputs[name].scale = scale
-        return mul(self.inputs[name].term, scale)
+        """The input with this name. Regions reuse SSA names, so those need the `owner` that defines them."""
+        key = (owner, name)
+        if key not in self.inputs:
+            self.inputs[key] = new_symbol(role, name, span)
+            self.inputs[key].scale = scale
+        return mul(self.inputs[key].term, scale)
 
     def input(self, name: str, type_: Type, op: Operation, scale: int = 1, owned: bool = False) -> Value:
         """A value from outside, the same in all threads. LDS that is `owned` is the kernel's own."""
+        unknown = partial(self.unknown_input, owner=op if name.startswith("%") else None)
 
         def leaf(leaf_type: Type, part: str) -> Term:
             if leaf_type.kind == "memref" and part:
-                return self.unknown_input(name + part, (0, inf))
+                return unknown(name + part, (0, inf))
             if leaf_type.space == LDS:
                 # The two pointers of a memref descriptor name one allocation.
                 return self.allocate((op, name), name, static_bytes(leaf_type), op, is_argument=not owned)
             if leaf_type.kind in ("memref", "pointer"):
-                return self.unknown_input(name + part, (0, inf), "pointer")
+                return unknown(name + part, (0, inf), "pointer")
             if leaf_type.kind != "integer":
-                return self.unknown_input(name + part, role="opaque")
-            return self.unknown_input(name + part, type_bounds(leaf_type), scale=scale)
+                return unknown(name + part, role="opaque")
+            return unknown(name + part, type_bounds(leaf_type), scale=scale)
 
         return unknown_value(type_, leaf)
 

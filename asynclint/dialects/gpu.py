@@ -1,20 +1,31 @@
 """`gpu`: ids, barriers and cross-lane ops, with their `rocdl` counterparts."""
 
 from collections.abc import Iterator
-from functools import partial
 from math import inf
 
 from asynclint.dialects.arith import bits_of
 from asynclint.dialects.llvm import workgroup_fence
-from asynclint.dialects.site import VALUES, Site, effects_of, value_of
+from asynclint.dialects.site import VALUES, Scope, Site, effects_of, value_of
 from asynclint.domain.arithmetic import bitwise, floor_div, less, mod, select, wrap
-from asynclint.domain.effects import BarrierScope, BarrierWait, Effect, Fence, InitBarrier, Join, Signal
+from asynclint.domain.effects import (
+    Assume,
+    BarrierScope,
+    BarrierWait,
+    Effect,
+    Fence,
+    InitBarrier,
+    Join,
+    Signal,
+)
 from asynclint.domain.substitution import ballot, first_active, read_lane
-from asynclint.domain.terms import LANE, Term, add, mul, spread, sub, total
+from asynclint.domain.terms import LANE, Bounds, Term, add, mul, spread, sub, total
 from asynclint.domain.usage import Usage
 from asynclint.domain.values import Value, combine, leaves
 from asynclint.ir.attributes import integers, words
 from asynclint.ir.form import Form
+from asynclint.ir.regions import entry_ops
+from asynclint.syntax.tree import Operation
+from asynclint.target.ranges import stated_range
 
 _NAMED_BARRIER_BYTES = 16
 
@@ -39,15 +50,43 @@ def _thread_id(site: Site) -> Value:
 
 @value_of(f"gpu.block_dim __ockl_get_local_size hal.interface.workgroup.size {_axes('rocdl.workgroup.dim.')}")
 def _block_dim(site: Site) -> Value:
+    site.context.reads_size = True
     return site.context.threads.size[_axis(site)]
 
 
-def _grid_value(name: str, least: int, site: Site) -> Term:
-    form = site.form
-    span = integers(form.attributes.get("range") or form.after("range"))
-    limit = form.number("upper_bound")
-    most = limit - 1 + least if limit else span[-1] - 1 if span else inf
-    return site.context.unknown_input(f"{name} {'xyz'[_axis(site)]}", (least, max(most, least)))
+_GRID: dict[str, tuple[str, int]] = {}  # by op: what it gives, and the least value of that
+
+
+def _grid_range(site: Site) -> tuple[str, int, Bounds]:
+    """The name of what an op reads, its least value in any launch, and the range that the op states."""
+    name, least = _GRID[site.name]
+    return f"{name} {'xyz'[_axis(site)]}", least, stated_range(site.form, least)
+
+
+def bound_grid(function: Operation, scope: Scope) -> None:
+    """Notes the ranges that a kernel's first block states, which hold on every path."""
+    known = scope.context.grid_bounds
+    for op in entry_ops(function):
+        if op.name in _GRID:
+            name, least, (low, high) = _grid_range(Site(op, scope))
+            old = known.get(name, (least, inf))
+            if max(low, old[0]) <= min(high, old[1]):
+                known[name] = (max(low, old[0]), min(high, old[1]))
+
+
+def _grid_value(site: Site) -> Term:
+    name, least, _ = _grid_range(site)
+    return site.context.grid_value(name, least)
+
+
+def _assume_grid_range(site: Site) -> Iterator[Effect]:
+    """Any other range holds only on the paths that run its op."""
+    name, least, (low, high) = _grid_range(site)
+    known = site.context.grid_bounds.get(name, (least, inf))
+    if low > known[0]:
+        yield Assume(site.op, less(int(low) - 1, site.as_term()))
+    if high < known[1]:
+        yield Assume(site.op, less(site.as_term(), int(high) + 1))
 
 
 for _names, _name, _least in (
@@ -66,19 +105,27 @@ for _names, _name, _least in (
     ("gpu.cluster_dim", "cluster count", 1),
     ("gpu.cluster_dim_blocks", "cluster size", 1),
 ):
-    value_of(_names)(partial(_grid_value, _name, _least))
+    _GRID.update(dict.fromkeys(_names.split(), (_name, _least)))
+    value_of(_names)(_grid_value)
+    effects_of(_names)(_assume_grid_range)
 
 
 @value_of("gpu.global_id")
 def _global_id(site: Site) -> Value:
     threads, axis = site.context.threads, _axis(site)
-    block = site.context.unknown_input(f"block id {'xyz'[axis]}", (0, inf))
+    block = site.context.grid_value(f"block id {'xyz'[axis]}", 0)
+    site.context.reads_size = True
     return add(mul(block, threads.size[axis]), threads.ids[axis])
+
+
+@value_of("gpu.num_subgroups")
+def _wave_count(site: Site) -> Value:
+    site.context.reads_size = True
+    return site.context.threads.wave_count
 
 
 VALUES["gpu.lane_id"] = lambda site: site.context.threads.lane
 VALUES["gpu.subgroup_id"] = VALUES["rocdl.wave.id"] = lambda site: site.context.threads.wave
-VALUES["gpu.num_subgroups"] = lambda site: site.context.threads.wave_count
 VALUES["gpu.subgroup_size"] = VALUES["rocdl.wavefrontsize"] = lambda site: site.context.threads.wave_size
 
 

@@ -2,13 +2,15 @@
 
 import re
 from functools import partial
-from math import inf
+from itertools import pairwise
 
 from asynclint.dialects.context import Context
-from asynclint.dialects.site import VALUES, Scope, Site, evaluate, result_names
+from asynclint.dialects.gpu import bound_grid
+from asynclint.dialects.site import VALUES, Scope, Site, ValueRule, evaluate, result_names
 from asynclint.domain.terms import Term
 from asynclint.domain.values import Value
 from asynclint.ir.form import full_text, ssa_names
+from asynclint.ir.regions import ops_beside, region_of
 from asynclint.ir.symbols import Parameter, attributions, block_parameters, divisibility, function_parameters
 from asynclint.ir.types import INDEX
 from asynclint.syntax.statements import is_function
@@ -28,22 +30,30 @@ def _input(declared: Parameter, op: Operation, scope: Scope) -> Site:
 
 def _host_values(launch: Operation, scope: Scope) -> None:
     """The host's arithmetic is followed. Whatever else it computes is an input."""
-    decoder = scope.context.decoder
-    for outer in launch.ancestors():
-        declared = [Parameter(name, INDEX, {}) for name in ssa_names(full_text(outer))]
+    decoder, names = scope.context.decoder, scope.names
+    nest = [launch]
+    while (parent := nest[-1].parent) and not is_function(nest[-1]):
+        nest.append(parent)
+    later: dict[str, Site] = {}  # what follows the launch may reuse the names of the regions round it
+    for outer, inner in pairwise(reversed(nest)):
+        declared = [Parameter(name, INDEX, {}) for name in ssa_names(full_text(outer)) if name not in names]
         declared += function_parameters(outer, decoder) if is_function(outer) else []
-        for block in (block for region in outer.regions for block in region):
+        for block in region_of(inner):
             declared += block_parameters(block, decoder)
-        scope.names.update({each.name: _input(each, outer, scope) for each in declared})
-        for op in outer.children():
-            names = result_names(op)
-            if len(names) == 1 and op.name in VALUES and "load" not in op.name:
-                scope.names[names[0]] = Site(op, scope)
+        names.update({each.name: _input(each, outer, scope) for each in declared})
+        for op in ops_beside(inner):
+            results, found = result_names(op), names if op.start < inner.start else later
+            if len(results) == 1 and op.name in VALUES and "load" not in op.name:
+                found[results[0]] = Site(op, scope)
             else:
-                for name in names:
-                    scope.names[name] = _input(Parameter(name, decoder.form(op).result, {}), op, scope)
-        if is_function(outer):
-            break
+                for name in results:
+                    found[name] = _input(Parameter(name, decoder.form(op).result, {}), op, scope)
+    names.update(later | names)
+
+
+def _size(axis: int, site: Site) -> Value:
+    site.context.reads_size = True
+    return site.context.threads.size[axis]
 
 
 def _launch_values(launch: Operation, scope: Scope) -> None:
@@ -51,14 +61,15 @@ def _launch_values(launch: Operation, scope: Scope) -> None:
     threads = context.threads
 
     def grid(name: str, least: int) -> list[Term]:
-        return [context.unknown_input(f"{name} {axis}", (least, inf)) for axis in "xyz"]
+        return [context.grid_value(f"{name} {axis}", least) for axis in "xyz"]
 
+    extents = [partial(_size, axis) for axis in range(3)]
     ids, sizes = grid("block id", 0), grid("grid size", 1)
     clusters = grid("cluster id", 0) + grid("cluster count", 1)
     if launch.generic:
         declared = block_parameters(launch.regions[0][0], context.decoder)
         names = [each.name for each in declared if each.type == INDEX]
-        values = [*ids, *threads.ids, *sizes, *threads.size, *clusters]
+        values: list[Term | ValueRule] = [*ids, *threads.ids, *sizes, *extents, *clusters]
         owned = [each._replace(owned=True) for each in declared if each.type != INDEX]
     else:
         text = launch.text
@@ -66,7 +77,7 @@ def _launch_values(launch: Operation, scope: Scope) -> None:
         for keyword, given in (
             ("clusters", clusters),
             ("blocks", ids + sizes),
-            ("threads", [*threads.ids, *threads.size]),
+            ("threads", [*threads.ids, *extents]),
         ):
             # `blocks(%x, %y, %z) in (%sx = %a, %sy = %b, %sz = %c)`
             if match := re.search(rf"(?<![%\w]){keyword}\s*\(", text):
@@ -74,12 +85,14 @@ def _launch_values(launch: Operation, scope: Scope) -> None:
                 names += listed[:3] + listed[3:9:2]
                 values += given
     for name, value in zip(names, values, strict=False):
-        scope.names[name] = Site(launch, scope, partial(lambda known, _: known, value))
+        rule = value if callable(value) else partial(lambda known, _: known, value)
+        scope.names[name] = Site(launch, scope, rule)
     scope.names.update({each.name: _input(each, launch, scope) for each in owned})
 
 
 def entry_scope(context: Context, function: Operation) -> Scope:
     scope = Scope(context, None)
+    bound_grid(function, scope)
     if function.name == "gpu.launch":
         _host_values(function, scope)
         _launch_values(function, scope)

@@ -2,21 +2,24 @@
 
 import re
 from collections.abc import Iterator
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from asynclint.ir.attributes import integer, integers, parameters, string
 from asynclint.ir.form import clause_in, full_text, split_location, ssa_names
+from asynclint.ir.regions import entry_ops, ops_beside
 from asynclint.ir.symbols import SymbolTable, is_private
 from asynclint.syntax.tree import Operand, Operation, Part
 from asynclint.target.chips import Chip
 from asynclint.target.hints import attribute_chipsets
 from asynclint.target.options import MAX_THREADS, WorkgroupSize
+from asynclint.target.ranges import stated_range
 
 _KERNEL_MARKS = {"kernel", "gpu.kernel", "rocdl.kernel", "amdgpu_kernelcc", "translation_info"}
 _SIZE_KEYS = ("known_block_size", "gpu.known_block_size", "rocdl.reqd_work_group_size", "workgroup_size")
 _EXPORTS = ("hal.executable.export", "stream.executable.export", "iree_codegen.dispatch_config")
 _CONSTANTS = ("arith.constant", "llvm.mlir.constant", "index.constant")
+_FLAT_LIMITS = re.compile(r'amdgpu-flat-work-group-size"\s*[,=]\s*"([^"]*)"')
 _THREAD_ID = re.compile(r"gpu\.thread_id|rocdl\.workitem\.id\.(.)")
 
 
@@ -28,14 +31,33 @@ class Launch(NamedTuple):
     dynamic_lds_bytes: int | None = None
 
 
+class Shape(NamedTuple):
+    """What one launch gives a kernel. None is for what is not constant."""
+
+    workgroup_size: WorkgroupSize | None
+    dynamic_lds_bytes: int | None
+
+
 class Declared(NamedTuple):
     """What the file says about one function."""
 
     chipsets: tuple[str, ...]
-    workgroup_size: WorkgroupSize | None
+    shapes: tuple[Shape, ...]  # at least one
     wave_size: int | None
     is_kernel: bool
-    dynamic_lds_bytes: int | None
+
+    @property
+    def workgroup_size(self) -> WorkgroupSize | None:
+        """The size that all launches share."""
+        sizes = {shape.workgroup_size for shape in self.shapes}
+        return sizes.pop() if len(sizes) == 1 else None
+
+
+class SizeBounds(NamedTuple):
+    """The workgroups that a kernel of no stated size may have."""
+
+    fewest_threads: int
+    largest: WorkgroupSize | None
 
 
 def _size(numbers: list[int]) -> WorkgroupSize | None:
@@ -43,10 +65,8 @@ def _size(numbers: list[int]) -> WorkgroupSize | None:
     return (x, y, z) if numbers and min(x, y, z) > 0 else None
 
 
-def _flat_limits(attributes: dict[str, Part]) -> list[int]:
-    """The fewest and the most threads that a function is compiled for."""
-    limits = re.findall(r"\d{1,9}", string(attributes.get("rocdl.flat_work_group_size")) or "")
-    return list(map(int, limits)) if len(limits) == 2 else []
+def _is_module(op: Operation) -> bool:
+    return op.name.endswith("module")
 
 
 class Targets:
@@ -57,23 +77,41 @@ class Targets:
         self.decoder = symbols.decoder
         self._references: dict[str, list[Operation]] = {}
         for op in symbols.module.named(lambda name: name in _EXPORTS or name == "gpu.launch_func"):
-            self._references.setdefault(self._referenced(op), []).append(op)
+            for name in self._referenced(op)[-1:]:
+                self._references.setdefault(name, []).append(op)
 
-    def _referenced(self, op: Operation) -> str:
+    def _referenced(self, op: Operation) -> list[str]:
+        """The names that lead to the function that an op exports or launches."""
         form = self.decoder.form(op)
         if op.name != "gpu.launch_func":
-            return form.symbol
+            return [form.symbol]
         path = form.attributes.get("kernel", form.items)
-        return next((item[1:] for item in reversed(path) if isinstance(item, str) and item[0] == "@"), "")
+        return [item[1:] for item in path if isinstance(item, str) and item[0] == "@"]
+
+    def _launches(self, launch: Operation, function: Operation) -> bool:
+        """Whether a `gpu.launch_func` means this function, and not a namesake in another module."""
+        path = self._referenced(launch)
+        nest = [function, *function.ancestors()][: len(path)]
+        is_near = nest[-1].parent is next(filter(_is_module, launch.ancestors()), None)
+        return is_near and [self.decoder.form(op).symbol for op in reversed(nest)] == path
 
     def _constant(self, name: str, user: Operation) -> int | None:
         for holder in (user, *user.ancestors()):
-            for op in self.symbols.siblings(holder):
-                if op.results == name:
+            for op in ops_beside(holder):
+                if op.results == name and op.start < user.start:
                     form = self.decoder.form(op)
                     value = form.attributes.get("value") or (form.brackets("(") or [(form.head,)])[0][0]
                     return integer(value) if op.name in _CONSTANTS else None
         return None
+
+    def _flat_limits(self, function: Operation) -> tuple[int, int | None]:
+        """The fewest and the most threads that a function is compiled for."""
+        attributes = self.decoder.form(function).attributes
+        passed = _FLAT_LIMITS.search(self.decoder.expand(full_text(function)))
+        stated = string(attributes.get("rocdl.flat_work_group_size")) or (passed[1] if passed else "")
+        if len(limits := re.findall(r"\d{1,9}", stated)) == 2:
+            return int(limits[0]), int(limits[1])
+        return 1, integer(attributes.get("rocdl.max_flat_work_group_size"))
 
     def _launch_size(self, op: Operation) -> WorkgroupSize | None:
         """The block size of a `gpu.launch` or `gpu.launch_func`, if it is constant."""
@@ -116,9 +154,9 @@ class Targets:
         for attributes in self._attribute_sets(function, exports):
             for key in _SIZE_KEYS:
                 size = size or _size(integers(attributes.get(key)))
-            limits = _flat_limits(attributes)
-            size = size or (_size(limits[:1]) if len(set(limits)) == 1 else None)
             wave_size = wave_size or integer(attributes.get("subgroup_size"))
+        fewest, most = self._flat_limits(function)
+        size = size or (_size([fewest]) if fewest == most else None)
         is_kernel = is_kernel or size is not None or function.name == "gpu.launch"
         for op in function.ancestors():
             attributes = self.decoder.form(op).attributes
@@ -129,27 +167,36 @@ class Targets:
                 is_kernel = is_kernel or not is_private(form)
         texts = (self.decoder.expand(full_text(op)) for op in (function, *function.ancestors()))
         wave_size = wave_size or (64 if any("+wavefrontsize64" in text for text in texts) else None)
-        launches = [op for op in (function, *references) if op.name.startswith("gpu.launch")]
-        sizes = {self._launch_size(op) for op in launches} if size is None else set()
-        size = sizes.pop() if len(sizes) == 1 else size
-        amounts = {self._launch_lds(op) for op in launches}
-        dynamic_lds = dynamic_lds or (amounts.pop() if len(amounts) == 1 else None) or None
-        return Declared(self._chipsets(function), size, wave_size, is_kernel, dynamic_lds)
+        launches = [op for op in references if op.name not in _EXPORTS and self._launches(op, function)]
+        shapes = [
+            Shape(size or self._launch_size(op), dynamic_lds or self._launch_lds(op) or None)
+            for op in ([function] if function.name == "gpu.launch" else launches)
+        ] or [Shape(size, dynamic_lds or None)]
+        return Declared(self._chipsets(function), tuple(dict.fromkeys(shapes)), wave_size, is_kernel)
 
-    def bounded_size(self, ops: list[Operation], most: int) -> WorkgroupSize | None:
-        """The size that upper bounds suggest. `ops` starts with the function, and `most` is the default."""
-        limits: dict[str, int] = {}
+    def _axis_limits(self, function: Operation, ops: list[Operation]) -> dict[str, int]:
+        """The most threads along each axis that has a bound.
+
+        A bound holds only where its op runs, so a loose one beats a tight one that a path may skip.
+        """
+        entry = set(entry_ops(function))
+        loosest: dict[str, float] = {}
+        certain: dict[str, float] = {}
         for op in ops:
             if match := _THREAD_ID.fullmatch(op.name):
                 form = self.decoder.form(op)
-                span = [n for part in form.clause("range") for n in part if isinstance(n, int)]
-                if (
-                    limit := form.number("upper_bound")
-                    or (span or integers(form.attributes.get("range")) or [0])[-1]
-                ):
-                    limits[match[1] or form.dimension] = limit
+                axis, limit = match[1] or form.dimension, stated_range(form)[1] + 1
+                loosest[axis] = max(loosest.get(axis, 0), limit)
+                if op in entry and limit < certain.get(axis, inf):
+                    certain[axis] = limit
+        # Lowerings put the bound of the largest workgroup on every id, so it says nothing.
+        return {axis: int(limit) for axis, limit in (loosest | certain).items() if limit < MAX_THREADS}
+
+    def size_bounds(self, function: Operation, ops: list[Operation]) -> SizeBounds:
+        """`ops` are those that the function runs."""
+        limits, (fewest, most) = self._axis_limits(function, ops), self._flat_limits(function)
+        most = min(most, MAX_THREADS) if most else None
         size = _size([limits.get(axis, 1) for axis in "xyz"]) if "x" in limits else None
-        if size and prod(size) < MAX_THREADS:  # a bound of the largest workgroup says nothing
-            return size
-        flat = _flat_limits(self.decoder.form(ops[0]).attributes)[1:]
-        return _size([min(most, limits.get("x", most), *flat)])
+        if size is None or prod(size) > (most or MAX_THREADS):
+            size = _size(sorted(filter(None, (limits.get("x"), most)))[:1])
+        return SizeBounds(fewest, size)
