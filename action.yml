@@ -20,6 +20,9 @@ inputs:
   fail-on:
     description: The lowest level that fails the step (error, warning, note or never).
     default: warning
+  require-transfers:
+    description: Whether the step fails if no transfer was checked (true or false).
+    default: "false"
   args:
     description: Further options for `asynclint check`, split at white space.
     default: ""
@@ -51,12 +54,18 @@ runs:
         INPUT_FORMAT: ${{ inputs.format }}
         INPUT_OUTPUT: ${{ inputs.output }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_REQUIRE_TRANSFERS: ${{ inputs.require-transfers }}
         INPUT_ARGS: ${{ inputs.args }}
       run: |
         read -r -a arguments <<< "${INPUT_ARGS//$'\n'/ }"
         arguments+=("--format=$INPUT_FORMAT" "--fail-on=$INPUT_FAIL_ON")
         if [ -n "$INPUT_CHIPSET" ]; then arguments+=("--chipset=$INPUT_CHIPSET"); fi
         if [ -n "$INPUT_OUTPUT" ]; then arguments+=("--output=$INPUT_OUTPUT"); fi
+        case "$INPUT_REQUIRE_TRANSFERS" in
+          true | True | TRUE) arguments+=(--require-transfers) ;;
+          false | False | FALSE | "") ;;
+          *) echo "asynclint: error: require-transfers must be true or false" >&2; exit 2 ;;
+        esac
         arguments+=(--)
         while IFS= read -r path; do
           if [ -n "$path" ]; then arguments+=("$path"); fi

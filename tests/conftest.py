@@ -40,6 +40,8 @@ real = module.check_chunk
 def check_chunk(chunk, *rest):
     if "// raise" in chunk.text:
         raise ValueError("seeded fault")
+    if "// exhaust" in chunk.text:
+        raise MemoryError
     if "// die" in chunk.text:
         os.kill(os.getpid(), signal.SIGKILL)
     if "// hold" in chunk.text:
@@ -113,7 +115,7 @@ class Project:
         return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
 
     def seed_faults(self):
-        """From now on, the comments `// raise`, `// die`, `// hold` and `// slow` do as they say."""
+        """From now on, the comments that `_FAULTS` names, such as `// raise`, do as they say."""
         (self._home / "sitecustomize.py").write_text(_FAULTS)
         self.env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self._home), self.env.get("PYTHONPATH")]))
 

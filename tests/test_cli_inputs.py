@@ -147,3 +147,48 @@ def test_excludes(project):
     forced = project.run("check", "--force-exclude", "vendor/deep/k.mlir")
     assert forced.returncode == 0
     assert "Checked 0 files" in forced.stderr
+
+
+def test_a_search_takes_any_case_and_gzip_but_fixes_no_archive(project):
+    packed = gzip.compress(project.kernel(racy=True).encode())
+    project.write("A.MLIR", project.kernel(racy=True))
+    archive = project.write("b.mlir.gz", packed)
+    project.write("c.tar.gz", packed)
+    assert list(project.files(".")) == ["A.MLIR", "b.mlir.gz"]
+    done = project.run("check", "--fix", ".")
+    assert (done.returncode, archive.read_bytes()) == (1, packed)
+    assert "b.mlir.gz is compressed, so it is not fixed" in done.stderr
+
+
+def test_what_ignore_rules_leave_out_is_counted(project):
+    populate(project, "k.mlir", "old.mlir", "build/a.mlir", "build/deep/b.MLIR", "build/notes.txt")
+    project.write(".gitignore", "build/\n")
+    assert "left out 3 files" in project.run("check", ".", "--exclude", "old.*").stderr
+    assert "left out" not in project.run("check", ".", "build").stderr
+
+
+@pytest.mark.parametrize("mode", [(), ("--fix",), ("--diff",)])
+def test_require_transfers(project, mode):
+    populate(project, "idle.mlir")
+    done = project.run("check", ".", "--require-transfers", "--fail-on=never", *mode)
+    assert done.returncode == 2
+    assert "no transfer was checked" in done.stderr
+    project.write("k.mlir", project.kernel())
+    assert project.run("check", ".", "--require-transfers", *mode).returncode == 0
+
+
+def test_select_keeps_undecided(project):
+    project.write(
+        "k.mlir", project.kernel().replace("gpu.return", '"new.op"(%tile) : (!lds) -> ()\ngpu.return')
+    )
+    assert project.rules(".", "--select", "missing-barrier") == ["undecided"]
+    assert project.rules(".", "--select", "missing-barrier", "--ignore", "undecided") == []
+
+
+def test_a_lack_of_memory_is_said_plainly_and_not_cached(project):
+    project.seed_faults()
+    project.write("k.mlir", project.kernel() + "// exhaust\n")
+    (finding,) = project.findings("k.mlir")
+    assert (finding["rule"], finding["level"]) == ("undecided", "error")
+    assert "ran out of memory" in finding["message"]
+    assert not list(project.cache.glob("*.result"))

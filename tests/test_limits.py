@@ -1,6 +1,7 @@
 """Inputs past each limit of `docs/limits.md`, and long ones below them. No test measures time."""
 
 import resource
+import tracemalloc
 
 import pytest
 
@@ -55,3 +56,16 @@ def test_a_large_pass_log_is_checked(project):
     log = "".join(f"// -----// IR Dump After P{n} //----- //\n{dump}" for n, dump in enumerate(dumps))
     assert len(log) > 200_000_000
     assert capped_rules(project, log) == {"read-before-wait"}
+
+
+@pytest.mark.parametrize("after", ["", "#late = 1\n"])
+def test_a_resource_blob_is_copied_only_a_few_times(project, after):
+    blob = f'{{-#\n  dialect_resources: {{ builtin: {{ w: "0x{"0A" * 5_000_000}" }} }}\n#-}}\n'
+    text = project.kernel(racy=True) + blob + after
+    rules(project.kernel(racy=True))  # loads the libraries
+    tracemalloc.start()
+    try:
+        assert rules(text) == {"read-before-wait"}
+        assert tracemalloc.get_traced_memory()[1] < 6 * len(blob)
+    finally:
+        tracemalloc.stop()

@@ -4,6 +4,7 @@ import gzip
 
 import pytest
 
+from asynclint.api import check_text
 from asynclint.project.plan import Plan
 from asynclint.project.settings import Layer, settle
 
@@ -120,3 +121,78 @@ def test_repeats_are_checked_once(project):
     good, bad = project.kernel(), project.kernel(racy=True)
     plan = Plan("-", log(Start=BEFORE_TRANSFERS, A=good, B=good, C=bad, D=good), settle([], Layer()))
     assert [task.chunk.banner.split()[1] for task in plan.tasks] == ["A", "C"]
+
+
+def levels(*dumps):
+    """Of the findings in a log of (pass, text) pairs, in which a pass may recur."""
+    text = "".join(log(**{name: text}) for name, text in dumps)
+    return [(finding.rule, finding.level) for finding in check_text(text).findings]
+
+
+RACE, MENDED = [("read-before-wait", "error")], [("read-before-wait", "note")]
+EARLY = "func.func @k() {\n  iree_gpu.async_dma\n  return\n}\n"
+
+
+def without_module(kernel):
+    lines = kernel.splitlines(keepends=True)
+    return "".join(lines[:2] + lines[3:-1])
+
+
+def generic_module(kernel, name):
+    lines = kernel.splitlines(keepends=True)
+    end = f'}}) {{sym_name = "{name}", targets = [#rocdl.target<chip = "gfx942">]}} : () -> ()\n'
+    return "".join([*lines[:2], '"gpu.module"() ({\n', *lines[3:-1], end])
+
+
+def test_a_namesake_mends_nothing(project):
+    good, bad = project.kernel(), project.kernel(racy=True)
+    assert levels(("A", bad), ("B", good.replace("@m", "@n"))) == RACE
+    assert levels(("A", bad), ("B", project.kernel(chip="gfx950"))) == RACE
+    assert levels(("A", generic_module(bad, "m")), ("B", generic_module(good, "n"))) == RACE
+    assert levels(("A", generic_module(bad, "m")), ("B", generic_module(good, "m"))) == MENDED
+
+
+def test_namesakes_in_one_dump_are_followed_apart(project):
+    good, bad = project.kernel(), project.kernel(racy=True)
+    other = good[good.index("gpu.module") :].replace("@m", "@n")
+    assert levels(("A", bad + other), ("B", good.replace("@m", "@n"))) == RACE
+    assert levels(("A", bad + other), ("B", good + other)) == MENDED
+    assert levels(("A", bad + other), ("B", without_module(good))) == RACE  # it may be either
+    assert levels(("A", bad), ("B", without_module(good))) == MENDED
+
+
+def test_a_later_compilation_mends_nothing(project):
+    good, bad = project.kernel(), project.kernel(racy=True)
+    assert levels(("A", bad), ("A", good)) == RACE
+    assert levels(("A", good), ("B", bad), ("A", good), ("B", good)) == RACE
+    assert levels(("A", bad), ("B", EARLY), ("C", good)) == RACE
+    assert levels(("A", good), ("B", bad), ("C", bad), ("B", good)) == MENDED
+
+
+def test_a_pass_that_dumps_the_module_for_each_function_reports_a_race_once(project):
+    bad = project.kernel(racy=True)
+    other = "gpu.module @n {{\n  func.func @other() {{ {} }}\n}}\n".format
+    assert levels(("A", bad + other("x.y")), ("A", bad + other("return"))) == RACE
+
+
+def test_a_declaration_mends_nothing(project):
+    later = project.kernel(name="other").replace("  gpu.func", "  func.func private @k()\n  gpu.func")
+    assert levels(("A", project.kernel(racy=True)), ("B", later)) == RACE
+
+
+def test_a_dump_that_does_not_parse_is_not_excused_by_another_kernel(project):
+    good, other = project.kernel(), project.kernel(name="other")
+    cut = good[: good.index("rocdl.wait")]
+    for spoiled in (
+        cut,
+        f"{good}in.mlir:3:1: warning: padded\n  ^\n",
+        other + cut[cut.index("gpu.module") :],
+    ):
+        assert set(levels(("A", spoiled), ("B", other))) == {("syntax-error", "error")}
+    assert levels(("A", cut), ("B", good)) == [("syntax-error", "note")]
+
+
+def test_an_unread_stage_counts_only_if_it_is_the_last(project):
+    assert levels(("A", EARLY), ("A", EARLY), ("A", project.kernel())) == []
+    assert levels(("A", BEFORE_TRANSFERS), ("B", EARLY)) == [("undecided", "warning")]
+    assert levels(("A", EARLY), ("B", project.kernel(name="other"))) == [("undecided", "warning")]

@@ -9,13 +9,17 @@ from asynclint.checks.finding import ChunkResult, Finding, Kernel, Verdict
 from asynclint.checks.kernel import Checked, check_kernel
 from asynclint.checks.reporter import Reporter
 from asynclint.checks.unit import Unit
+from asynclint.checks.unread import unread_chunk, unread_findings
 from asynclint.domain.effects import Transfer
 from asynclint.domain.limits import GaveUp, as_gave_up
 from asynclint.domain.terms import term_scope
 from asynclint.syntax.chunks import Chunk
 from asynclint.syntax.source import MlirError
 from asynclint.syntax.tree import Operation
+from asynclint.syntax.unread import other_language
 from asynclint.target.options import TargetOptions
+
+_UNDECIDING_RULES = frozenset({"undecided", "fragile-wait", "syntax-error"})
 
 
 class CheckedFunction(NamedTuple):
@@ -67,14 +71,18 @@ def _kernel(result: CheckedFunction, findings: list[Finding]) -> Kernel:
     rules = {finding.rule for finding in findings if finding.level != "note"}
     verdict: Verdict = "proved" if transfers else "no-transfers"
     if rules:
-        verdict = "faulty" if rules - {"undecided", "syntax-error"} else "undecided"
+        verdict = "faulty" if rules - _UNDECIDING_RULES else "undecided"
     chips = tuple(run.graph.context.chip.name for run in result.runs)
     return Kernel(reporter.name, reporter.unit.locate(reporter.function), chips, transfers, verdict)
 
 
 def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observer] = ()) -> ChunkResult:
+    if language := other_language(chunk.text):
+        return ChunkResult((unread_chunk(chunk, language),))
     unit = Unit(chunk)
+    unread = unread_findings(unit)
     findings = [syntax_error(unit, error) for error in unit.errors]
+    findings += unread.values()  # ahead of the analysis's own, which cannot say what to give instead
     kernels = []
     coverage = Coverage()
     for op in unit.strays[:1]:
@@ -87,13 +95,21 @@ def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observ
     for function in unit.kernels:
         with term_scope():
             result = check_function(unit, function, options)
+            if function in unread:
+                result.failures.append(unread[function])
             own = list(_merged_findings(result))
             kernels.append(_kernel(result, own))
             for observe in observers:
                 observe(result)
             coverage.add(result.reporter, result.runs)
         findings += own
-    kernels += [Kernel(unit.name(op), unit.locate(op), (), 0, "no-transfers") for op in unit.idle_kernels()]
+    checked = set(unit.kernels)
+    for owner in unread:
+        if owner is not None and owner not in checked:
+            kernels.append(Kernel(unit.name(owner), unit.locate(owner), (), 0, "undecided"))
+    for op in unit.idle_kernels():
+        if op not in unread:
+            kernels.append(Kernel(unit.name(op), unit.locate(op), (), 0, "no-transfers"))
     # A function that several kernels call is reported once.
     distinct: dict[object, Finding] = {}
     for finding in findings:

@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "paths",
         nargs="+",
         metavar="PATH",
-        help="a file or pass log (gzipped or not), a folder to search for *.mlir, or - for stdin",
+        help="a file or pass log (gzipped or not), a folder to search for *.mlir[.gz], or - for stdin",
     )
     options.add_target_options(parser)
     options.add_rule_options(parser)
@@ -49,6 +49,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     group.add_argument("--force-exclude", action="store_true", help="apply excludes to named paths too")
     group.add_argument("--no-respect-gitignore", action="store_true", help="search what git ignores too")
+    group.add_argument("--require-transfers", action="store_true", help="exit 2 if no transfer was checked")
     group.add_argument("--stdin-filename", default="-", metavar="NAME", help="treat stdin as this file")
     group.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
     group.add_argument(
@@ -63,17 +64,16 @@ def run(args: Namespace) -> int:
     from asynclint.project.baseline import read_baseline, write_baseline
     from asynclint.project.errors import UsageError
     from asynclint.project.run import line_reader, read_inputs
+    from asynclint.report.summary import left_out_remark
     from asynclint.syntax.source import STDIN
 
     if args.write_baseline is not None and (args.baseline is not None or args.diff):
         raise UsageError(f"{'--diff' if args.diff else '--baseline'} and --write-baseline exclude each other")
     baseline = None if args.baseline is None else read_baseline(args.baseline)
     resolver = options.make_resolver(args)
-    paths, problems = _discover(args, resolver)
+    paths, problems, left_out = _discover(args, resolver)
     if args.diff:
-        from asynclint.cli.fixing import show_diff
-
-        return show_diff(args, paths, resolver, partial(_check, args), baseline, problems)
+        return _diff(args, paths, resolver, baseline, problems)
     if args.fix:
         from asynclint.cli.fixing import fix_files
 
@@ -82,6 +82,7 @@ def run(args: Namespace) -> int:
         fixes = args.format in _FORMATS_WITH_FIXES if args.show_fixes is None else args.show_fixes
         plans, unreadable = read_inputs(paths, resolver, stdin_name=args.stdin_filename, fixes=fixes)
         files, remarks, problems = _check(args, plans), [], problems + unreadable
+    problems += _missing_transfers(args, files)
     read_lines = line_reader(plans)
     if args.write_baseline is not None and problems:
         problems.append(f"{args.write_baseline} is not written, since it would be incomplete")
@@ -90,12 +91,39 @@ def run(args: Namespace) -> int:
     if baseline is not None:
         files, accepted = _hide(baseline, files, read_lines)
         remarks += accepted
+    if left_out:
+        remarks.append(left_out_remark(left_out))
     is_filter = args.fix and STDIN in paths
     return report(args, files, read_lines, problems=problems, remarks=remarks, stdout_is_taken=is_filter)
 
 
-def _discover(args: Namespace, resolver: "Resolver") -> tuple[list[str], list[str]]:
-    """The files to check, and what could not be searched."""
+def _missing_transfers(args: Namespace, files: "Sequence[FileResult]") -> list[str]:
+    if not args.require_transfers or any(kernel.transfers for file in files for kernel in file.kernels):
+        return []
+    return ["no transfer was checked, and --require-transfers asks for one"]
+
+
+def _diff(
+    args: Namespace, paths: list[str], resolver: "Resolver", baseline: "Baseline | None", problems: list[str]
+) -> int:
+    from asynclint.cli.console import EXIT_TROUBLE, complain
+    from asynclint.cli.fixing import show_diff
+
+    checked: list[FileResult] = []
+
+    def check(plans: "Sequence[Plan]") -> "list[FileResult]":
+        checked.extend(files := _check(args, plans))
+        return files
+
+    code = show_diff(args, paths, resolver, check, baseline, problems)
+    for problem in _missing_transfers(args, checked):
+        complain(problem)
+        code = EXIT_TROUBLE
+    return code
+
+
+def _discover(args: Namespace, resolver: "Resolver") -> tuple[list[str], list[str], int]:
+    """The files to check, what could not be searched, and how many files ignore rules left out."""
     from asynclint.cli.reporting import refuse_overwriting
     from asynclint.project.discovery import Discovery
 
@@ -108,7 +136,7 @@ def _discover(args: Namespace, resolver: "Resolver") -> tuple[list[str], list[st
     paths = discovery.files(args.paths)
     refuse_overwriting(args.output, paths)
     refuse_overwriting(args.write_baseline, paths)
-    return paths, discovery.problems
+    return paths, discovery.problems, discovery.left_out
 
 
 def _check(args: Namespace, plans: "Sequence[Plan]") -> "list[FileResult]":

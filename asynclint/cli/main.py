@@ -46,6 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         discard_stdout()
         return EXIT_CLOSED_PIPE
+    except MemoryError:
+        complain("ran out of memory; give it more, or check fewer or smaller files at once")
+        return EXIT_TROUBLE
     except Exception as error:  # Python would exit with 1, which means findings
         complain(f"internal error, please report it: {type(error).__name__}: {error}")
         show_traceback_if_asked()

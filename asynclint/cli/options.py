@@ -30,7 +30,7 @@ def add_rule_options(parser: ArgumentParser) -> None:
     """`make_resolver` reads these too."""
     group = parser.add_argument_group("rules (lists with commas; `asynclint explain` names them)")
     for flag, text in (
-        ("--select", "report only these rules, or ALL"),
+        ("--select", "report only these rules, or ALL, and what is not decided"),
         ("--extend-select", "report these rules too"),
         ("--ignore", "do not report these rules"),
     ):

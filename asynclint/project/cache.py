@@ -15,8 +15,7 @@ import asynclint
 from asynclint.checks import finding
 from asynclint.checks.finding import ChunkResult
 from asynclint.project.errors import UsageError
-from asynclint.project.settings import INTERNAL_ERROR
-from asynclint.project.tasks import Task, is_fixable
+from asynclint.project.tasks import Task, is_fixable, is_repeatable
 from asynclint.project.writing import write_file
 from asynclint.syntax import source
 
@@ -56,8 +55,7 @@ class Cache:
         return None
 
     def put(self, task: Task, result: ChunkResult) -> None:
-        # A crash may be the machine's fault, so it is tried again.
-        if any(found.rule == INTERNAL_ERROR for found in result.findings):
+        if not is_repeatable(result):
             return
         if task.fixes and is_fixable(result):
             self._write(task, result)

@@ -50,7 +50,7 @@ def load_config(path: str) -> Config:
 
 
 def _read(path: str) -> Config | None:
-    text = read_text(path)
+    text = read_text(path, any_language=True)
     is_pyproject = os.path.basename(path) == _PYPROJECT
     if is_pyproject and "asynclint" not in text:
         return None

@@ -8,7 +8,7 @@ from asynclint.project.patterns import Patterns
 from asynclint.project.resolver import Resolver
 from asynclint.syntax.source import STDIN
 
-_SUFFIX = ".mlir"
+_SUFFIXES = (".mlir", ".mlir.gz")  # in any case
 _SKIPPED_FOLDERS = frozenset({".git", ".hg", ".nox", ".svn", ".tox", ".venv", "node_modules", "venv"})
 
 
@@ -24,17 +24,19 @@ class Discovery:
         respect_gitignore: bool = True,
     ) -> None:
         self.problems: list[str] = []
+        self.left_out = 0  # files that a search would have taken, but for `exclude` and .gitignore
         self._resolver = resolver
         self._exclude = Patterns(os.getcwd(), exclude) if exclude else None
         self._force_exclude = force_exclude
         self._respect_gitignore = respect_gitignore
-        self._left_out = 0
+        self._left_out: list[str] = []
 
     def files(self, paths: Iterable[str]) -> list[str]:
         by_real_path: dict[str, str] = {}
         for path in paths:
             for file in self._expand(path):
                 by_real_path.setdefault(file if file == STDIN else os.path.realpath(file), file)
+        self.left_out = len(set(map(os.path.realpath, self._left_out)) - by_real_path.keys())
         return list(by_real_path.values())
 
     def _expand(self, path: str) -> list[str]:
@@ -45,11 +47,12 @@ class Discovery:
             return []
         if not is_folder:
             return [path]
-        self._left_out, known_problems = 0, len(self.problems)
+        known_left_out, known_problems = len(self._left_out), len(self.problems)
         files = sorted(self._walk(path))
         if not files and len(self.problems) == known_problems:
             hint = " outside what `exclude` and .gitignore leave out; see --no-respect-gitignore"
-            self.problems.append(f"{path} holds no *{_SUFFIX} files{hint if self._left_out else ''}")
+            hint = hint if len(self._left_out) > known_left_out else ""
+            self.problems.append(f"{path} holds no *.mlir files{hint}")
         return files
 
     def _walk(self, root: str) -> Iterator[str]:
@@ -68,7 +71,7 @@ class Discovery:
                 if _is_ignored(ignores, absolute, is_folder) or (
                     use_excludes and self._is_excluded(absolute, is_folder)
                 ):
-                    self._left_out += 1
+                    self._left_out += _candidates_in(path) if is_folder else [path]
                 elif is_folder:
                     pending.append((path, absolute, ignores))
                 else:
@@ -87,12 +90,23 @@ class Discovery:
                 if entry.name not in _SKIPPED_FOLDERS:
                     yield entry.name, True
             # A FIFO would block. A broken link is kept, so that reading it says what is wrong.
-            elif entry.name.endswith(_SUFFIX) and (os.path.isfile(entry) or not os.path.exists(entry)):
+            elif _is_candidate(entry.name) and (os.path.isfile(entry) or not os.path.exists(entry)):
                 yield entry.name, False
 
     def _is_excluded(self, path: str, is_folder: bool) -> bool:
         configured = self._resolver.config(os.path.dirname(path)).exclude
         return _is_ignored([found for found in (self._exclude, configured) if found], path, is_folder)
+
+
+def _is_candidate(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def _candidates_in(root: str) -> Iterator[str]:
+    """Those of an ignored folder, in which what cannot be searched is no problem."""
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [name for name in subfolders if name not in _SKIPPED_FOLDERS]
+        yield from (os.path.join(folder, name) for name in names if _is_candidate(name))
 
 
 def _is_ignored(nearest_first: Iterable[Patterns], path: str, is_folder: bool) -> bool:

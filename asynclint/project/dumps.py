@@ -1,22 +1,21 @@
 """Decides what to check in a pass log: each distinct dump once, with the target that earlier ones named."""
 
-import re
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
+from asynclint.project.outline import Function, outline
 from asynclint.project.tasks import Task
-from asynclint.syntax.chunks import Chunk, may_hold_transfers
+from asynclint.syntax.chunks import Chunk
+from asynclint.syntax.unread import needs_check
 from asynclint.target.hints import attribute_chipsets, attribute_workgroup_sizes
 from asynclint.target.options import TargetOptions, WorkgroupSize
-
-_FUNCTION = re.compile(r'func(?: \w+)* @(?:"([^"\n]+)"|([\w$.-]+))')
-_GENERIC_SYMBOL = re.compile(r'sym_name = "([^"\n]+)"')
 
 
 class Dump(NamedTuple):
     banner: str
-    functions: frozenset[str]  # those that it defines
+    functions: tuple[Function, ...]
+    chipsets: tuple[str, ...]  # those that it names, or else the last dump that named any
     task: Task | None  # None if it has no transfers
     is_repeat: bool  # then the task, and so each location, is that of its first occurrence
 
@@ -25,7 +24,7 @@ class _Contents(NamedTuple):
     """What a dump's text tells without a parse."""
 
     first: Chunk | None  # the first dump with this text, if it may hold transfers
-    functions: frozenset[str]
+    functions: tuple[Function, ...]
     chipsets: tuple[str, ...]
     sizes: tuple[WorkgroupSize, ...]
 
@@ -34,7 +33,7 @@ def plan_dumps(
     chunks: Iterable[Chunk], target: TargetOptions, tuning: frozenset[str] = frozenset()
 ) -> Iterator[Dump]:
     seen: dict[bytes, _Contents] = {}
-    chipsets = target.fallback_chipsets
+    chipsets: tuple[str, ...] = ()
     # By function, since one log holds dispatches of many sizes.
     sizes: dict[str, WorkgroupSize] = {}
     for chunk in chunks:
@@ -46,17 +45,18 @@ def plan_dumps(
         first, functions, named_chipsets, named_sizes = seen[key]
         chipsets = named_chipsets or chipsets
         if len(named_sizes) == 1:
-            sizes.update(dict.fromkeys(functions, named_sizes[0]))
+            sizes.update({function.name: named_sizes[0] for function in functions})
         task = None
         if first:
-            known = {sizes[name] for name in functions if name in sizes}
+            known = {sizes[function.name] for function in functions if function.name in sizes}
             size = known.pop() if len(known) == 1 else target.fallback_workgroup_size
-            own = target._replace(fallback_chipsets=chipsets, fallback_workgroup_size=size)
+            own = target._replace(
+                fallback_chipsets=chipsets or target.fallback_chipsets, fallback_workgroup_size=size
+            )
             task = Task(first, own, tuning=tuning)
-        yield Dump(chunk.banner, functions, task, is_repeat)
+        yield Dump(chunk.banner, functions, chipsets, task, is_repeat)
 
 
 def _contents(chunk: Chunk, body: str) -> _Contents:
-    names = [quoted or bare for quoted, bare in _FUNCTION.findall(body)] or _GENERIC_SYMBOL.findall(body)
-    first = chunk if may_hold_transfers(body) else None
-    return _Contents(first, frozenset(names), attribute_chipsets(body), attribute_workgroup_sizes(body))
+    first = chunk if needs_check(body) else None
+    return _Contents(first, tuple(outline(chunk)), attribute_chipsets(body), attribute_workgroup_sizes(body))

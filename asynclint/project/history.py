@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding, Kernel
+from asynclint.project.compilations import compilations
 from asynclint.project.dumps import Dump
 from asynclint.project.settings import INTERNAL_ERROR, UNCHECKED_RULES
 from asynclint.project.tasks import Task
+from asynclint.syntax.unread import is_unread
 
 _INCONCLUSIVE = UNCHECKED_RULES | {"undecided"}
 # Such as "After CSE (cse) ('func.func' operation: @f)" and "Before CanonicalizerPass: canonicalize{...}".
@@ -27,29 +29,21 @@ class _Open(NamedTuple):
 
 def merge_dumps(dumps: Sequence[Dump], results: Mapping[Task, ChunkResult]) -> ChunkResult:
     """What a function's last dump still has keeps its level. The rest become notes."""
-    kernel_names = {kernel.name for dump in dumps if dump.task for kernel in results[dump.task].kernels}
-    histories: dict[str, _History] = defaultdict(_History)
     ended: list[_History] = []
-    for dump in dumps:
-        if dump.task is None:
-            # Compiled anew, as by an autotuner, which mends nothing in the last compilation.
-            ended += [histories.pop(name) for name in sorted(dump.functions) if name in histories]
-            continue
-        result = results[dump.task]
-        kernels: dict[str, list[Kernel]] = defaultdict(list)
-        for kernel in result.kernels:
-            kernels[kernel.name].append(kernel)
-        findings: dict[str, list[Finding]] = {name: [] for name in (*sorted(dump.functions), *kernels, "")}
-        for finding in result.findings:
-            # One that is in no function, such as a syntax error, concerns all kernels of its dump.
-            names = [finding.function] if finding.function else sorted(dump.functions & kernel_names)
-            for name in names or [""]:
-                findings.setdefault(name, []).append(finding)
-        for name, found in findings.items():
-            histories[name].advance(dump, found, kernels[name])
-    ended += histories.values()
+    for steps in compilations(dumps, results):
+        ended.append(history := _History())
+        for step in steps:
+            history.advance(step.dump, step.findings, step.kernels)
+    findings = dict.fromkeys(finding for history in ended for finding in history.findings())
+    # A syntax error concerns several functions, and stands unless all have a later dump.
+    standing = {(finding.rule, finding.location) for finding in findings if finding.level != "note"}
+    kept = (
+        each
+        for each in findings
+        if each.level != "note" or each.function or (each.rule, each.location) not in standing
+    )
     return ChunkResult(
-        tuple(dict.fromkeys(finding for history in ended for finding in history.findings())),
+        tuple(kept),
         _final_kernels([kernel for history in ended for kernel in history.kernels]),
     )
 
@@ -96,7 +90,7 @@ class _History:
         finding, since = entry.finding, _first_seen(entry.since)
         if finding.rule == INTERNAL_ERROR:
             self._closed.append(_with_remark(finding, since))
-        elif finding.level != "note":
+        elif finding.level != "note" and not is_unread(finding.op):  # every pipeline has such a stage
             prefix = "too early to analyse: " if finding.rule in _INCONCLUSIVE else "mended later: "
             remark = f"{prefix}{since}, gone {_moment(banner)}"
             self._closed.append(_with_remark(finding._replace(level="note", remedy=""), remark))

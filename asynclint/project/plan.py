@@ -9,7 +9,8 @@ from asynclint.project.history import merge_dumps
 from asynclint.project.settings import OPT_IN_RULES, Settings
 from asynclint.project.suppressions import apply_suppressions, find_suppressions
 from asynclint.project.tasks import Task
-from asynclint.syntax.chunks import may_hold_transfers, split_chunks
+from asynclint.syntax.chunks import split_chunks
+from asynclint.syntax.unread import needs_check
 from asynclint.target.hints import run_line_chipsets
 
 
@@ -20,8 +21,7 @@ class Plan:
         self._settings = settings
         self._suppressions = find_suppressions(text)
         self._dumps: list[Dump] = []
-        if may_hold_transfers(text):
-            self._split(text, fixes)
+        self._split(text, fixes)
         # For excerpts. A pipe cannot be read twice, and a file may change in the meantime.
         self.text = text if self.tasks or self._suppressions else None
 
@@ -40,9 +40,7 @@ class Plan:
             self._dumps = list(plan_dumps(chunks, target, tuning))
             self.tasks = list(dict.fromkeys(dump.task for dump in self._dumps if dump.task))
         else:
-            self.tasks = [
-                Task(each, target, fixes, tuning) for each in chunks if may_hold_transfers(each.text)
-            ]
+            self.tasks = [Task(each, target, fixes, tuning) for each in chunks if needs_check(each.text)]
 
     def finish(self, results: Mapping[Task, ChunkResult]) -> FileResult:
         own = {task: self._with_levels(results[task]) for task in self.tasks}

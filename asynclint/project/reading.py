@@ -8,7 +8,9 @@ import zlib
 from typing import IO
 
 from asynclint.project.errors import UsageError
+from asynclint.syntax.chunks import has_several_chunks
 from asynclint.syntax.source import BOM, STDIN
+from asynclint.syntax.unread import HEAD, other_language
 
 MAX_BYTES = 512 << 20  # of a file or a stream, and of what gzip expands it to
 _TOO_LARGE = f"the limit of {MAX_BYTES >> 20} MiB; split it into several files"
@@ -22,22 +24,24 @@ _NOT_TEXT = {
 }
 
 
-def read_text(path: str) -> str:
+def read_text(path: str, *, any_language: bool = False) -> str:
     """The text of a file or of `-`, gzipped or not. Bytes that are not UTF-8 become U+FFFD."""
-    data, _ = read_data(path)
+    data, _ = read_data(path, any_language=any_language)
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace").read()
     except MemoryError:
         raise UsageError(f"{_name(path)} does not fit in memory") from None
 
 
-def read_data(path: str) -> tuple[bytes, bool]:
+def read_data(path: str, *, any_language: bool = False) -> tuple[bytes, bool]:
     """The bytes of the text, and whether they were gzipped."""
     try:
         data = _read_bytes(path)
         is_gzipped = data.startswith(_GZIP)
         data = _expand(data) if is_gzipped else data
         _require_text(data)
+        if not any_language:
+            _require_mlir(data, path)
         return data, is_gzipped
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         cause = f"is a damaged gzip file: {error}"
@@ -97,3 +101,10 @@ def _require_text(data: bytes) -> None:
             raise UsageError(cause)
     if data.startswith(_GZIP) or b"\0" in data[:16]:
         raise UsageError("is binary, not MLIR text")
+
+
+def _require_mlir(data: bytes, path: str) -> None:
+    """Where only a part may be in another language, that part is `undecided` and the others are checked."""
+    head = normalize(data[:HEAD].decode(errors="replace"))
+    if (language := other_language(head, path)) and not has_several_chunks(head):
+        raise UsageError(f"is {language.name}, not MLIR; {language.instead}")

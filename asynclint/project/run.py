@@ -36,6 +36,8 @@ def read_inputs(
             inputs.plans.append(Plan(name, read_text(path), settings, fixes))
         except UsageError as error:
             inputs.problems.append(str(error))
+        except MemoryError:
+            inputs.problems.append(f"{name} does not fit in memory")
     return inputs
 
 
@@ -68,7 +70,7 @@ def line_reader(plans: Iterable[Plan]) -> ReadLines:
         text = texts.get(path)
         if text is None and path != STDIN and os.path.isfile(path):
             with suppress(UsageError):
-                text = read_text(path)
+                text = read_text(path, any_language=True)
         return None if text is None else text.split("\n")
 
     return read_lines

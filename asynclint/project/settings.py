@@ -21,8 +21,10 @@ FIXABLE_RULES = OPT_IN_RULES | {
     "unmarked-transfer",
     "outstanding-at-exit",
 }
-# These say that a file was not checked at all, so `select` does not turn them off.
+# These say that a file was not checked at all.
 UNCHECKED_RULES = frozenset({"syntax-error", INTERNAL_ERROR})
+# Any selected rule may have a fault behind one of these, so `select` does not turn them off.
+_KEPT_BY_SELECT = UNCHECKED_RULES | {"undecided", "fragile-wait"}
 
 
 class Layer(NamedTuple):
@@ -55,7 +57,7 @@ def settle(configured: Sequence[Layer], flags: Layer) -> Settings:
     levels: dict[str, Level] = {}
     for layer in (*configured, flags):
         if layer.select is not None:
-            rules = layer.select | (rules & UNCHECKED_RULES)
+            rules = layer.select | (rules & _KEPT_BY_SELECT)
         rules = (rules | layer.extend_select) - layer.ignore
         levels.update(layer.levels)
         target = target._replace(llvm_version=layer.llvm_version or target.llvm_version)

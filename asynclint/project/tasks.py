@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from asynclint.checks.chunk import CheckedFunction, Observer
     from asynclint.fixes.bench import Workshop
 
+_OUT_OF_MEMORY = "asynclint ran out of memory"
+
 
 class Task(NamedTuple):
     """All that a result depends on. A field added here becomes part of the cache key."""
@@ -32,18 +34,21 @@ class _Extras:
         self.task = task
         self.fixable = FIXABLE_RULES if task.fixes else frozenset()
         self.shop: Workshop | None = None
-        self.failure = ""
+        self.failure: ChunkResult | None = None
+
+    def _fail(self, error: Exception) -> None:
+        self.failure = _failed(self.task, error, "is checked, but neither fixed nor tuned")
 
     def observe(self, result: "CheckedFunction") -> None:
         rules = {finding.rule for run in result.runs for finding in run.findings if finding.level != "note"}
-        if rules & self.fixable or (self.task.tuning and result.runs and not rules):
+        if rules & self.fixable or (self.task.tuning and result.runs and not rules and not result.failures):
             try:
                 from asynclint.fixes.bench import Workshop
 
                 self.shop = self.shop or Workshop(result.reporter.unit, self.task.target)
                 self.shop.take(result)
             except Exception as error:
-                self.failure = _describe(error)
+                self._fail(error)
 
     def add_to(self, result: ChunkResult) -> ChunkResult:
         if self.shop and not self.failure:
@@ -52,11 +57,10 @@ class _Extras:
 
                 return extend_result(result, self.shop, self.fixable, self.task.tuning)
             except Exception as error:
-                self.failure = _describe(error)
+                self._fail(error)
         if not self.failure:
             return result
-        failure = crashed(self.task, self.failure, "is checked, but neither fixed nor tuned")
-        return result._replace(findings=result.findings + failure.findings)
+        return result._replace(findings=result.findings + self.failure.findings)
 
 
 def run_task(task: Task, *observers: "Observer") -> ChunkResult:
@@ -67,7 +71,7 @@ def run_task(task: Task, *observers: "Observer") -> ChunkResult:
 
         result = check_chunk(task.chunk, task.target, (extras.observe, *observers))
     except Exception as error:
-        return crashed(task, _describe(error))
+        return _failed(task, error, "is not checked")
     return extras.add_to(result)
 
 
@@ -85,6 +89,29 @@ def load_analysis() -> None:
 def is_fixable(result: ChunkResult) -> bool:
     """If not, the result is the same with fixes and without."""
     return any(finding.rule in FIXABLE_RULES for finding in result.findings)
+
+
+def is_repeatable(result: ChunkResult) -> bool:
+    """False after a crash or a lack of memory, which may be the machine's fault."""
+    return not any(
+        finding.rule == INTERNAL_ERROR or finding.message.startswith(_OUT_OF_MEMORY)
+        for finding in result.findings
+    )
+
+
+def _failed(task: Task, error: Exception, state: str) -> ChunkResult:
+    if not isinstance(error, MemoryError):
+        return crashed(task, _describe(error), state)
+    error.__traceback__ = None  # its frames hold what filled the memory
+    line = task.chunk.first_line
+    finding = Finding(
+        "undecided",
+        "error",
+        f"{_OUT_OF_MEMORY} on the module that starts here, which {state}",
+        Location(line, 1, line, 2),
+        remedy="give it more memory, run fewer workers with `--jobs`, or split the module",
+    )
+    return ChunkResult((finding,))
 
 
 def _describe(error: Exception) -> str:

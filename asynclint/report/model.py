@@ -33,9 +33,16 @@ class Entry(NamedTuple):
 
 class Report:
     def __init__(
-        self, files: Sequence[FileResult], read_lines: ReadLines, *, colour: bool, source_locations: bool
+        self,
+        files: Sequence[FileResult],
+        read_lines: ReadLines,
+        *,
+        colour: bool,
+        source_locations: bool,
+        problems: Sequence[str] = (),
     ) -> None:
         self.files = files
+        self.problems = problems  # why the run is incomplete, such as a file that could not be read
         self.workspace = Workspace(read_lines)
         self.colour = colour
         self.source_locations = source_locations

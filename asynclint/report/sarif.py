@@ -161,21 +161,32 @@ def _to_json(node: Any) -> dict[str, object]:
     }
 
 
+def _invocation(report: Report, count: int) -> om.Invocation:
+    entries = report.entries
+    notifications = [
+        om.Notification(message=om.Message(text=_sentence(problem)), level="error")
+        for problem in report.problems
+    ]
+    if count < len(entries):
+        text = f"Only the {count:,} most severe of {len(entries):,} findings fit within GitHub's limits."
+        notifications.append(om.Notification(message=om.Message(text=text), level="warning"))
+    crashed = any(entry.finding.rule == "internal-error" for entry in entries)
+    return om.Invocation(
+        execution_successful=not (crashed or report.problems),
+        tool_execution_notifications=notifications or None,
+    )
+
+
 def _log(report: Report, count: int) -> str:
     """The log of the `count` most severe findings, in report order."""
     entries = report.entries
     by_level = sorted(range(len(entries)), key=lambda index: LEVELS.index(entries[index].finding.level))
-    invocation = om.Invocation(execution_successful=all(e.finding.rule != "internal-error" for e in entries))
-    if count < len(entries):
-        text = f"Only the {count:,} most severe of {len(entries):,} findings fit within GitHub's limits."
-        notification = om.Notification(message=om.Message(text=text), level="warning")
-        invocation.tool_execution_notifications = [notification]
     driver = om.ToolComponent(
         name="asynclint", version=__version__, rules=[_descriptor(rule) for rule in all_rules()]
     )
     run = om.Run(
         tool=om.Tool(driver=driver),
-        invocations=[invocation],
+        invocations=[_invocation(report, count)],
         column_kind="unicodeCodePoints",
         results=[_result(entries[index], report.workspace) for index in sorted(by_level[:count])],
     )

@@ -19,13 +19,18 @@ def totals(files: Sequence[FileResult]) -> dict[str, int]:
     }
 
 
-def summary(files: Sequence[FileResult]) -> str:
+def left_out_remark(count: int) -> str:
+    return f"Ignore rules left out {plural(count, 'file')}."
+
+
+def summary(files: Sequence[FileResult], left_out: int = 0) -> str:
     """One line, with no newline. A run that saw no transfer says so, and never reads as clean."""
     total = totals(files)
     found = ", ".join(plural(total[f"{level}s"], level) for level in LEVELS if total[f"{level}s"])
-    return (
+    line = (
         f"Checked {plural(total['files'], 'file')}"
         f" ({plural(total['kernels'], 'kernel')}, {plural(total['transfers'], 'transfer')},"
         f" {plural(total['undecided_kernels'], 'undecided kernel')}):"
         f" {found or ('no findings' if total['transfers'] else 'nothing to check')}."
     )
+    return f"{line} {left_out_remark(left_out)}" if left_out else line

@@ -15,12 +15,11 @@ _BRACKET = re.compile(rf'{STRING}|->|=>|[][(){{}}<>"]')
 _UP_TO_COMMENT = re.compile(rf'(?:[^"/\n]++|{STRING}|"|/(?!/)|(?!))*+([^\n]*+)')
 _METADATA = re.compile(r"\{-#.*?#-\}", re.DOTALL)
 _EQUALS = re.compile(r"\s*+=")
-_VISIBLE = re.compile(r"[^\n]")
 
 
 def blank(text: str) -> str:
     """Spaces in place of `text`, with its lines."""
-    return _VISIBLE.sub(" ", text)
+    return "\n".join(" " * len(line) for line in text.split("\n"))
 
 
 def without_comments(text: str) -> str:
@@ -35,8 +34,19 @@ def without_comments(text: str) -> str:
     text = "".join([*kept, text[done:]])
     if "#-}" in text:
         end = text.rindex("#-}") + len("#-}")
-        text = _METADATA.sub(lambda match: blank(match[0]), text[:end]) + text[end:]
+        text = _without_metadata(text, end)
     return text
+
+
+def _without_metadata(text: str, end: int) -> str:
+    """Resources can be most of a file, so those that end it are cut off, and never copied."""
+    kept, done = [], 0
+    for found in _METADATA.finditer(text, 0, end):
+        kept.append(text[done : found.start()])
+        done = found.end()
+        if done < end or text[end:].strip():
+            kept.append(blank(found[0]))
+    return "".join([*kept, text[done:]])
 
 
 def shallow_group(depth: int) -> str:

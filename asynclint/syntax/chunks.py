@@ -7,7 +7,7 @@ from typing import NamedTuple
 # Each transfer op, intrinsic and instruction holds one of these, in every spelling.
 _TRANSFER_HINT = re.compile(r"lds(?:(?<=[._]to[._]lds)|(?<=from[._]lds)|(?<=load[._]lds)|(?<=async[._]lds))")
 _OTHER_HINTS = ("_dma_base", "_dma_descriptor")
-_ASSEMBLY_HINT = re.compile(r"lds(?![a-z_])|_lds_")
+_ASSEMBLY_HINT = re.compile(r"lds(?![a-z_])|_lds_", re.IGNORECASE)
 _SPLIT = re.compile(r"// -----(?:// (?:\*+ )?IR Dump (?P<banner>[^\n]*)|-*[ \t]*$)", re.MULTILINE)
 
 
@@ -29,6 +29,10 @@ def split_chunks(text: str) -> Iterator[Chunk]:
         line += text.count("\n", start, line_start)
         start, banner = line_start, marker["banner"] or ""
     yield Chunk(text[start:], line, banner)
+
+
+def has_several_chunks(text: str) -> bool:
+    return _SPLIT.search(text) is not None
 
 
 def may_hold_transfers(text: str) -> bool:
