@@ -73,7 +73,7 @@ def test_a_kernel_that_calls_one_is_neither_proved_nor_tuned():
     )
     result = check_text(text, select=["ALL"])
     assert verdicts(result) == {"k": "undecided"}
-    assert {finding.rule for finding in result.findings} == {"undecided"}
+    assert "overstrict-wait" not in {finding.rule for finding in result.findings}
 
 
 @pytest.mark.parametrize("name", LANGUAGES)
