@@ -8,6 +8,7 @@ from asynclint.analysis.lagging import perform
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.record import Hazard, Sighting
 from asynclint.domain.effects import BarrierWait, Effect, Join, Signal
+from asynclint.domain.leaving import LEAVE
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.threads import lowest, members
 
@@ -41,16 +42,33 @@ def arrive(machine: Machine, waves: int) -> None:
         cells.share_phases(state)
 
 
+def _check_one_signal(machine: Machine, signal: Signal, waves: int) -> None:
+    """The cluster barrier counts workgroups, so each may signal it once in a phase."""
+    state, (first, *others) = machine.state, members(waves)
+    if others and not signal.joint:
+        detail = f"waves {first} and {others[0]} both signal the cluster barrier, which counts workgroups"
+        raise mismatch(machine, signal, others[0], detail)
+    cell = state.cells.get(cells.CLUSTER)
+    if cell is None or (signal.joint and not cell.expected):
+        return
+    if cell.pending or all(cell.behind[wave] for wave in members(state.live)):
+        detail = "this is the workgroup's second signal of the cluster barrier with no wait between them"
+        raise mismatch(machine, signal, first, detail)
+
+
 def _count(machine: Machine, signal: Signal, waves: int) -> None:
-    state, arrivals = machine.state, cells.Arrivals()
+    state, arrivals, expected = machine.state, cells.Arrivals(), signal.members
     names: dict[int, Hashable] = dict.fromkeys(members(waves), cells.CLUSTER)
     if signal.scope == "named":
         numbers = cells.by_wave(machine, cells.known(machine, signal, signal.barrier, "number"))
         names = {wave: ("named", number) for wave, number in numbers.items()}
+    else:
+        _check_one_signal(machine, signal, waves)
+        expected = 0 if signal.joint else 1
     for wave, name in names.items():
-        if signal.members or name == cells.CLUSTER:
+        if expected or name == cells.CLUSTER:
             old = state.cells.get(name) or cells.new_cell(machine, 0)
-            state.cells[name] = old._replace(expected=signal.members)
+            state.cells[name] = old._replace(expected=expected)
         arrivals.setdefault(cells.existing(machine, signal, name), [0] * machine.threads.wave_count)[wave] = 1
     cells.arrive(machine, arrivals, None)
 
@@ -82,8 +100,23 @@ def _signal(machine: Machine, signal: Signal) -> None:
     arrive(machine, waves)
 
 
+def _leave(machine: Machine, leave: Join) -> None:
+    """Each wave that leaves a named barrier lowers the count that its phases wait for."""
+    state = machine.state
+    for wave in members(_whole_waves(machine, leave)):
+        name = state.joined.pop(wave, None)
+        if cell := state.cells.get(name):
+            if any(batch.counts[wave] for batch in cell.batches):
+                reason = "a wave leaves a named barrier that it has signalled and not waited for"
+                raise GaveUp(reason, "wait before the wave leaves", leave.op)
+            state.cells[name] = cell._replace(expected=max(cell.expected - 1, 0))
+
+
 def run_join(machine: Machine, join: Join) -> None:
     state = machine.state
+    if join.barrier == LEAVE:
+        _leave(machine, join)
+        return
     for wave, number in cells.by_wave(machine, cells.known(machine, join, join.barrier, "number")).items():
         name = state.joined[wave] = ("named", number)
         if cell := state.cells.get(name):  # phases from before it joined do not release it

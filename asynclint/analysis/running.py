@@ -2,6 +2,7 @@
 
 from asynclint.analysis import barriers, cells, loops
 from asynclint.analysis.branches import branch, take
+from asynclint.analysis.groups import split_off
 from asynclint.analysis.lagging import release
 from asynclint.analysis.ledger import ACCESSES, Kind
 from asynclint.analysis.machine import Machine, PathEnds
@@ -11,7 +12,8 @@ from asynclint.analysis.state import ARRIVING
 from asynclint.analysis.steps import STEPS
 from asynclint.domain.effects import Poll, Transfer
 from asynclint.domain.facts import Constraint, constraint
-from asynclint.domain.limits import Work
+from asynclint.domain.leaving import End
+from asynclint.domain.limits import GaveUp, Work
 from asynclint.domain.substitution import substitute
 from asynclint.domain.threads import lowest
 
@@ -54,6 +56,19 @@ def _exit(machine: Machine) -> None:
     raise PathEnds
 
 
+def _end(machine: Machine, end: End) -> None:
+    """Ends each wave in which a lane gets here. The others first become a group of their own."""
+    group, active = machine.group, machine.group.active
+    waves = machine.threads.waves_with(active.lanes)
+    if waves != machine.threads.waves_with(active.lanes & machine.where(active.guard)[0]):
+        advice = "let the condition be the same in all lanes of a wave"
+        raise GaveUp("it is not known which waves end here", advice, end.op)
+    if waves == group.waves:
+        _exit(machine)
+    else:
+        split_off(machine, group.waves & ~waves)
+
+
 def _deadlock(machine: Machine) -> PathEnds:
     waiting = [(group.block.steps[group.step], group) for group in machine.state.groups]
     effect, group = next((each for each in waiting if isinstance(each[0], Poll)), waiting[0])
@@ -81,7 +96,9 @@ def _advance(machine: Machine) -> None:
                 return
         elif group.step < len(block.steps):
             effect = block.steps[group.step]
-            if STEPS[type(effect)](machine, effect) is False:
+            if isinstance(effect, End):
+                _end(machine, effect)
+            elif STEPS[type(effect)](machine, effect) is False:
                 groups.append(groups.pop(0))
                 blocked += 1
                 if blocked < len(groups):

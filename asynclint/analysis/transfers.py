@@ -1,12 +1,13 @@
 """Runs a transfer: where each family puts its bytes, and what can be wrong with one transfer alone."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
 from asynclint.analysis import cells
 from asynclint.analysis.bounds import check_allocation, check_source, check_view
+from asynclint.analysis.collisions import colliding_wave
 from asynclint.analysis.lagging import perform, require_lockstep
 from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine
@@ -117,6 +118,15 @@ def _check_lanes_apart(machine: Machine, transfer: Transfer, spot: Spot, width: 
         _collide(machine, transfer, spot, pair, width, exact)
 
 
+def _check_within_waves(machine: Machine, transfer: Transfer, found: list[Spot]) -> None:
+    """The same within each wave, where the addresses hold unknowns or are a choice between several."""
+    for first, second in combinations_with_replacement(found, 2):
+        is_open = first.slot == second.slot and (first is not second or spread(first.unknown))
+        if is_open and (wave := colliding_wave(machine, transfer, first, second)) is not None:
+            machine.alarm(Sighting(Hazard("conflicting-writes", transfer, transfer), wave), exact=False)
+            return
+
+
 def _check_waves_apart(machine: Machine, transfer: Transfer, found: list[Touch], pointer: Pointer) -> None:
     """The same, where only whole waves can be compared."""
     size = machine.threads.wave_size
@@ -223,6 +233,8 @@ def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[T
     found = touches(machine, transfer, places)
     if transfer.writes and (len(sides) > 1 or any(spread(spot.unknown) for spot, _, _ in places)):
         _check_waves_apart(machine, transfer, found, pointer)
+        if not has_base and machine.forks:
+            _check_within_waves(machine, transfer, [spot for spot, _, _ in places])
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from asynclint.analysis.outcome import Outcome
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter, witness_of
-from asynclint.domain.effects import Counter, Poll, Transfer
+from asynclint.domain.effects import Counter, Poll, Signal, Transfer
 
 _REMEDIES = {
     "lds-out-of-bounds": "make the buffer larger, or correct the LDS index",
@@ -26,6 +26,8 @@ def check_faults(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
             message = f"{'writes' if effect.writes else 'reads'} {seen.bytes}, {seen.detail}"
             if effect.family.counter is Counter.VM:
                 remedy += f"; each lane of a wave takes {effect.pitch} bytes, side by side from the base"
+        elif isinstance(effect, Signal) and effect.scope == "cluster":
+            remedy = "let one whole wave of each workgroup signal, and wait before the next signal"
         elif isinstance(effect, Poll):
             remedy = "make each phase's arrivals add up to the cell's count, and check the awaited phase"
         yield reporter.finding(rule, effect.op, message, witness=witness_of(found), remedy=remedy)

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from asynclint.dialects.amdgpu import cell_access
+from asynclint.dialects.election import CLUSTER_BARRIER, WORKGROUP_BARRIER, elected_signal
 from asynclint.dialects.gpu import meeting
 from asynclint.dialects.immediates import immediate, not_constant
-from asynclint.dialects.site import Site, effects_of
+from asynclint.dialects.site import Site, effects_of, value_of
+from asynclint.domain.arithmetic import is_zero
 from asynclint.domain.effects import (
     Arrive,
     BarrierScope,
@@ -16,9 +18,10 @@ from asynclint.domain.effects import (
     Signal,
     Unknown,
 )
+from asynclint.domain.leaving import LEAVE
+from asynclint.domain.terms import sub
 from asynclint.domain.usage import Usage
-
-_CLUSTER_BARRIER = -3
+from asynclint.domain.values import Value
 
 effects_of("rocdl.s.barrier iree_gpu.global_subgroup_barrier")(meeting)
 
@@ -31,18 +34,45 @@ def _cluster_barrier(site: Site) -> Iterator[Effect]:
 
 def split_barrier(site: Site, signals: bool, number: int | None) -> Iterator[Effect]:
     scope: BarrierScope = (
-        "cluster" if number == _CLUSTER_BARRIER else "workgroup" if number == -1 else "named"
+        "cluster" if number == CLUSTER_BARRIER else "workgroup" if number == WORKGROUP_BARRIER else "named"
     )
     site.needs(Usage("split-barrier" if scope == "workgroup" else "cells"))
-    if number is None or number < _CLUSTER_BARRIER or number == -2:
+    if number is None or number < CLUSTER_BARRIER or number == -2:
         yield Unknown(site.op, "this barrier id is not modelled", "use -1, -3 or a named barrier")
+    elif number and signals:
+        yield Signal(site.op, scope, max(number, 0), joint=site.op in site.context.joint_signals)
     elif number:
-        yield Signal(site.op, scope, max(number, 0)) if signals else BarrierWait(site.op, scope)
+        yield BarrierWait(site.op, scope)
 
 
-@effects_of("rocdl.s.barrier.signal rocdl.s.barrier.signal.isfirst rocdl.s.barrier.wait")
+@effects_of("rocdl.s.barrier.signal rocdl.s.barrier.wait")
 def _split_barrier(site: Site) -> Iterator[Effect]:
     return split_barrier(site, "signal" in site.name, immediate(site, "id", 0))
+
+
+@effects_of("rocdl.s.barrier.signal.isfirst")
+def _signal_and_elect(site: Site) -> Iterator[Effect]:
+    number = immediate(site, "id", 0)
+    if number == WORKGROUP_BARRIER and (signal := elected_signal(site)):
+        site.context.joint_signals.add(signal)
+    return split_barrier(site, True, number)
+
+
+@value_of("rocdl.s.barrier.signal.isfirst")
+def _is_first(site: Site) -> Value:
+    """It holds in one wave, which may be any. Where that wave acts for all, all are taken to act."""
+    if immediate(site, "id", 0) != WORKGROUP_BARRIER:
+        return site.fresh(site.form.result, like=site.context.threads.wave)
+    if elected_signal(site):
+        return 1
+    threads = site.context.threads
+    return is_zero(sub(threads.wave, site.define("opaque", span=(0, threads.wave_count - 1))))
+
+
+@effects_of("rocdl.s.barrier.leave")
+def _leave(site: Site) -> Iterator[Effect]:
+    site.needs(Usage("cells"))
+    yield Join(site.op, LEAVE)
 
 
 @effects_of("rocdl.s.barrier.init rocdl.s.barrier.signal.var rocdl.s.barrier.join")

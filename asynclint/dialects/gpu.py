@@ -1,4 +1,4 @@
-"""`gpu`: ids, barriers and cross-lane ops, with their `rocdl` counterparts."""
+"""`gpu`: ids, barriers, the end of a wave and cross-lane ops, with their `rocdl` counterparts."""
 
 from collections.abc import Iterator
 from math import inf
@@ -17,6 +17,7 @@ from asynclint.domain.effects import (
     Join,
     Signal,
 )
+from asynclint.domain.leaving import End
 from asynclint.domain.substitution import ballot, first_active, read_lane
 from asynclint.domain.terms import LANE, Bounds, Term, add, mul, spread, sub, total
 from asynclint.domain.usage import Usage
@@ -191,6 +192,11 @@ def _ballot(site: Site) -> Value:
         mul(site.term(0), site.define("lanes", span=(0, 1))), threads.wave_size, threads.wave_start
     )
     return wrap(votes, bits_of(site.form.result))
+
+
+@effects_of("rocdl.endpgm rocdl.s.endpgm")
+def _end(site: Site) -> Iterator[Effect]:
+    yield End(site.op)
 
 
 def meeting(site: Site, scope: BarrierScope = "workgroup", backend_sees: bool = True) -> Iterator[Effect]:
