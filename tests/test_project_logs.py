@@ -173,6 +173,9 @@ def test_a_pass_that_dumps_the_module_for_each_function_reports_a_race_once(proj
     bad = project.kernel(racy=True)
     other = "gpu.module @n {{\n  func.func @other() {{ {} }}\n}}\n".format
     assert levels(("A", bad + other("x.y")), ("A", bad + other("return"))) == RACE
+    renamed, lowered = bad.replace("%tid", "%t"), other("").replace("func.func", "llvm.func")
+    assert levels(("A", bad + other("return")), ("A", renamed + lowered)) == RACE
+    assert levels(("A", bad + other("return")), ("A", project.kernel() + lowered)) == RACE
 
 
 def test_a_declaration_mends_nothing(project):

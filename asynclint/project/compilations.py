@@ -70,14 +70,24 @@ class _Compilation:
             return last.stage is not _Stage.NONE
         if step.stage is _Stage.UNREAD and any(kernel.transfers for kernel in last.kernels):
             return True
-        if last.stage is not _Stage.READ or step.dump.banner != self.steps[0].dump.banner:
-            return False
-        # With module scope, a pass that runs on each function in turn dumps the others too.
-        return step.function.digest != last.function.digest or _digests(step) == _digests(last)
+        recurs = last.stage is _Stage.READ and step.dump.banner == self.steps[0].dump.banner
+        return recurs and not _is_bystander(last, step)
 
 
-def _digests(step: Step) -> list[int]:
-    return [function.digest for function in step.dump.functions]
+def _is_bystander(last: Step, step: Step) -> bool:
+    """Whether the pass ran on another function. With module scope, it dumps this one each time too."""
+    if [finding.rule for finding in last.findings] != [finding.rule for finding in step.findings]:
+        return False
+    before = {function.name: function for function in last.dump.functions}
+    pairs = [(before[new.name], new) for new in step.dump.functions if new.name in before]
+    if step.function.digest == last.function.digest:
+        return any(old.digest != new.digest for old, new in pairs)
+    # Passes that dump nothing may have changed it since.
+    return any(
+        new.is_llvm > old.is_llvm or new.may_transfer > old.may_transfer
+        for old, new in pairs
+        if new.name != step.function.name
+    )
 
 
 def _steps(dump: Dump, result: ChunkResult) -> list[Step]:
