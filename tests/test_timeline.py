@@ -186,7 +186,9 @@ def test_options_choose_the_kernel_and_the_chips(project):
         (RING, ["-o", "k.mlir"], "would be overwritten"),
         (RING, ["-o", "k.mlir/k.html"], "cannot be written"),
         (
-            "".join(f"// -----// IR Dump After {n} //----- //\n{Project.kernel(name=n)}" for n in "ab"),
+            "".join(
+                f"// -----// IR Dump After {n} //----- //\n{Project.kernel(racy=n == 'a')}" for n in "ab"
+            ),
             [],
             "pass log",
         ),
@@ -199,3 +201,11 @@ def test_bad_input_gets_a_message(project, text, options, message):
     done = project.run("timeline", "k.mlir", *options)
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+def test_the_dumps_of_two_dispatches_are_no_pass_log(project):
+    banner = "// -----// IR Dump After ConvertToROCDLPass: iree-convert-to-rocdl //----- //\n"
+    project.write("k.mlir", "".join(banner + Project.kernel(name=n, racy=n == "two") for n in ("one", "two")))
+    done = project.run("timeline", "k.mlir")
+    assert re.findall(r"<h2>(\S+) ", done.stdout) == ["@one", "@two"]
+    assert "Drew 2 pipelines, with 1 finding." in done.stderr

@@ -33,8 +33,6 @@ def run(args: Namespace) -> int:
     settings = options.make_resolver(args).settings(args.file)
     text, path = read_text(args.file), "standard input" if args.file == STDIN else args.file
     plan = Plan(args.file, text, settings)
-    if sum(bool(task.chunk.banner) for task in plan.tasks) > 1:
-        raise UsageError(f"{path} is a pass log; copy the dump to draw into a file of its own")
     name = None if args.function is None else args.function.removeprefix("@")
     pipelines: list[Pipeline] = []
 
@@ -42,7 +40,17 @@ def run(args: Namespace) -> int:
         if name in (None, checked.reporter.name):
             pipelines.extend(describe_function(checked))
 
-    result = plan.finish({task: run_task(task, describe) for task in plan.tasks})
+    # IREE prints one dump for each dispatch. Only a log shows one kernel twice.
+    results = {}
+    dumped: set[tuple[str, tuple[str, ...]]] = set()
+    for task in plan.tasks:
+        results[task] = run_task(task, describe)
+        kernels = {(kernel.name, kernel.chipsets) for kernel in results[task].kernels if kernel.transfers}
+        if task.chunk.banner:
+            if not dumped.isdisjoint(kernels):
+                raise UsageError(f"{path} is a pass log; copy the dump to draw into a file of its own")
+            dumped |= kernels
+    result = plan.finish(results)
     if crash := next((finding for finding in result.findings if finding.rule == INTERNAL_ERROR), None):
         complain(f"{path}:{crash.location.line}: {headline(crash)}")
         return EXIT_TROUBLE
