@@ -72,7 +72,7 @@ def test_a_baseline_survives_regeneration_and_lets_new_findings_through(project)
     old = project.kernel(racy=True).replace("%v", "%7").replace("%tid", "%3")
     project.write("gen/k.mlir", old)
     assert project.run("check", "gen", "--write-baseline", "base.json").returncode == 0
-    assert json.loads((project.root / "base.json").read_text())["format_version"] == 1
+    assert json.loads((project.root / "base.json").read_text())["format_version"] == 2
 
     moved = "\n\n// regenerated\n" + old.replace("%7", "%41").replace("%3", "%12")
     project.write("gen/k.mlir", moved)
@@ -101,7 +101,8 @@ def test_an_incomplete_baseline_is_not_written(project):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format_version": 2}', "has baseline format 2, not 1"),
+        ('{"format_version": 3}', "has baseline format 3, not 1 or 2"),
+        ('{"format_version": 2, "findings": [7]}', "is not a baseline"),
         ('{"format_version": 1, "findings": [{"path": "k.mlir"}]}', "is not a baseline"),
         ("[]", "is not a baseline"),
         ("<<<<<<< ours", "line 1"),

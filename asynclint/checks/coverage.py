@@ -1,23 +1,81 @@
 """Says which faults each finding stands for, so that accepting it accepts no others."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
+from asynclint.analysis.record import Hazard
+from asynclint.checks.digests import Digests
 from asynclint.checks.finding import Finding
 from asynclint.checks.kernel import Checked
 from asynclint.checks.reporter import Reporter
+from asynclint.domain.effects import Effect
+from asynclint.syntax.digest import digest
+
+# Any race may hide behind one of these, so each stands for the whole of its kernel's LDS traffic.
+WHOLE_KERNEL_RULES = frozenset({"undecided", "fragile-wait"})
+
+_Start = tuple[int, int]  # an op's line and column
 
 
 class Coverage:
     """Of one chunk. Findings that are merged over chips and kernels pool their faults."""
 
     def __init__(self) -> None:
-        self._faults: dict[object, set[str]] = defaultdict(set)
+        self._faults: dict[tuple[str, _Start], set[str]] = defaultdict(set)
 
     def add(self, reporter: Reporter, runs: Sequence[Checked]) -> None:
+        """Call within the runs' `term_scope`."""
         for run in runs:
-            for finding in run.findings:
-                self._faults[finding.rule, finding.location[:2]].update(finding.covers)
+            for finding, fault in _faults(reporter, run):
+                self._faults[finding.rule, finding.location[:2]].add(digest(reporter.name, fault))
 
     def attach(self, finding: Finding) -> Finding:
         return finding._replace(covers=tuple(sorted(self._faults[finding.rule, finding.location[:2]])))
+
+
+def _starts(finding: Finding) -> set[_Start]:
+    return {finding.location[:2], *(each.location[:2] for each in finding.related)}
+
+
+def _hazards(run: Checked) -> Iterable[Hazard]:
+    """Those without a witness too, since a reported fault silences the other hazards of its ops."""
+    if run.outcome is None:
+        return ()
+    seen = (found.sighting.hazard for found in run.outcome.witnessed.values())
+    return (*seen, *run.outcome.open)
+
+
+def _faults(reporter: Reporter, run: Checked) -> Iterator[tuple[Finding, str]]:
+    """A fault is a hazard between effects or, for a rule that has no witness, one effect."""
+    findings = [finding for finding in run.findings if finding.level != "note"]
+    if not findings:
+        return
+    digests = Digests(run.graph)
+
+    @cache
+    def start(effect: Effect) -> _Start:
+        return reporter.unit.source.position(effect.op.start)
+
+    effects_at: dict[_Start, list[Effect]] = defaultdict(list)
+    for effects in run.graph.effects.values():
+        for effect in effects:
+            effects_at[start(effect)].append(effect)
+
+    witnessed_at: dict[_Start, set[int]] = defaultdict(set)
+    for number, finding in enumerate(findings):
+        if finding.rule in WHOLE_KERNEL_RULES:
+            yield finding, digests.traffic
+        elif finding.witness:
+            for at in _starts(finding):
+                witnessed_at[at].add(number)
+        else:
+            yield from ((finding, digests.effect(each)) for at in _starts(finding) for each in effects_at[at])
+
+    for hazard in _hazards(run):
+        sides = [each for each in (hazard.effect, hazard.earlier) if each is not None]
+        naming = [witnessed_at[start(each)] for each in sides]
+        near = [findings[number] for number in set.intersection(*naming) or set.union(*naming)]
+        own = [finding for finding in near if finding.rule == hazard.rule]
+        for finding in own or (near if hazard.is_error or hazard.is_doubtful else ()):
+            yield finding, digest(*map(digests.effect, sides), str(hazard.is_doubtful))

@@ -2,35 +2,43 @@
 
 import json
 import os
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from asynclint.checks.finding import FileResult, Finding
 from asynclint.project.errors import UsageError
 from asynclint.project.reading import read_text
-from asynclint.project.settings import INTERNAL_ERROR
+from asynclint.project.settings import UNCHECKED_RULES
 from asynclint.project.writing import write_file
-from asynclint.report.fingerprint import fingerprints
+from asynclint.report.fingerprint import ranked_fingerprints, text_digest
 from asynclint.report.places import ReadLines
+from asynclint.syntax.digest import digest
 from asynclint.syntax.source import STDIN
 
-FORMAT_VERSION = 1  # rises when the file's layout, or the way fingerprints are made, changes
+FORMAT_VERSION = 2  # rises when the file's layout, or the way its digests are made, changes
 _REWRITE = "write it again with --write-baseline"
 
 
 class Entry(NamedTuple):
-    """One accepted finding. The fingerprint covers the function and rule too, but cannot be reviewed."""
+    """One accepted finding."""
 
     path: str  # relative to the baseline, so that the working directory does not matter
     function: str
     rule: str
     level: str  # an accepted warning does not excuse an error in the same place
-    fingerprint: str
+    covers: tuple[str, ...]  # a digest of each fault; in format 1, the finding's fingerprint
+
+    @property
+    def faults(self) -> Counter[tuple[str, ...]]:
+        return Counter((*self[:4], fault) for fault in self.covers)
 
 
 class Baseline(NamedTuple):
     path: str
-    entries: frozenset[Entry]
+    entries: tuple[Entry, ...]
+    version: int = FORMAT_VERSION
 
 
 class Filtered(NamedTuple):
@@ -44,41 +52,80 @@ def read_baseline(path: str) -> Baseline:
     try:
         document = json.loads(text)
         version = document["format_version"]
-        if version != FORMAT_VERSION:
-            raise UsageError(f"{path} has baseline format {version}, not {FORMAT_VERSION}; {_REWRITE}")
-        return Baseline(path, frozenset(Entry(**entry) for entry in document["findings"]))
+        if version not in (1, FORMAT_VERSION):
+            raise UsageError(f"{path} has baseline format {version}, not 1 or {FORMAT_VERSION}; {_REWRITE}")
+        return Baseline(path, tuple(_read_entry(each, version) for each in document["findings"]), version)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not a baseline: {error}; {_REWRITE}") from None
     except (KeyError, TypeError):
         raise UsageError(f"{path} is not a baseline; {_REWRITE}") from None
 
 
+def _read_entry(stored: Any, version: int) -> Entry:
+    path, function, rule, level = (stored[key] for key in Entry._fields[:4])
+    covers = [stored["fingerprint"]] if version == 1 else stored["covers"]
+    if not isinstance(covers, list) or not all(
+        isinstance(each, str) for each in (path, function, rule, level, *covers)
+    ):
+        raise TypeError
+    return Entry(path, function, rule, level, tuple(covers))
+
+
 def write_baseline(path: str, files: Iterable[FileResult], read_lines: ReadLines) -> Baseline:
-    found = (pair for file in files for pair in _entries(path, file, read_lines))
-    entries = frozenset(entry for entry, finding in found if finding.rule != INTERNAL_ERROR)
-    document = {"format_version": FORMAT_VERSION, "findings": [entry._asdict() for entry in sorted(entries)]}
+    found = (entry for file in files for entry in _entries(Baseline(path, ()), file, read_lines))
+    entries = tuple(sorted(entry for entry in found if entry.rule not in UNCHECKED_RULES))
+    document = {"format_version": FORMAT_VERSION, "findings": [entry._asdict() for entry in entries]}
     write_file(path, f"{json.dumps(document, indent=2)}\n".encode())
     return Baseline(path, entries)
 
 
 def apply_baseline(baseline: Baseline, files: Iterable[FileResult], read_lines: ReadLines) -> Filtered:
-    kept = []
-    matched: set[Entry] = set()
-    checked = set()
+    """A finding is hidden if all of its faults are accepted, by whichever entries."""
+    listed: dict[str, list[Entry]] = defaultdict(list)
+    for entry in baseline.entries:
+        listed[entry.path].append(entry)
+    kept, hidden, stale = [], 0, 0
     for file in files:
-        pairs = list(_entries(baseline.path, file, read_lines))
-        kept.append(file._replace(findings=tuple(f for entry, f in pairs if entry not in baseline.entries)))
-        matched.update(baseline.entries.intersection(entry for entry, _ in pairs))
-        checked.add(_relative(baseline.path, file.path))
-    stale = sum(entry.path in checked for entry in baseline.entries - matched)
-    return Filtered(kept, len(matched), stale)
+        accepted = listed[_relative(baseline.path, file.path)]
+        unused = Counter(fault for entry in accepted for fault in entry.faults)
+        present: set[tuple[str, ...]] = set()
+        left = []
+        for entry, finding in zip(_entries(baseline, file, read_lines), file.findings, strict=True):
+            faults = entry.faults
+            present.update(faults)
+            if finding.rule not in UNCHECKED_RULES and all(unused[fault] for fault in faults):
+                unused.subtract(faults)
+                hidden += 1
+            else:
+                left.append(finding)
+        kept.append(file._replace(findings=tuple(left)))
+        stale += sum(present.isdisjoint(entry.faults) for entry in accepted)
+    return Filtered(kept, hidden, stale)
 
 
-def _entries(baseline: str, file: FileResult, read_lines: ReadLines) -> Iterator[tuple[Entry, Finding]]:
-    if file.findings:
-        path = _relative(baseline, file.path)
-        for finding, name in zip(file.findings, fingerprints(file, read_lines(file.path)), strict=True):
-            yield Entry(path, finding.function, finding.rule, finding.level, name), finding
+def _entries(baseline: Baseline, file: FileResult, read_lines: ReadLines) -> Iterator[Entry]:
+    """One for each finding, in the baseline's format."""
+    if not file.findings:
+        return
+    path, lines = _relative(baseline.path, file.path), read_lines(file.path)
+    starts: dict[str, list[int]] = defaultdict(list)
+    for kernel in sorted(file.kernels, key=lambda kernel: kernel.location.line):
+        starts[kernel.name].append(kernel.location.line)
+    whole_file = text_digest(lines or ()) if any(map(_is_unread, file.findings)) else ""
+    for finding, fingerprint in zip(file.findings, ranked_fingerprints(file, lines), strict=True):
+        covers = [fingerprint]
+        if baseline.version > 1 and _is_unread(finding):
+            covers = [whole_file]
+        elif baseline.version > 1 and finding.covers:
+            # Modules of one file may each have a kernel of this name.
+            namesake = max(bisect_right(starts[finding.function], finding.location.line), 1)
+            covers = sorted(digest(fault, str(namesake)) for fault in finding.covers)
+        yield Entry(path, finding.function, finding.rule, finding.level, tuple(covers))
+
+
+def _is_unread(finding: Finding) -> bool:
+    """Nothing is known of its function's LDS traffic, so any edit may have changed that."""
+    return finding.rule == "undecided" and not finding.covers
 
 
 def _relative(baseline: str, path: str) -> str:

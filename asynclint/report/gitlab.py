@@ -2,10 +2,10 @@
 
 import json
 
-from asynclint.report.fingerprint import digest
 from asynclint.report.model import Entry, Report
 from asynclint.report.places import Workspace
 from asynclint.report.wording import headline, printable
+from asynclint.syntax.digest import digest
 
 _SEVERITIES = {"error": "critical", "warning": "major", "note": "info"}
 
