@@ -179,3 +179,37 @@ def test_fixes_cost_nothing_unless_one_is_asked_for_and_needed(project):
     assert "asynclint.fixes" not in loaded(project, "good.mlir", "--format", "sarif")
     assert "asynclint.checks.chunk" not in loaded(project, "good.mlir")  # one cache entry serves both
     assert "asynclint.fixes" in loaded(project, "bad.mlir", "--format", "sarif")
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.parametrize(
+    ("file", "named"),
+    [
+        ("k.mlir", "./k.mlir"),
+        ("a/k.mlir", "{root}/a/k.mlir"),
+        ("a/k.mlir", "a/../a//k.mlir"),
+        ("a/k.mlir", "link/k.mlir"),
+        ('a/"é\n::error::k.mlir', "a"),
+    ],
+)
+def test_git_takes_the_diff_however_the_file_is_named(project, file, named):
+    path = project.write(file, BAD)
+    (project.root / "link").symlink_to("a")
+    diff = project.run("check", "--diff", named.format(root=project.root)).stdout
+    subprocess.run(["git", "init", "-q"], cwd=project.root, check=True)
+    subprocess.run(["git", "apply", "-p0"], input=diff.encode(), cwd=project.root, check=True)
+    assert path.read_text() == GOOD
+
+
+def test_the_diff_of_a_pass_log_says_how_to_get_its_fixes(project):
+    project.write("k.mlir", "".join(f"// -----// IR Dump After {name} //----- //\n{BAD}" for name in "AB"))
+    done = project.run("check", "--diff", "k.mlir")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "copy a dump into a file of its own" in done.stderr and "nothing" not in done.stderr
+
+
+def test_standard_error_holds_no_workflow_command(project):
+    project.write("::error::##[error].mlir", gzip.compress(BAD.encode()))
+    lines = project.run("check", "--fix", "::error::##[error].mlir", "##[gone].mlir").stderr.splitlines()
+    assert any("is compressed" in line for line in lines) and any("gone" in line for line in lines)
+    assert not any(line.lstrip().startswith("::") or "##[" in line for line in lines)

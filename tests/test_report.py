@@ -283,8 +283,12 @@ def test_source_locations_report_at_the_python_line(format, expected):
         (["inner.py", "k.py"], "inner.py"),
         (["gone.py", "k.py"], "k.py"),
         (["/opt/lib.py", ".venv/site-packages/lib.py", "k.py"], "k.py"),
-        (["/opt/lib.py", "gone.py"], "/opt/lib.py"),
-        (["/build/machine/beside.py"], "out/beside.py"),
+        (["/opt/lib.py", "gone.py"], "out/k.mlir"),
+        (["../up.py"], "out/k.mlir"),
+        (["/opt/site-packages/../lib.py"], "out/k.mlir"),
+        (["/opt/site-packages/lib.py", "gone.py"], "/opt/site-packages/lib.py"),
+        (["/build/machine/out/beside.py"], "out/beside.py"),
+        (["/build/machine/beside.py"], "out/k.mlir"),
         (["sub/below.py"], "out/sub/below.py"),
         (["short.py"], "out/k.mlir"),
         (["notes.txt"], "out/k.mlir"),
@@ -292,10 +296,31 @@ def test_source_locations_report_at_the_python_line(format, expected):
 )
 def test_choice_of_origin(origins, expected):
     names = "inner.py k.py /opt/lib.py .venv/site-packages/lib.py out/beside.py out/sub/below.py notes.txt"
+    names += " ../up.py /opt/site-packages/lib.py"
     others = dict.fromkeys(names.split(), PYTHON) | {"short.py": ["pass"]}
     finding = generated(*(Origin(path, 2, 1) for path in origins))
     line = show("concise", finding, path="out/k.mlir", others=others, source_locations=True)
     assert line.startswith(f"{expected}:")
+
+
+@pytest.mark.parametrize(
+    ("target", "is_quoted"), [("repo/real.py", True), ("repo/notes.txt", False), ("outside.py", False)]
+)
+def test_a_link_is_judged_by_its_target(tmp_path, target, is_quoted):
+    (tmp_path / target).touch()
+    (tmp_path / "repo/link.py").symlink_to(tmp_path / target)
+    text = show("text", generated(Origin("link.py", 2, 1)), others={"link.py": PYTHON})
+    assert ("tile = load(a)" in text) == is_quoted
+
+
+@pytest.mark.parametrize("format", ["text", "concise"])
+@pytest.mark.parametrize("command", ["::error::x", " \t::error::x", "##[error]x", "###vso[task.complete]"])
+def test_no_line_is_a_workflow_command(format, command):
+    finding = RACE._replace(message=command, label=command, remedy=command)
+    text = show(format, finding, path=command, lines=[command] * 6)
+    assert "read-before-wait" in text
+    assert not any(line.lstrip().startswith("::") for line in text.splitlines())
+    assert "##[" not in text and "##vso[" not in text
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -19,7 +19,7 @@ from asynclint.project.resolver import Resolver
 from asynclint.project.run import line_reader
 from asynclint.project.settings import INTERNAL_ERROR
 from asynclint.project.writing import write_file
-from asynclint.report.wording import plural
+from asynclint.report.wording import leading_path, plural
 from asynclint.syntax.source import STDIN
 
 
@@ -78,7 +78,8 @@ def _fix(inputs: Sequence[_Input], run: RunPlans, baseline: Baseline | None) -> 
 
     fix_all([each.fixing for each in inputs], run, wanted)
     return [
-        f"{each.fixing.name} {each.obstacle}, so it is not fixed."
+        f"{leading_path(each.fixing.name)} {each.obstacle}, so it is not fixed."
+        + " For fixes, copy a dump into a file of its own." * each.fixing.plan.is_log
         for each in inputs
         if each.obstacle and any(f.fix or f.level != "note" for f in each.fixing.result.findings)
     ]
@@ -146,7 +147,10 @@ def show_diff(
         files = apply_baseline(baseline, files, line_reader(each.fixing.plan for each in inputs)).files
     left = [finding for file in files for finding in file.findings]
     failing = [finding for finding in left if fails(args.fail_on, finding)]
-    remarks.append(f"--fix would apply {_tally(changed)}." if changed else "--fix would change nothing.")
+    if changed:
+        remarks.append(f"--fix would apply {_tally(changed)}.")
+    elif not remarks:  # it would read as if a file that cannot be edited had no fix
+        remarks.append("--fix would change nothing.")
     remarks += [f"{plural(len(failing), 'finding')} would be left; see `asynclint check`."] if failing else []
     for line in () if args.quiet else remarks:
         say(line)

@@ -1,5 +1,6 @@
 """Unified diffs, as `patch` and `git apply` read them."""
 
+import os
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -7,7 +8,11 @@ from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
+from asynclint.report.places import below
+from asynclint.report.wording import printable
+
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # to those tools, only LF ends a line
+_PLAIN = frozenset(range(32, 127)) - frozenset(b'"\\#')  # the bytes that a quoted name holds as they are
 
 
 class _Matcher(SequenceMatcher[int]):
@@ -26,9 +31,17 @@ def _range(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 
+def _label(name: str) -> str:
+    """Those tools refuse a path that is absolute, has a `.` or `..` in it, or leads through a link."""
+    path = (below(os.path.realpath(os.curdir), os.path.realpath(name)) or name).replace(os.sep, "/")
+    if printable(path) != path or '"' in path:
+        escaped = (chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in os.fsencode(path))
+        return f'"{"".join(escaped)}"'
+    return f"{path}\t" if " " in path else path  # a tab tells where a name with blanks ends
+
+
 def _lines(name: str, old: list[str], new: list[str]) -> Iterator[str]:
-    # A tab tells where a name with blanks ends.
-    label = f"{name}\t" if " " in name else name
+    label = _label(name)
     yield from (f"--- {label}\n", f"+++ {label}\n")
     for hunk in _Matcher(old, new).get_grouped_opcodes():
         yield f"@@ -{_range(hunk[0][1], hunk[-1][2])} +{_range(hunk[0][3], hunk[-1][4])} @@\n"

@@ -38,11 +38,6 @@ def _annotation(entry: Entry, report: Report) -> str:
     return f"::{_COMMANDS[finding.level]} {head}::{message}"
 
 
-def _log_line(entry: Entry) -> str:
-    """The runner obeys `::` at the start of a line, and the older `##[` anywhere in it."""
-    return "- " + one_line(entry).replace("##[", "##\\[")
-
-
 def write(report: Report) -> str:
     annotations, rest = [], []
     seen: Counter[str] = Counter()
@@ -51,7 +46,7 @@ def write(report: Report) -> str:
         if seen[entry.finding.level] <= _MOST_PER_LEVEL:
             annotations.append(_annotation(entry, report))
         else:
-            rest.append(_log_line(entry))
+            rest.append(f"- {one_line(entry)}")
     if rest:
         more = plural(len(rest), "more finding")
         rest.insert(0, f"GitHub shows {_MOST_PER_LEVEL} annotations of each level; {more}:")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from asynclint.report.wording import leading_path
 from asynclint.syntax.source import STDIN, Location, Origin
 
 ReadLines = Callable[[str], Sequence[str] | None]
@@ -26,10 +27,10 @@ class Place(NamedTuple):
         return cls(path, location.line, location.column, location.end_line, location.end_column)
 
     def __str__(self) -> str:
-        return f"{'<stdin>' if self.path == STDIN else self.path}:{self.line}:{self.column}"
+        return f"{'<stdin>' if self.path == STDIN else leading_path(self.path)}:{self.line}:{self.column}"
 
 
-def _below(folder: str, path: str) -> str | None:
+def below(folder: str, path: str) -> str | None:
     """`path` relative to `folder`, if it is inside. Both are absolute."""
     prefix = os.path.join(folder, "")
     return path.removeprefix(prefix) if path.startswith(prefix) else None
@@ -58,7 +59,7 @@ class Workspace:
         if path == STDIN:
             return "stdin"
         real = os.path.realpath(path)
-        inside = _below(self._root, real) or _below(self._root, os.path.abspath(path))
+        inside = below(self._root, real) or below(self._root, os.path.abspath(path))
         return (inside or real).replace(os.sep, "/")
 
     def origin(self, path: str, location: Location) -> Place | None:
@@ -70,18 +71,27 @@ class Workspace:
         path = self.repository_path(place.path)
         return not os.path.isabs(path) and _INSTALLED.isdisjoint(path.split("/"))
 
+    def _may_quote(self, path: str) -> bool:
+        """The input chooses this path, so it must not be able to quote just any file into a CI log."""
+        real = os.path.realpath(path)
+        # The root is the current folder or holds it.
+        is_near = below(self._root, real) is not None or not _INSTALLED.isdisjoint(real.split(os.sep))
+        return is_near and real.endswith(".py")
+
     def _find_origin(self, folder: str, origin: Origin) -> Place | None:
-        # The input chooses this path, so it must not be able to quote just any file into a CI log.
         if not origin.path.endswith(".py") or not origin.path.isprintable():
             return None
-        name = os.path.basename(origin.path)
-        for path in (origin.path, os.path.join(folder, origin.path), os.path.join(folder, name)):
-            path = os.path.normpath(path)
-            lines = self.lines(path)
+        paths = [origin.path, os.path.join(folder, origin.path)]
+        # A folder may have moved with its dumps. A file's name alone, such as kernel.py, says too little.
+        old_folder, name = os.path.split(origin.path)
+        if os.path.basename(old_folder) == os.path.basename(os.path.abspath(folder)):
+            paths.append(os.path.join(folder, name))
+        for path in map(os.path.normpath, paths):
+            lines = self.lines(path) if self._may_quote(path) else None
             if lines is not None and 1 <= origin.line <= len(lines):
                 # Producers disagree on where columns start, and none gives an end: take the whole line.
                 text = lines[origin.line - 1].rstrip()
-                shown = _below(os.getcwd(), path) or path
+                shown = below(os.getcwd(), path) or path
                 return Place(
                     shown, origin.line, len(text) - len(text.lstrip()) + 1, origin.line, len(text) + 1
                 )

@@ -1,5 +1,6 @@
 """Phrases that the formats share, and the escaping of text that came from a checked file."""
 
+import re
 import unicodedata
 
 from asynclint.checks.finding import Finding, Level, Witness
@@ -8,13 +9,22 @@ LEVELS: tuple[Level, ...] = ("error", "warning", "note")  # most severe first
 
 # Controls, format characters (bidi overrides among them), surrogates, line and paragraph separators.
 _HIDDEN = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+# CI services obey `##[error]`, `##vso[...]` and `##teamcity[...]` anywhere in a line of the log.
+_COMMAND = re.compile(r"(?<=#)#(?=\w*\[)")
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal or reorder what is beside it."""
+    """One line that cannot steer a terminal or a CI service, or reorder what is beside it."""
+    if "##" in text:
+        text = _COMMAND.sub(r"\\u0023", text)  # JSON that passes through here keeps its meaning
     if text.isprintable():
         return text
     return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _HIDDEN else char for char in text)
+
+
+def leading_path(path: str) -> str:
+    """A path that may start a line. GitHub Actions obeys a line that starts with `::`, even after blanks."""
+    return f"./{path}" if path.lstrip().startswith(":") else path
 
 
 def plural(count: int, noun: str) -> str:
