@@ -8,6 +8,7 @@ import zlib
 import pytest
 
 from asynclint.project.reading import MAX_BYTES
+from tests.test_cli_packaging import run_action
 
 EMPTY = "module {}\n"
 
@@ -192,3 +193,11 @@ def test_a_lack_of_memory_is_said_plainly_and_not_cached(project):
     assert (finding["rule"], finding["level"]) == ("undecided", "error")
     assert "ran out of memory" in finding["message"]
     assert not list(project.cache.glob("*.result"))
+
+
+@pytest.mark.parametrize(("value", "code"), [("false", 0), ("true", 2), ("maybe", 2)])
+def test_the_action_can_require_transfers(project, value, code):
+    populate(project, "idle.mlir")
+    done = run_action(project, {"require-transfers": value})
+    assert done.returncode == code
+    assert ("require-transfers" in done.stderr) == bool(code)

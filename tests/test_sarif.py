@@ -14,6 +14,7 @@ from asynclint.checks.rules import rule, rule_ids
 from asynclint.report import sarif
 from asynclint.report.fingerprint import fingerprints
 from asynclint.report.formats import render
+from asynclint.report.model import Report
 from asynclint.syntax.source import Location, Origin
 
 LINES = ["some.op %a"] * 9
@@ -184,3 +185,15 @@ def test_too_large_a_log_is_cut_until_it_fits(monkeypatch):
     text = text_of(*(BARE._replace(message=random.Random(n).randbytes(1000).hex()) for n in range(200)))
     assert len(gzip.compress(text.encode())) <= 50_000
     assert 0 < len(json.loads(text)["runs"][0]["results"]) < 200
+
+
+def test_a_file_that_could_not_be_read_fails_the_invocation():
+    problems = ["[a].mlir cannot be read: Permission denied"]
+    report = Report([], lambda path: LINES, colour=False, source_locations=False, problems=problems)
+    log = json.loads(sarif.write(report))
+    VALIDATOR.validate(log)
+    (invocation,) = log["runs"][0]["invocations"]
+    assert invocation["executionSuccessful"] is False
+    assert invocation["toolExecutionNotifications"] == [
+        {"level": "error", "message": {"text": "\\[a\\].mlir cannot be read: Permission denied."}}
+    ]
