@@ -33,6 +33,7 @@ from tests.test_fix_races import (
 RULES = ("overstrict-wait", "redundant-barrier")
 READY = (fill(0), MARK, wait(0), BARRIER, read(0))
 STORE = "memref.store %v, %a[%tid] : !src"
+LOAD = "%g = memref.load %a[%peer] : !src"
 LOCAL = '{llvm.mmra = #llvm.mmra_tag<"amdgpu-synchronize-as":"local">}'
 
 
@@ -92,7 +93,8 @@ def test_a_raised_count_does_not_rely_on_ordinary_loads():
 
 def test_a_counter_wait_after_a_global_store_stays():
     store = "%z = arith.constant 0.0 : f32\nmemref.store %z, %a[%peer] : !src"
-    assert notes(three_in_flight(f"{store}\namdgpu.memory_counter_wait load(0)")) == []
+    text = three_in_flight(f"{store}\namdgpu.memory_counter_wait load(0)")
+    assert notes(text.replace(read(0), f"{read(0)}\n{LOAD}")) == []
 
 
 @pytest.mark.parametrize("mode", [" async", ""])
@@ -125,8 +127,8 @@ def test_a_removed_barrier_leaves_its_comment():
         "rocdl.s.barrier",
         fenced(""),
         assembly("s_barrier"),
-        f"{STORE}\namdgpu.memory_counter_wait store(0)\n{BARRIER}",
-        f'{STORE}\nllvm.fence syncscope("workgroup") release\n{BARRIER}',
+        f"{STORE}\namdgpu.memory_counter_wait store(0)\n{BARRIER}\n{LOAD}",
+        f'{STORE}\nllvm.fence syncscope("workgroup") release\n{BARRIER}\n{LOAD}',
     ],
 )
 def test_a_barrier_that_may_order_global_memory_stays(barrier):
@@ -207,7 +209,8 @@ def test_the_simulator_finds_no_race_in_tuned_random_kernels():
     for model in short_kernels(2, 60):
         if loud(check_text(print_kernel(model).text)):
             continue
-        while found := notes(text := print_kernel(model).text):
+        while found := [note for note in notes(print_kernel(model).text) if note.fix]:
+            text = print_kernel(model).text
             if (model := with_note(model, found[0], text)) is None:
                 break
             assert not any(simulate(model, inputs).races for inputs in SAMPLES), text

@@ -1,6 +1,6 @@
 """Proves an edited kernel free of hazards, for all trip counts, under stricter rules than a check's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -35,26 +35,42 @@ from asynclint.syntax.tree import Operation
 
 
 class Proved(NamedTuple):
-    completing: frozenset[Origin]  # the ops that complete a transfer into LDS on some path
-    releasing: frozenset[Origin]  # and one out of it
+    completes: dict[Origin, set[Origin]]  # the transfers that each op completes on some path
+    leaves: dict[Origin, set[Origin]]  # and those that each wait may leave in flight
     in_flight: int  # the most transfers that the watched wait is seen to leave
+
+
+def _stricter(effect: Effect, *, order_stores: bool) -> Iterator[Effect]:
+    if isinstance(effect, GlobalAccess):
+        yield replace(effect, instructions=0)  # the backend may merge or move it
+    elif order_stores and isinstance(effect, Access):
+        # A check lets two stores meet, and two atomics, but not a plain store and a plain read.
+        plain = replace(effect, atomic=False, ordered=False)
+        if effect.writes:
+            yield replace(plain, writes=False, holder=None, stored=None, contents=None)
+        yield plain
+    else:
+        yield effect
 
 
 def _tightened(graph: Graph, *, order_stores: bool) -> Graph:
     # A caller may rely on a function to leave nothing in flight.
     graph.context.launch = graph.context.launch._replace(is_kernel=True)
-    for effects in graph.effects.values():
-        for index, effect in reversed(list(enumerate(effects))):
-            if isinstance(effect, GlobalAccess):
-                effect.instructions = 0  # the backend may merge or move it
-            elif order_stores and isinstance(effect, Access) and effect.writes:
-                # A check lets two stores meet, but not a store and a read.
-                effects.insert(index, replace(effect, writes=False, atomic=False, holder=None, stored=None))
+    effects = {
+        site: [new for old in each for new in _stricter(old, order_stores=order_stores)]
+        for site, each in graph.effects.items()
+    }
     # A check lets non-async transfers outlive the kernel. This wait shows whether any does.
-    end = next(iter(graph.effects)).derive(lambda _: 0)
+    end = next(iter(effects)).derive(lambda _: 0)
     graph.nodes[1].sites.append(end)
-    graph.effects[end] = [CounterWait(graph.function, {Counter.VM: 0})]
-    return graph._replace(of=ByKind(chain.from_iterable(graph.effects.values())))
+    effects[end] = [CounterWait(graph.function, {Counter.VM: 0})]
+    return graph._replace(effects=effects, of=ByKind(chain.from_iterable(effects.values())))
+
+
+def _add_transfers(to: dict[Origin, set[Origin]], found: Mapping[Effect, set[Effect]], copy: Copy) -> None:
+    for cause, accesses in found.items():
+        transfers = (copy.origin(each.op) for each in accesses if isinstance(each, Transfer))
+        to.setdefault(copy.origin(cause.op), set()).update(transfers)
 
 
 def _has_hazards(proof: Proof) -> bool:
@@ -124,21 +140,17 @@ class Prover:
         """None unless it holds on every chip."""
         copy = self._bench.copy(changes)
         self.work += len(self._bench.outline.nodes)
-        completers: dict[bool, set[Origin]] = {True: set(), False: set()}
+        completes: dict[Origin, set[Origin]] = {}
+        leaves: dict[Origin, set[Origin]] = {}
         in_flight = 0
         try:
             with term_scope():
                 for proof in self._proofs(copy, order_stores):
                     if not _is_safe(proof):
                         return None
-                    for cause, completed in proof.record.completes.items():
-                        for writes in {each.writes for each in completed if isinstance(each, Transfer)}:
-                            completers[writes].add(copy.origin(cause.op))
+                    _add_transfers(completes, proof.record.completes, copy)
+                    _add_transfers(leaves, proof.record.leaves, copy)
                     in_flight = max(in_flight, _most_in_flight(proof, copy, watch) if watch else 0)
         except (GaveUp, MlirError):
             return None
-        return (
-            Proved(frozenset(completers[True]), frozenset(completers[False]), in_flight)
-            if copy.is_intact
-            else None
-        )
+        return Proved(completes, leaves, in_flight) if copy.is_intact else None

@@ -2,6 +2,9 @@
 
 Each note is proved with all earlier notes of its kernel applied. Less synchronization never removes a
 hazard, so any choice of the notes is safe too.
+
+A note that holds only if two pointers do not overlap says so, and has no fix. Such notes come last, so
+that no other rests on them.
 """
 
 from collections.abc import Collection, Iterator
@@ -12,28 +15,24 @@ from asynclint.dialects.gpu import fenced_spaces
 from asynclint.dialects.waits import LARGEST_COUNT
 from asynclint.domain.effects import (
     Access,
-    Arrive,
     BarrierWait,
     Counter,
     CounterWait,
-    Family,
     Fence,
-    GlobalAccess,
-    InitBarrier,
-    Join,
     MarkWait,
     Signal,
     Transfer,
-    Unknown,
 )
 from asynclint.fixes.bench import Bench, Workshop
 from asynclint.fixes.changes import Change, Changes, Recount, RemoveBarrier
+from asynclint.fixes.ordering import Ordering, Pairs
 from asynclint.fixes.outline import Queue
 from asynclint.fixes.proofs import Proved, Prover
 from asynclint.fixes.search import highest
 from asynclint.syntax.tree import Operation
 
 MAX_WORK = 600_000  # for each rule, since every wait or barrier takes proofs of the whole kernel
+_RULES = ("overstrict-wait", "redundant-barrier")
 _QUEUES = (None, Counter.VM, Counter.ASYNC_LOAD, Counter.TENSOR)
 
 
@@ -49,17 +48,36 @@ class _Tuner:
         # Other callers of a function may need its waits and barriers.
         self._own = list(dict.fromkeys(effect.op for effect in effects if not effect.depth))
         self._effects = effects
+        self._ordering = Ordering(bench)
+        self._removed: set[Operation] = set()
+        self._limits: dict[str, int] = dict.fromkeys(_RULES, MAX_WORK)  # the work that each has left
+        self._assumes_no_overlap = False
+        self._held_back: set[Operation] = set()  # only because two pointers may overlap
 
-    def _accept(self, change: Change, rule: str, op: Operation, message: str, **rest: object) -> Finding:
+    def _keeps_order(self, op: Operation, lost: Pairs) -> bool:
+        """Whether global memory can do without the order that a change of `op` loses."""
+        overlaps = self._ordering.overlaps(lost)
+        if overlaps and not self._assumes_no_overlap:
+            self._held_back.add(op)
+            return False
+        return overlaps is not None
+
+    def _accept(
+        self, change: Change, lost: Pairs, rule: str, op: Operation, message: str, **rest: object
+    ) -> Finding:
         self.changes += (change,)
-        return self._reporter.finding(
-            rule, op, message, "note", fix=self._bench.editor.fix((change,)), **rest
-        )
+        self._held_back.discard(op)
+        if overlaps := sorted(self._ordering.overlaps(lost) or ()):
+            message += ", provided that " + " and ".join(f"`{a}` does not overlap `{b}`" for a, b in overlaps)
+        fix = None if self._assumes_no_overlap else self._bench.editor.fix((change,))
+        return self._reporter.finding(rule, op, message, "note", fix=fix, **rest)
 
     def _within_budget(self, rule: str, ops: list[Operation]) -> Iterator[Operation]:
-        limit = self._prover.work + MAX_WORK
+        if self._limits[rule] < 0:
+            return
+        ops = [op for op in ops if op in self._held_back or not self._assumes_no_overlap]
         for number, op in enumerate(ops):
-            if self._prover.work > limit:
+            if self._limits[rule] < 0:
                 message = (
                     f"the kernel is too long to try `{rule}` on this op and {len(ops) - number - 1:,} more"
                 )
@@ -68,42 +86,44 @@ class _Tuner:
                     self._reporter.finding("undecided", op, message, "note", remedy=remedy)
                 )
                 return
+            start = self._prover.work
             yield op
-
-    def _follows_global_write(self, op: Operation) -> bool:
-        return any(
-            (isinstance(e, GlobalAccess) and e.writes) or (isinstance(e, Transfer) and not e.writes)
-            for e in self._effects
-            if isinstance(e, GlobalAccess | Transfer) and self._outline.may_precede(e.op, op)
-        )
+            self._limits[rule] -= self._prover.work - start
 
     def _may_raise(self, op: Operation, queue: Queue) -> bool:
-        """False if the wait may be there for something that the proof does not see."""
-        if op not in self._proved.completing or op in self._proved.releasing:
+        """False if the wait completes no transfer, or is there for more than transfers into LDS."""
+        completed = self._proved.completes.get(op, set())
+        if not completed or any(
+            isinstance(e, Transfer) and not e.writes and e.op in completed for e in self._effects
+        ):
             return False
-        if queue is not None and not self._outline.launch.is_kernel:
-            return False  # it also completes what a caller has started
-        hidden = any(isinstance(e, GlobalAccess) and e.op.name == "llvm.inline_asm" for e in self._effects)
-        return queue is not Counter.VM or not (hidden or self._follows_global_write(op))
+        return queue is None or self._outline.launch.is_kernel  # else it completes a caller's transfers too
 
     def _overstrict(self, op: Operation, queue: Queue, count: int) -> Finding | None:
+        def lost(proved: Proved) -> Pairs:
+            return self._ordering.lost_by_raising(op, queue, self._proved, proved, self._removed)
+
         def holds(higher: int) -> bool:
             change = Recount(op, queue, higher)
             proved = self._bench.editor.patches((change,)) and self._prover.prove((*self.changes, change))
-            return isinstance(proved, Proved) and op in proved.completing
+            if not isinstance(proved, Proved) or not proved.completes.get(op):
+                return False
+            return self._keeps_order(op, lost(proved))
 
         best = highest(count, LARGEST_COUNT - 1, holds)
         if best == count:
             return None
         change = Recount(op, queue, best)
         before, after = (self._prover.prove((*self.changes, *more), watch=op) for more in ((), (change,)))
-        gain = after.in_flight - before.in_flight if before and after else 0
-        if gain <= 0:
+        if not before or not after or (gain := after.in_flight - before.in_flight) <= 0:
             return None
         more = f"{gain} more transfer{'s' * (gain != 1)}"
         message = f"{best} is just as safe as this {count}, and keeps {more} in flight"
         message += ", if the workgroup has the assumed size" * self._size_is_assumed
-        return self._accept(change, "overstrict-wait", op, message, remedy=f"raise its count to {best}")
+        pairs, self._proved = lost(after), after
+        return self._accept(
+            change, pairs, "overstrict-wait", op, message, remedy=f"raise its count to {best}"
+        )
 
     def waits(self) -> Iterator[Finding]:
         # Where only one of two waits can be raised, the one that runs more often is.
@@ -133,56 +153,47 @@ class _Tuner:
         is_bare = not outline.has(signal, Fence) and any(outline.has(op, BarrierWait) for op in ops)
         return ops if is_bare and outline.is_local_fence(ops[0]) and outline.is_local_fence(ops[-1]) else []
 
-    def _may_publish_globally(self, barrier: Operation) -> bool:
-        """A wait or a fence of its own lets any barrier hand over global memory."""
-        outline = self._outline
-        return self._follows_global_write(barrier) and any(
-            (isinstance(e, CounterWait) and Counter.VM in e.counts)
-            or (isinstance(e, Transfer) and not e.writes)
-            or (e.op.name == "llvm.fence" and not outline.is_local_fence(e.op))
-            for e in self._effects
-        )
-
-    def _barriers_stand_alone(self) -> bool:
-        """Whether each barrier is one meeting of all waves, and the proof sees all that it orders."""
-        return not (
-            self._size_is_assumed
-            or not self._outline.launch.is_kernel
-            or any(
-                isinstance(e, Unknown | InitBarrier | Join | Arrive)
-                or (isinstance(e, Signal) and e.scope != "workgroup")
-                or (
-                    isinstance(e, Transfer)
-                    and (e.family is Family.CLUSTER or (e.tile and e.tile.arrives != 0))
-                )
-                for e in self._effects
-            )
-            or self._bench.base.uneven
+    def _redundant(self, signal: Operation, ops: list[Operation]) -> Finding | None:
+        change = RemoveBarrier(tuple(ops))
+        changes, removed = (*self.changes, change), self._removed.union(ops)
+        if not (proved := self._prover.prove(changes)):
+            return None
+        lost = self._ordering.lost_by_removing(ops, self._proved, proved, removed)
+        stores = any(isinstance(effect, Access) and effect.writes for effect in self._effects)
+        if not self._keeps_order(signal, lost) or (
+            stores and not self._prover.prove(changes, order_stores=True)
+        ):
+            return None
+        self._proved, self._removed = proved, removed
+        locate, others = self._reporter.unit.locate, [each for each in ops if each is not signal]
+        return self._accept(
+            change,
+            lost,
+            "redundant-barrier",
+            signal,
+            "this barrier orders no access that is not ordered without it",
+            related=[Related(locate(each), "barrier", "belongs to it") for each in others],
+            remedy="remove it, with its fences" if others else "remove it",
         )
 
     def barriers(self) -> Iterator[Finding]:
-        outline, prover = self._outline, self._prover
-        signals = [op for op in self._own if outline.has(op, Signal)]
-        if not signals or not self._barriers_stand_alone():
+        outline = self._outline
+        if self._size_is_assumed or not outline.launch.is_kernel or not self._ordering.barriers_stand_alone:
             return
-        stores = any(isinstance(effect, Access) and effect.writes for effect in self._effects)
+        signals = [op for op in self._own if outline.has(op, Signal)]
         # Of two in a row, the later one goes.
         signals.sort(key=lambda op: (-outline.loop_depth(op), -op.start))
         for op in self._within_budget("redundant-barrier", signals):
-            if self._may_publish_globally(op) or not (ops := self._lds_only(op)):
-                continue
-            change = RemoveBarrier(tuple(ops))
-            changes = (*self.changes, change)
-            if prover.prove(changes) and (not stores or prover.prove(changes, order_stores=True)):
-                locate, others = self._reporter.unit.locate, [each for each in change.ops if each is not op]
-                yield self._accept(
-                    change,
-                    "redundant-barrier",
-                    op,
-                    "this barrier orders no LDS access that is not ordered without it",
-                    related=[Related(locate(each), "barrier", "belongs to it") for each in others],
-                    remedy="remove it, with its fences" if others else "remove it",
-                )
+            if (ops := self._lds_only(op)) and (finding := self._redundant(op, ops)):
+                yield finding
+
+    def notes(self, rules: Collection[str]) -> list[Finding]:
+        found: list[Finding] = []
+        for assumes_no_overlap in (False, True):
+            self._assumes_no_overlap = assumes_no_overlap
+            found += self.waits() if "overstrict-wait" in rules else []
+            found += self.barriers() if "redundant-barrier" in rules else []
+        return found
 
 
 def tune(shop: Workshop, kernels: Collection[Kernel], rules: Collection[str]) -> Iterator[Finding]:
@@ -195,8 +206,7 @@ def tune(shop: Workshop, kernels: Collection[Kernel], rules: Collection[str]) ->
         prover = Prover(bench)
         if proved := prover.prove(()):
             tuner = _Tuner(bench, prover, proved)
-            notes = list(tuner.waits()) if "overstrict-wait" in rules else []
-            notes += tuner.barriers() if "redundant-barrier" in rules else []
+            notes = tuner.notes(rules)
             if notes and not bench.trial(tuner.changes).problems:
                 yield from notes
             yield from tuner.unfinished

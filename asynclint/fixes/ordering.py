@@ -1,0 +1,172 @@
+"""Finds the accesses of global memory that a wait or a barrier keeps in order, which no proof of LDS sees."""
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import product
+from typing import Literal, TypeAlias
+
+from asynclint.checks.kernel import build_graph
+from asynclint.checks.reporter import Reporter
+from asynclint.dialects.llvm import only_acquires
+from asynclint.dialects.site import Site
+from asynclint.domain.effects import (
+    Access,
+    Arrive,
+    BarrierWait,
+    Counter,
+    Family,
+    Fence,
+    InitBarrier,
+    Join,
+    Signal,
+    Transfer,
+    Unknown,
+)
+from asynclint.domain.terms import term_scope
+from asynclint.fixes.bench import Bench
+from asynclint.fixes.outline import Queue
+from asynclint.fixes.proofs import Proved
+from asynclint.flow.traffic import ANYTHING, GlobalUse, Traffic, global_fence_scope
+from asynclint.ir.symbols import function_parameters
+from asynclint.syntax.statements import is_function
+from asynclint.syntax.tree import Operation
+
+Pairs: TypeAlias = set[tuple[GlobalUse, GlobalUse]]  # each an earlier access and a later one
+# Of an access that an edit completes later: whether it is still in flight, and has missed a barrier.
+_Delay: TypeAlias = Literal["in flight", "in flight past a barrier", "complete past a barrier"]
+
+
+class Ordering:
+    def __init__(self, bench: Bench) -> None:
+        shop, outline = bench.shop, bench.outline
+        self._outline, function = outline, outline.function
+        with term_scope():
+            graph = build_graph(Reporter(shop.unit, function), (outline.launch,), shop.options.llvm_version)
+            self._traffic = Traffic(graph)
+        declared = function_parameters(function, graph.context.decoder) if is_function(function) else []
+        self._unaliased = {each.name for each in declared if "llvm.noalias" in each.attributes}
+        effects = [effect for each in graph.effects.values() for effect in each]
+        # Whether each barrier is one meeting of all waves, and the proof sees all that it orders.
+        self.barriers_stand_alone = not bench.base.uneven and not any(
+            isinstance(e, Unknown | InitBarrier | Join | Arrive)
+            or (isinstance(e, Signal) and e.scope != "workgroup")
+            or (isinstance(e, Transfer) and (e.family is Family.CLUSTER or (e.tile and e.tile.arrives != 0)))
+            for e in effects
+        )
+        self._has_flags = any(isinstance(e, Access) and (e.atomic or e.ordered) for e in effects)
+        self._meetings = {
+            signal.op
+            for signal in graph.of[Signal]
+            if any(outline.has(op, BarrierWait) for op in outline.barrier_ops(signal.op))
+        }
+
+    def overlaps(self, pairs: Pairs) -> set[tuple[str, ...]] | None:
+        """The pointers that must not overlap if these pairs lose their order. None if it matters anyway."""
+        if any(first.conflicts(second) for first, second in pairs):
+            return None
+        return {
+            tuple(sorted(names))
+            for first, second in pairs
+            if first.writes or second.writes
+            for names in product(first.buffers or (), second.buffers or ())
+            if self._unaliased.isdisjoint(names)
+        }
+
+    def _uses(self, sites: Iterable[Site | None]) -> set[GlobalUse]:
+        """A function ends in its caller, which may do anything."""
+        at_end = set() if self._outline.launch.is_kernel else {ANYTHING}
+        return set().union(*(at_end if site is None else self._traffic.uses.get(site, ()) for site in sites))
+
+    def _ordinary_before(self, op: Operation) -> set[GlobalUse]:
+        steps = self._traffic.walk(self._traffic.sites[op], True, lambda *_: True, backward=True)
+        return {use for use in self._uses(site for site, _ in steps if site) if not use.is_transfer}
+
+    def _drains(self, op: Operation, transfer: Operation | None, proved: Proved) -> bool:
+        """Whether an op surely completes a transfer, or with None, the ordinary accesses."""
+        outline = self._outline
+        if transfer is None:
+            return outline.count(op, Counter.VM) == 0
+        if op in proved.leaves:
+            return transfer not in proved.leaves[op]
+        fences = any(isinstance(e, Fence) and e.sync_dma for e in outline.effects.get(op, ()))
+        return fences and any(
+            isinstance(e, Transfer) and e.family is Family.SYNC for e in outline.effects[transfer]
+        )
+
+    def _overtaking(
+        self,
+        op: Operation,
+        start: _Delay,
+        transfer: Operation | None,
+        proved: Proved,
+        removed: Collection[Operation] = (),
+    ) -> set[GlobalUse]:
+        """What may run before an access is as well ordered as it was when `op` completed it."""
+        traffic = self._traffic
+        if self._has_flags or not self.barriers_stand_alone:  # a wave on another path may learn of the wait
+            return self._uses([*traffic.uses, None])
+
+        def step(site: Site, state: _Delay) -> _Delay | None:
+            if site.op in removed or site not in traffic.graph.effects:
+                return state
+            if state != "complete past a barrier" and self._drains(site.op, transfer, proved):
+                if state == "in flight":
+                    return None
+                state = "complete past a barrier"
+            if state == "complete past a barrier":
+                return None if site.op in self._meetings else state
+            return "in flight past a barrier" if self._outline.has(site.op, Signal) else state
+
+        return self._uses(site for site, _ in traffic.walk(traffic.sites[op], start, step))
+
+    def _completed(self, ops: Iterable[Operation], proved: Proved) -> Iterator[Operation]:
+        transfers = (each for op in ops for each in proved.completes.get(op, ()))
+        return (each for each in transfers if isinstance(each, Operation) and each in self._traffic.sites)
+
+    def lost_by_raising(
+        self, wait: Operation, queue: Queue, before: Proved, after: Proved, removed: Collection[Operation]
+    ) -> Pairs:
+        """`before` and `after` are the proofs with the two counts. Both lack the barriers `removed`."""
+        pairs: Pairs = set()
+        for transfer in self._completed([wait], before):
+            later = self._overtaking(wait, "in flight", transfer, after, removed)
+            pairs.update(product(self._uses(self._traffic.sites[transfer]), later))
+        # Where transfers count in vmcnt, a mark wait becomes a wait for it.
+        is_vmcnt = queue is Counter.VM or (queue is None and "wave-dma" in self._outline.launch.chip.features)
+        if is_vmcnt and (earlier := self._ordinary_before(wait)):
+            if ANYTHING in earlier:  # such as a load in assembly, whose result only this wait makes valid
+                pairs.add((ANYTHING, ANYTHING))
+            later = self._overtaking(wait, "in flight", None, after, removed)
+            # Marks promise nothing for ordinary accesses, but a read of what was stored may rest on them.
+            pairs.update(
+                (first, second)
+                for first, second in product(earlier, later)
+                if queue is not None or (first.writes and (not second.writes or second.buffers is None))
+            )
+        return pairs
+
+    def lost_by_removing(
+        self, barrier: Collection[Operation], before: Proved, after: Proved, removed: Collection[Operation]
+    ) -> Pairs:
+        """`barrier` has the signal and its fences. `removed` has them too, and the barriers that are gone."""
+        traffic = self._traffic
+        signal = next(op for op in barrier if op in self._meetings)
+
+        def step(site: Site, _: bool) -> bool | None:
+            return None if site.op in self._meetings and site.op not in removed else True
+
+        def stretch(*, backward: bool) -> list[Site]:
+            steps = traffic.walk(traffic.sites[signal], True, step, backward=backward)
+            return [site for site, _ in steps if site]
+
+        behind, ahead = stretch(backward=True), stretch(backward=False)
+        # An access lasts until it is complete, and of an ordinary one it is not known when that is.
+        transfers = self._completed((site.op for site in behind), before)
+        earlier = self._uses([*behind, *(site for op in transfers for site in traffic.sites[op])])
+        later = self._uses(ahead)
+        if any(global_fence_scope(site) and only_acquires(site.form) for site in ahead):
+            later.add(ANYTHING)
+        pairs = set(product(earlier | self._ordinary_before(signal), later))
+        for transfer in self._completed(barrier, before):
+            later = self._overtaking(signal, "in flight past a barrier", transfer, after, removed)
+            pairs.update(product(self._uses(traffic.sites[transfer]), later))
+        return pairs

@@ -1,0 +1,161 @@
+"""A kernel's accesses of global memory, by the buffers that they may touch. Offsets are not told apart."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+from asynclint.dialects.catalogue import CALLS, may_act
+from asynclint.dialects.llvm import fence_tags, is_ordered
+from asynclint.dialects.site import CONTROL, EFFECTS, Site
+from asynclint.domain.effects import GlobalAccess, Returned, Transfer, Unknown
+from asynclint.domain.terms import Symbol, Term, symbols
+from asynclint.flow.graph import Graph, Node, Parameter
+from asynclint.flow.roots import Roots
+from asynclint.flow.structure import Structure
+from asynclint.ir.attributes import string
+from asynclint.ir.reach import reached
+from asynclint.syntax.tree import Operation
+
+_State = TypeVar("_State", bound=Hashable)
+_TOUCHES_MEMORY = re.compile(r"load|store|atomic")
+_SYNCHRONIZES = re.compile(r"atomic|cmpxchg")
+
+
+class GlobalUse(NamedTuple):
+    """What an op does to global memory."""
+
+    writes: bool
+    buffers: frozenset[str] | None  # the names of the kernel's pointers; None if it may be any memory
+    is_transfer: bool = False
+
+    def conflicts(self, other: "GlobalUse") -> bool:
+        """Whether their order matters, even if no two pointers overlap."""
+        if not (self.writes or other.writes):
+            return False
+        return self.buffers is None or other.buffers is None or not self.buffers.isdisjoint(other.buffers)
+
+
+# Also of an atomic, a poll or a wide fence, which stands for the accesses of other workgroups.
+ANYTHING = GlobalUse(True, None)
+
+
+def global_fence_scope(site: Site) -> str:
+    """The scope of a fence that orders global memory between waves, and else nothing."""
+    if site.name != "llvm.fence" or "global" not in fence_tags(form := site.form):
+        return ""
+    scope = string(form.attributes.get("syncscope") or sum(form.clause("syncscope"), ())) or "system"
+    return "" if scope.startswith(("wavefront", "singlethread")) else scope.removesuffix("-one-as")
+
+
+def inputs_of(site: Site) -> list[Site]:
+    """The values that a value is made from."""
+    return site.incoming if isinstance(site, Parameter) else site.visible_operands()
+
+
+def _may_be_address(site: Site) -> bool:
+    result = site.form.result.element
+    return result.kind != "integer" or (result.bits > 32 and result.name != "index")
+
+
+class Traffic:
+    """Make it within the graph's `term_scope`. Afterwards it reads no terms."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.structure = Structure(graph)
+        self._roots = Roots(graph, self.structure)
+        self._inlined = {each.op for each in graph.of[Returned]}
+        self._polls = set(self._find_polls())
+        self.uses: dict[Site, set[GlobalUse]] = {}
+        self.sites: dict[Operation, list[Site]] = defaultdict(list)  # one for each call that runs the op
+        self._places: dict[Site, tuple[Node, int]] = {}
+        for node in self.structure.order:
+            for index, site in enumerate(node.sites):
+                self.sites[site.op].append(site)
+                self._places[site] = node, index
+                if uses := set(self._uses(site)):
+                    self.uses[site] = uses
+
+    def _find_polls(self) -> Iterator[Site]:
+        """The ops of each loop that decide whether it goes on."""
+        for loop in self.structure.loops.values():
+            inside = {site for node in loop.body for site in node.sites}
+            if any(isinstance(e, GlobalAccess) for site in inside for e in self.graph.effects.get(site, ())):
+                exits = (node for node in loop.body if any(e.target not in loop.body for e in node.edges))
+                yield from inside & reached(filter(None, (node.condition for node in exits)), inputs_of)
+
+    def _buffers(self, address: Iterable[Term]) -> frozenset[str] | None:
+        roots = self._roots
+
+        def sources(symbol: Symbol) -> list[Symbol]:
+            terms = [value for _, _, value in roots.moves(symbol)]
+            terms += (define.term for _, define in roots.definitions(symbol) if define.source == "term")
+            return [inner for term in terms for inner in symbols(term)]
+
+        found = reached((symbol for term in address for symbol in symbols(term)), sources)
+        for site, define in (pair for symbol in found for pair in roots.definitions(symbol)):
+            if define.source not in ("term", "lanes") and _may_be_address(site):
+                return None
+        return frozenset(symbol.name for symbol in found if symbol.role == "pointer") or None
+
+    def _is_opaque(self, site: Site) -> bool:
+        """Whether it is a call without a body, or an op that is not modelled and may touch memory."""
+        name = site.name
+        if name in CALLS:
+            return site.op not in self._inlined
+        if not name or name in EFFECTS or name in CONTROL or not may_act(name):
+            return False
+        if not site.op.results or _TOUCHES_MEMORY.search(name):
+            return True
+        return any(each.element.kind == "pointer" or each.kind == "memref" for each in site.form.inputs)
+
+    def _uses(self, site: Site) -> Iterator[GlobalUse]:
+        if self._is_opaque(site) or global_fence_scope(site) not in ("", "workgroup"):
+            yield ANYTHING
+        for effect in self.graph.effects.get(site, ()):
+            if isinstance(effect, Transfer):
+                yield GlobalUse(not effect.writes, self._buffers(effect.remote()), is_transfer=True)
+            elif isinstance(effect, Unknown):
+                yield ANYTHING
+            elif isinstance(effect, GlobalAccess):
+                synchronizes = site in self._polls or _SYNCHRONIZES.search(site.name) or is_ordered(site)
+                if synchronizes or effect.base is None:
+                    yield ANYTHING
+                else:
+                    yield GlobalUse(effect.writes, self._buffers([effect.base()]))
+
+    def walk(
+        self,
+        starts: Iterable[Site],
+        state: _State,
+        step: Callable[[Site, _State], _State | None],
+        *,
+        backward: bool = False,
+    ) -> Iterator[tuple[Site | None, _State]]:
+        """Each site that a path from `starts` meets, with the state ahead of it. None is the function's end.
+
+        `step` gives the state past a site, or None to end the path.
+        """
+        pending: list[tuple[Node, int | None, _State]] = [(*self._places[site], state) for site in starts]
+        entered, seen = set[tuple[Node, _State]](), set[tuple[Site, _State]]()
+        while pending:
+            node, index, now = pending.pop()
+            if backward:
+                sites, following = node.sites[:index][::-1], self.structure.predecessors[node]
+            else:
+                sites = node.sites if index is None else node.sites[index + 1 :]
+                following = [edge.target for edge in node.edges]
+            for site in sites:
+                if (site, now) in seen:
+                    break
+                seen.add((site, now))
+                yield site, now
+                if (later := step(site, now)) is None:
+                    break
+                now = later
+            else:
+                if not following:
+                    yield None, now
+                pending += ((each, None, now) for each in following if (each, now) not in entered)
+                entered.update((each, now) for each in following)
