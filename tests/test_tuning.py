@@ -206,7 +206,7 @@ def with_note(model, note, text):
 
 def test_the_simulator_finds_no_race_in_tuned_random_kernels():
     confirmed = 0
-    for model in short_kernels(2, 60):
+    for model in short_kernels(2, 90):
         if loud(check_text(print_kernel(model).text)):
             continue
         while found := [note for note in notes(print_kernel(model).text) if note.fix]:
