@@ -64,6 +64,11 @@ class Outcome:
         }
 
     @property
+    def hazards(self) -> list[Hazard]:
+        """Those that are witnessed, and those that are open."""
+        return [*(each.sighting.hazard for each in self.witnessed.values()), *self.open]
+
+    @property
     def is_faulty(self) -> bool:
         return any(each.sighting.hazard.is_error for each in self.witnessed.values())
 

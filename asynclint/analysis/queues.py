@@ -78,12 +78,12 @@ class Queues:
     def of(self, effect: Effect) -> list[int]:
         """The queues in which the age of an access matters."""
         family = effect.family if isinstance(effect, Transfer) else None
-        if (key := (family and family.label, effect.depth)) not in self._of:
+        if (key := (family and family.label, stage := stage_of(effect), effect.depth)) not in self._of:
             queues: list[int] = [counter_of(effect)]
             if family and family.counter is Counter.VM:
                 queues.append(SYNC_DMA)
-            if family and family.stage is not None:
-                queues += [mark_queue(family.stage, depth) for depth in range(effect.depth + 1)]
+            if stage is not None:
+                queues += [mark_queue(stage, depth) for depth in range(effect.depth + 1)]
             self._of[key] = [queue for queue in queues if self.caps.get(queue)]
         return self._of[key]
 
@@ -93,7 +93,7 @@ def counter_of(effect: Effect) -> Counter:
 
 
 def stage_of(effect: Effect) -> Stage | None:
-    return effect.family.stage if isinstance(effect, Transfer) else None
+    return effect.family.stage if isinstance(effect, Transfer) and not effect.hidden else None
 
 
 @cache
@@ -101,12 +101,15 @@ def _mark_ticks(stages: tuple[Stage, ...], depth: int) -> Mapping[int, int]:
     return {mark_queue(stage, depth): 1 for stage in stages}
 
 
-def ticks(effect: Effect | None, chip: Chip) -> Mapping[int, int]:
-    """What one run of an effect adds to each mark queue and counter."""
+def ticks(effect: Effect | None, chip: Chip, as_written: bool = False) -> Mapping[int, int]:
+    """What one run of an effect is sure to add to each mark queue and counter, or adds `as_written`."""
     if isinstance(effect, Mark):
         return _mark_ticks(effect.stages, effect.depth)
-    if isinstance(effect, GlobalAccess):
-        return {Counter.VM: effect.instructions} if chip.stores_in_vmcnt or not effect.writes else {}
+    if isinstance(effect, (Access, GlobalAccess)):
+        times = effect.instructions if as_written else int(effect.pinned)
+        if isinstance(effect, Access):
+            return {Counter.DS: times}
+        return {Counter.VM: times} if chip.stores_in_vmcnt or not effect.writes else {}
     if isinstance(effect, Arrive):
         return {Counter.ASYNC_LOAD: 1} if effect.after_loads else {}
-    return {counter_of(effect): 1} if isinstance(effect, (Transfer, Access)) else {}
+    return {counter_of(effect): 1} if isinstance(effect, Transfer) else {}

@@ -9,6 +9,7 @@ from asynclint.analysis.mail import overwrite
 from asynclint.analysis.queues import SYNC_DMA
 from asynclint.analysis.record import Hazard, Sighting
 from asynclint.analysis.resolver import clocks_of
+from asynclint.analysis.waits import count
 from asynclint.domain.arithmetic import minimum
 from asynclint.domain.effects import Access, Family, Transfer
 from asynclint.domain.footprints import Footprint, meetings, partners
@@ -157,7 +158,7 @@ def issue(machine: Machine, effect: Transfer | Access, *touches: Touch) -> None:
                     _check(machine, touch, present, entry)
     if effect.writes:
         overwrite(machine, touches)
-    machine.count(effect)
+    count(machine, effect)
     stamps = ledger.stamps(effect)
     if _is_sync(effect):
         ledger.tick(SYNC_DMA, waves)

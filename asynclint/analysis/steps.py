@@ -10,6 +10,7 @@ from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.placement import Pointer, alternatives, masked, spots, touches
 from asynclint.analysis.races import issue
 from asynclint.analysis.transfers import run_transfer
+from asynclint.dialects.provenance import objects_of
 from asynclint.domain import effects
 from asynclint.domain.effects import Access, Assume, Define, Effect, GlobalAccess, Unknown
 from asynclint.domain.terms import Poly, Term, atom, mul, spread
@@ -39,7 +40,9 @@ def _access(machine: Machine, access: Access) -> None:
 
 
 def _place(machine: Machine, access: Access, pointers: tuple[tuple[Pointer, int], ...]) -> list[Touch]:
-    sides = ((side, width) for pointer, width in pointers for side in alternatives(machine, pointer))
+    sides = [(side, width) for pointer, width in pointers for side in alternatives(machine, pointer)]
+    if access.flat:
+        sides = [(side, width) for side, width in sides if objects_of(machine.context, side.address) is None]
     found = touches(
         machine, access, [(spot, width, 0) for side, width in sides for spot in spots(machine, side)]
     )
@@ -107,7 +110,7 @@ def _traced(step: Callable[[Machine, Any], None]) -> Callable[[Machine, Any], No
     return lambda machine, effect: perform(machine, run, effect)
 
 
-_count = _traced(Machine.count)
+_count = _traced(waits.count)
 
 # A step returns False if the group has to wait, and is then run again.
 STEPS: dict[type[Effect], Callable[[Machine, Any], bool | None]] = {

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from asynclint.analysis.effort import ENTRIES_PER_STEP
 from asynclint.analysis.ledger import ACCESSES, TRANSFERS, Entry, Kind, Touch
 from asynclint.analysis.machine import Machine
-from asynclint.analysis.queues import SYNC_DMA, counter_of, mark_queue
+from asynclint.analysis.queues import SYNC_DMA, counter_of, mark_queue, stage_of, ticks
+from asynclint.analysis.record import Hazard, Sighting
 from asynclint.domain.effects import (
+    ASYNC_COUNTERS,
     Access,
     Counter,
     CounterWait,
@@ -21,8 +23,18 @@ from asynclint.domain.effects import (
     Use,
 )
 from asynclint.domain.terms import mul
+from asynclint.domain.threads import lowest
 
 _ALL = -1  # waves
+UNWAITED_RESULT = "unwaited-result"  # a hazard: a register is used before the read that fills it is complete
+
+
+def count(machine: Machine, effect: Effect) -> None:
+    """The active waves issue an instruction or a mark."""
+    ledger, waves = machine.state.ledger, machine.group.active.waves
+    for queue, times in ticks(effect, machine.context.chip, machine.program.as_written).items():
+        if queue in ledger.counts:
+            ledger.tick(queue, waves, times)
 
 
 def complete(
@@ -63,7 +75,7 @@ def run_mark_wait(machine: Machine, wait: MarkWait) -> None:
     ledger, record = machine.state.ledger, machine.record
 
     def finished(entry: Entry) -> int:
-        stage = _family(entry).stage
+        stage = stage_of(entry.touch.effect)
         if stage is None or stage not in wait.stages:
             return 0
         queue = mark_queue(stage, wait.depth)
@@ -73,14 +85,23 @@ def run_mark_wait(machine: Machine, wait: MarkWait) -> None:
             record.unmarked.setdefault(entry.touch.effect, wait)
         return ledger.aged(entry, queue, wait.count + 1)
 
-    complete(machine, wait, TRANSFERS, finished)
+    # The backend's count has all later transfers in asynccnt, but loads and stores overtake each other.
+    overtaken: dict[Counter, int] = {}
+    if not machine.program.as_written and wait.count:
+        for kind, other in ((Kind.LOAD, Counter.ASYNC_STORE), (Kind.DRAIN, Counter.ASYNC_LOAD)):
+            for entry in ledger.pools[kind].flying:
+                if _family(entry).counter in ASYNC_COUNTERS:
+                    overtaken[other] = overtaken.get(other, 0) | entry.owners & ~finished(entry)
+    complete(machine, wait, TRANSFERS, lambda each: finished(each) & ~overtaken.get(_family(each).counter, 0))
     _note_left(machine, wait)
 
 
 def run_counter_wait(machine: Machine, wait: CounterWait) -> None:
     def finished(entry: Entry) -> int:
         counter = counter_of(entry.touch.effect)
-        count = wait.counts.get(counter)
+        count, effect = wait.counts.get(counter), entry.touch.effect
+        if count and isinstance(effect, Access) and effect.flat and not machine.program.as_written:
+            return 0
         return 0 if count is None else machine.state.ledger.aged(entry, counter, count) if count else _ALL
 
     complete(machine, wait, tuple(Kind) if Counter.DS in wait.counts else TRANSFERS, finished)
@@ -88,23 +109,36 @@ def run_counter_wait(machine: Machine, wait: CounterWait) -> None:
 
 
 def run_fence(machine: Machine, fence: Fence) -> None:
-    def finished(entry: Entry) -> int:
+    """The backend waits only for what it sees, though in a counter that retires all that is older too."""
+    ledger = machine.state.ledger
+
+    def transfer_finished(entry: Entry) -> int:
         if _family(entry).counter is not Counter.VM:
             return 0
-        return (
-            _ALL
-            if fence.vm or _family(entry) is Family.SYNC
-            else machine.state.ledger.aged(entry, SYNC_DMA, 1)
-        )
+        if fence.vm and (fence.unconditional or not entry.touch.effect.hidden):
+            return _ALL
+        return _ALL if _family(entry) is Family.SYNC else ledger.aged(entry, SYNC_DMA, 1)
 
     if fence.lds:
-        complete(machine, fence, ACCESSES, lambda _: _ALL)
-    if fence.vm or (fence.sync_dma and SYNC_DMA in machine.state.ledger.counts):
-        complete(machine, fence, (Kind.LOAD,), finished)
+        waiting = _ALL if fence.unconditional else 0
+        for entry in (each for kind in ACCESSES for each in ledger.pools[kind].flying):
+            if machine.program.as_written and not entry.touch.effect.hidden:
+                waiting |= entry.owners
+        complete(machine, fence, ACCESSES, lambda entry: waiting if entry.touch.effect.hidden else _ALL)
+    if fence.vm or (fence.sync_dma and SYNC_DMA in ledger.counts):
+        complete(machine, fence, (Kind.LOAD,), transfer_finished)
 
 
 def run_use(machine: Machine, use: Use) -> None:
-    complete(machine, use, ACCESSES, lambda entry: 0 if use.holders.isdisjoint(entry.holders) else _ALL)
+    if not use.hidden:
+        complete(machine, use, ACCESSES, lambda entry: 0 if use.holders.isdisjoint(entry.holders) else _ALL)
+        return
+    active = machine.group.active
+    for entry in (each for kind in ACCESSES for each in machine.state.ledger.pools[kind].flying):
+        waves = entry.owners & machine.threads.waves_with(active.lanes)
+        if waves and not use.holders.isdisjoint(entry.holders):
+            hazard = Hazard(UNWAITED_RESULT, use, entry.touch.effect)
+            machine.alarm(Sighting(hazard, lowest(waves), entry=entry), active.guard == 1)
 
 
 def run_returned(machine: Machine, returned: Returned) -> None:
@@ -120,18 +154,19 @@ def run_returned(machine: Machine, returned: Returned) -> None:
         pool.flying = list(map(change, pool.flying))
 
 
-def _backend_sees_alias(transfer: Scopes, access: Scopes) -> bool:
+def _backend_sees_alias(transfer: Scopes, access: Scopes, is_blinded_by_tbaa: bool) -> bool:
     if not transfer.inside:
-        return not access.inside
+        return not access.inside and not (access.is_typed and is_blinded_by_tbaa)
     return not transfer.inside <= access.apart_from and not (
         access.inside and access.inside <= transfer.apart_from
     )
 
 
 def wait_for_sync_dma(machine: Machine, access: Access, touches: tuple[Touch, ...]) -> None:
-    """The backend waits for a wave's own non-async transfers into an allocation before it accesses that."""
+    """As written, the backend waits for a wave's non-async transfers before it accesses their allocation."""
     ledger, scopes = machine.state.ledger, access.scopes
-    if SYNC_DMA not in ledger.counts or scopes is None:
+    is_recent = machine.context.fences_drain_dma  # both changes came with LLVM 22
+    if SYNC_DMA not in ledger.counts or access.hidden or not machine.program.as_written:
         return
     origins = {run.origin for touch in touches for run in touch.footprint.runs}
     flying, awaited, waves = ledger.pools[Kind.LOAD].flying, {}, 0
@@ -139,7 +174,9 @@ def wait_for_sync_dma(machine: Machine, access: Access, touches: tuple[Touch, ..
         effect = entry.touch.effect
         assert isinstance(effect, Transfer)
         aliases = any(run.origin in origins for run in entry.touch.footprint.runs)
-        is_awaited = effect.family is Family.SYNC and aliases and _backend_sees_alias(effect.scopes, scopes)
+        is_awaited = (
+            effect.family is Family.SYNC and aliases and _backend_sees_alias(effect.scopes, scopes, is_recent)
+        )
         if is_awaited and entry.touch.exact:  # one that may not have been issued says nothing of older ones
             waves |= entry.owners
         awaited[id(entry)] = entry.owners if is_awaited else waves * (effect.family.counter is Counter.VM)

@@ -7,8 +7,10 @@ from asynclint.checks.diagnosis import Diagnosis
 from asynclint.checks.doubts import check_doubts, gave_up
 from asynclint.checks.faults import check_faults
 from asynclint.checks.finding import Finding, Level
+from asynclint.checks.fragile import check_fragile
 from asynclint.checks.legality import check_capacity, check_legality, unsupported_ops
 from asynclint.checks.races import check_races
+from asynclint.checks.registers import check_registers
 from asynclint.checks.reporter import Reporter
 from asynclint.checks.sizes import never_run, other_sizes, threads_of, transfers_run
 from asynclint.checks.unit import Target
@@ -32,6 +34,7 @@ class Checked:
     slicer: Slicer | None = None
     outcome: Outcome | None = None  # None if no legal transfer was analysed
     diagnoses: dict[Finding, Diagnosis | None] = field(default_factory=dict)  # of the races
+    fragile: dict[Finding, Diagnosis | None] = field(default_factory=dict)  # and of each `fragile-wait`
 
 
 def build_graph(reporter: Reporter, launches: tuple[Launch, ...], llvm_version: int | None) -> Graph:
@@ -53,13 +56,21 @@ def _check(reporter: Reporter, graph: Graph) -> Checked:
         return checked
     try:
         checked.slicer = Slicer(graph)
-        outcome = checked.outcome = analyse(checked.slicer)
+        guaranteed = checked.outcome = analyse(checked.slicer)
+        if any(checked.slicer.may_complete_as_written(h.earlier or h.effect) for h in guaranteed.hazards):
+            checked.slicer = checked.slicer.as_written()
+            checked.outcome = analyse(checked.slicer)
     except GaveUp as stop:
         findings.append(gave_up(reporter, stop))
         return checked
+    outcome = checked.outcome
     checked.diagnoses = check_races(reporter, outcome)
     doubts, faults = list(check_doubts(reporter, outcome)), list(check_faults(reporter, outcome))
-    findings += [*checked.diagnoses, *faults, *doubts]
+    if outcome is not guaranteed and outcome.proof.stop is None:
+        checked.fragile = check_fragile(reporter, guaranteed, outcome)
+        if guaranteed.proof.stop is not None and not checked.fragile and not outcome.is_faulty:
+            doubts.append(gave_up(reporter, guaranteed.proof.stop))
+    findings += [*checked.diagnoses, *checked.fragile, *check_registers(reporter, outcome), *faults, *doubts]
     if not doubts and all(fault.rule != "barrier-mismatch" for fault in faults) and all(legal):
         findings += [*check_transfers(reporter, outcome), *check_ineffective(reporter, outcome, graph)]
     else:
@@ -81,8 +92,9 @@ def _qualify(checked: Checked, findings: list[Finding], clause: str, level: Leve
     for finding in findings:
         new = finding._replace(level=level or finding.level, message=f"{finding.message}, {clause}")
         checked.findings[checked.findings.index(finding)] = new
-        if finding in checked.diagnoses:
-            checked.diagnoses[new] = checked.diagnoses.pop(finding)
+        for diagnoses in (checked.diagnoses, checked.fragile):
+            if finding in diagnoses:
+                diagnoses[new] = diagnoses.pop(finding)
 
 
 def _soften(reporter: Reporter, checked: Checked, llvm_version: int | None) -> None:

@@ -7,12 +7,13 @@ from asynclint.dialects.arith import bits_of, fit
 from asynclint.dialects.context import Context
 from asynclint.dialects.memory import access, byte_width, loaded, stored_contents
 from asynclint.dialects.site import Site, effects_of, value_of
-from asynclint.domain.effects import Access, Assume, Effect, Fence, Piece, Unknown
+from asynclint.dialects.stack import alloca_of
+from asynclint.domain.effects import Access, Assume, Effect, Fence, GlobalAccess, Piece, Unknown
 from asynclint.domain.terms import Term, add, mul
 from asynclint.domain.values import Value, View, combine, leaves
 from asynclint.ir.attributes import integer, integers, string, words
 from asynclint.ir.form import Form, entries_of
-from asynclint.ir.types import GENERIC, LDS, Type, read_type
+from asynclint.ir.types import GENERIC, LDS, PRIVATE, Type, read_type
 from asynclint.syntax.tree import Operand
 
 _DYNAMIC_INDEX = -(2**31)
@@ -38,9 +39,11 @@ def _address_of(site: Site) -> Value:
     return context.allocate(name, name, type_.size or None, declaration)
 
 
-@value_of("malloc")
+@value_of("malloc llvm.alloca")
 def _malloc(site: Site) -> Value:
-    """What `memref.alloc` lowers to, unless a pass has made it a global."""
+    """What `memref.alloc` and `memref.alloca` lower to, unless a pass has made them globals."""
+    if site.form.result.space == LDS:
+        return site.fresh(site.form.result)
     return site.context.other_memory(site.op)
 
 
@@ -162,11 +165,12 @@ def _conversion_cast(site: Site) -> Value | list[Value]:
     return unknown
 
 
-def _pointer_type(site: Site, last: bool = False) -> Type:
+def _space(site: Site, pointer: int) -> int:
+    """Of a load, a store or an atomic. A store names its pointer last."""
     pointers = [each for each in site.form.inputs if each.element.kind == "pointer"]
     if not pointers:
         raise site.error("lacks its pointer type")
-    return pointers[-1 if last else 0].element
+    return PRIVATE if alloca_of(site.operand(pointer)) else pointers[-pointer].element.space
 
 
 def pointer_access(
@@ -174,8 +178,16 @@ def pointer_access(
 ) -> Iterator[Effect]:
     width = byte_width(data)
     stored = partial(site.term, 0) if pointer == 1 and data.kind == "integer" and data.bits == 64 else None
+    volatile = not site.form.keywords.isdisjoint(("volatile", "volatile_"))
     for effect in access(
-        site, space, writes, width, lambda: [Piece(site.term(pointer), width)], atomic, stored
+        site,
+        space,
+        writes,
+        width,
+        lambda: [Piece(site.term(pointer), width)],
+        atomic,
+        stored,
+        volatile=volatile,
     ):
         if isinstance(effect, Access):
             effect.contents = stored_contents(site, data) if pointer == 1 else None
@@ -192,22 +204,22 @@ def is_ordered(site: Site) -> bool:
 
 @effects_of("llvm.load")
 def _load_effect(site: Site) -> Iterator[Effect]:
-    return pointer_access(site, _pointer_type(site).space, 0, site.form.result, writes=False)
+    return pointer_access(site, _space(site, 0), 0, site.form.result, writes=False)
 
 
 @value_of("llvm.load")
 def _load(site: Site) -> Value:
-    return loaded(site, _pointer_type(site).space, site.term(0), site.form.result, is_ordered(site))
+    return loaded(site, _space(site, 0), site.term(0), site.form.result, is_ordered(site))
 
 
 @effects_of("llvm.store")
 def _store(site: Site) -> Iterator[Effect]:
-    return pointer_access(site, _pointer_type(site, last=True).space, 1, site.form.inputs[0], writes=True)
+    return pointer_access(site, _space(site, 1), 1, site.form.inputs[0], writes=True)
 
 
 @effects_of("llvm.atomicrmw llvm.cmpxchg")
 def _atomic(site: Site) -> Iterator[Effect]:
-    return pointer_access(site, _pointer_type(site).space, 0, site.form.inputs[-1], writes=True, atomic=True)
+    return pointer_access(site, _space(site, 0), 0, site.form.inputs[-1], writes=True, atomic=True)
 
 
 @effects_of("llvm.intr.masked.load llvm.intr.masked.store llvm.intr.masked.gather llvm.intr.masked.scatter")
@@ -241,6 +253,8 @@ def _bulk(site: Site) -> Iterator[Effect]:
             yield from access(site, type_.space, position == 0, length, pieces)
         elif length != 0 and (type_.space == LDS or (type_.space == GENERIC and site.context.casts_lds)):
             yield Unknown(site.op, "the size of this LDS access is not known", "give it a constant length")
+        elif length != 0 and position == 0:
+            yield GlobalAccess(site.op, True, 0, partial(site.term, 0))
 
 
 @effects_of("llvm.intr.assume cf.assert")

@@ -4,21 +4,25 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import product
 
+from asynclint.dialects.provenance import may_point_into_lds, objects_of
 from asynclint.dialects.site import Site
+from asynclint.dialects.tables import constant_global, table_entry
 from asynclint.domain.effects import Access, Contents, Effect, GlobalAccess, Piece, Scopes, Unknown
 from asynclint.domain.limits import GaveUp
-from asynclint.domain.terms import Term, add, mul, symbols, total
+from asynclint.domain.terms import Term, add, mul, total
 from asynclint.domain.values import Value, View, leaves, type_bounds, unknown_value
 from asynclint.ir.form import Form
 from asynclint.ir.types import CONSTANT, GENERIC, LDS, PRIVATE, Type
 from asynclint.syntax.items import inside
 
-BUFFER_ATOMICS = ("cmpswap", "fadd", "fmax", "smax", "umin")
+BUFFER_ATOMICS = """swap cmpswap add sub smin umin smax umax and or xor inc dec fadd fmin fmax
+cond.sub.u32 sub.clamp.u32""".split()  # noqa: SIM905
 MAX_PIECES = 1024
 MAX_PLACES = 1 << 16  # the elements of one op that are gone through singly
 _MAX_WIDTH = 1 << 22  # bytes; far more than any LDS
 _INSTRUCTION_BYTES = 16
 _MAX_FIELDS = 64
+VOLATILE_BIT = 1 << 31  # of the cache policy of a buffer op or a transfer
 
 
 def byte_width(type_: Type) -> int:
@@ -48,7 +52,7 @@ def scopes_of(form: Form) -> Scopes:
         listed = form.attributes.get(key, ())
         return frozenset("".join(repr(part).split()) for part in inside(listed[0] if listed else None))
 
-    return Scopes(named("alias_scopes"), named("noalias_scopes"))
+    return Scopes(named("alias_scopes"), named("noalias_scopes"), "tbaa" in form.attributes)
 
 
 def access(
@@ -60,19 +64,35 @@ def access(
     atomic: bool = False,
     stored: Callable[[], Term] | None = None,
     masked: bool = False,
+    volatile: bool = False,
 ) -> Iterator[Effect]:
     """The effect of an ordinary access. Addresses outside LDS are evaluated only if something asks."""
-    if space == GENERIC and site.context.casts_lds:
-        roles = {symbol.role for piece in pieces() for symbol in symbols(piece.address)}
-        if "allocation" in roles:
-            space = LDS
-        elif "pointer" not in roles:
+    context = site.context
+    flat = space == GENERIC and context.casts_lds
+    flat = flat and any(may_point_into_lds(context, piece.address) for piece in pieces())
+    instructions = 1 if masked else max(-(-width // _INSTRUCTION_BYTES), 1)
+    if flat:
+        objects = [objects_of(context, piece.address) for piece in pieces()]
+        if None in objects:
             yield Unknown(site.op, "this generic pointer may point into LDS", "keep LDS in its address space")
-    if space == LDS:
+            return
+        if any(each.role != "allocation" for found in objects for each in found or ()):
+            yield GlobalAccess(site.op, writes, 0)
+    if space == LDS or flat:
         found = tuple(pieces()) if width <= _MAX_WIDTH else ()
         widest = max([width, *(piece.width for piece in found)])
         if width and widest <= _MAX_WIDTH and len(found) <= MAX_PIECES:
-            yield Access(site.op, writes, found, atomic, scopes_of(site.form), stored=stored)
+            yield Access(
+                site.op,
+                writes,
+                found,
+                atomic,
+                scopes_of(site.form),
+                stored=stored,
+                instructions=instructions,
+                pinned=volatile and not flat,
+                flat=flat,
+            )
         else:
             yield Unknown(
                 site.op, "the size of this LDS access is not known, or too large", "lower it to smaller ones"
@@ -81,17 +101,29 @@ def access(
         yield GlobalAccess(
             site.op,
             writes,
-            1 if masked else max(-(-width // _INSTRUCTION_BYTES), 1),
+            instructions,
             lambda: total([each.address for each in pieces()[:1]]),
             cache(lambda: total(dict.fromkeys(each.mask for each in pieces()))) if masked else None,
+            pinned=volatile and space != GENERIC,
         )
+
+
+def cache_policy(site: Site, position: int) -> int:
+    """The `aux` bits of a buffer op or a transfer. A policy given by name is never volatile."""
+    policy = site.argument("aux", position)
+    return policy if isinstance(policy, int) else 0
 
 
 def buffer_access(site: Site) -> Iterator[Effect]:
     """Of a load, a store or an atomic on a buffer, which follows any data among the operands."""
     writes = "load" not in site.name
     buffer = 2 if site.name.endswith("cmpswap") else int(writes)
-    yield GlobalAccess(site.op, writes, 1, lambda: next(leaves(site.value(buffer))))
+
+    def address() -> Term:
+        """It tells accesses apart, though indices are not scaled."""
+        return total(next(leaves(site.value(n))) for n in range(buffer, len(site.operands)))
+
+    yield GlobalAccess(site.op, writes, 1, address)
 
 
 def scalar_parts(type_: Type, start: int = 0) -> list[tuple[int, int]]:
@@ -120,12 +152,18 @@ def loaded(site: Site, space: int, address: Term, type_: Type, volatile: bool = 
     """The value of a load. A witness may choose the contents of global memory, but not of LDS."""
     if space == PRIVATE:
         return site.fresh(type_)
+    if space == GENERIC and may_point_into_lds(site.context, address):
+        return site.fresh(type_, like=address)
     if space == LDS or type_.element.kind != "integer":
-        before = len(site.defines or ())
-        value, parts = site.fresh(type_, like=address), scalar_parts(type_) if space == LDS else []
+        before, value = len(site.defines or ()), site.fresh(type_, like=address)
+        # An atomic load may meet a store without a race, so it need not see the last one.
+        parts = scalar_parts(type_) if space == LDS and not volatile else []
         for define, part in zip((site.defines or [])[before:], parts, strict=False):
             define.part = part
         return value
+    if constant := constant_global(site, address):
+        entry = table_entry(site, *constant, type_)
+        return site.fresh(type_, like=address) if entry is None else entry
     offsets = iter(range(0, type_.size, type_.element.size or 1))
     return unknown_value(
         type_,

@@ -6,6 +6,7 @@ from functools import partial
 from asynclint.dialects.context import static_bytes
 from asynclint.dialects.memory import access, box_pieces, byte_width, loaded, memref_type, stored_contents
 from asynclint.dialects.site import Site, effects_of, evaluate, value_of
+from asynclint.dialects.stack import alloca_of
 from asynclint.domain.arithmetic import floor_div, is_zero, select
 from asynclint.domain.effects import Access, Effect, Piece, Unknown
 from asynclint.domain.terms import Term, add, mul, product_of, sub
@@ -24,7 +25,8 @@ def _trust(static: Extents | None, computed: Sequence[Term]) -> tuple[Term, ...]
 
 def as_result(site: Site, base: Term, offset: Term, sizes: Sequence[Term], strides: Sequence[Term]) -> Value:
     """A view of the op's result type. What that type states holds, as it does in the lowering."""
-    type_ = site.form.result
+    # The arrow of a permutation also reads as that of a signature.
+    type_ = next((each for each in site.form.outputs if each.kind == "memref"), site.form.result)
     if type_.kind != "memref" or not len(type_.shape) == len(sizes) == len(strides):
         raise site.error("does not match the rank of its result type")
     return View(
@@ -176,7 +178,8 @@ def _collapse_shape(site: Site) -> Value:
 
 @value_of("memref.transpose")
 def _transpose(site: Site) -> Value:
-    view, form = source_view(site), site.form
+    form = site.form
+    view = site.view(0, next((each for each in form.inputs if each.kind == "memref"), form.result))
     if "permutation" in form.attributes:
         before, after = affine_map(form.attributes["permutation"])
     else:
@@ -238,7 +241,7 @@ def space_of(site: Site, type_: Type, memref: int) -> int:
     source = site.operand(memref)
     if source.holds_lds or (source.name in _MAKERS and source.form.result.space == LDS):
         raise site.error("is given LDS, but its type names another address space")
-    return PRIVATE if source.name == "memref.alloca" else type_.space
+    return PRIVATE if alloca_of(source) else type_.space
 
 
 effects_of("memref.load")(partial(_scalar_access, 0, False, False))
@@ -273,4 +276,6 @@ def _copy(site: Site) -> Iterator[Effect]:
                 site.op, "the size of this copy is not known", "give it a static shape, or lower it"
             )
         else:
-            yield from access(site, type_.space, position == 1, type_.element.size, pieces)
+            yield from access(
+                site, space_of(site, type_, position), position == 1, type_.element.size, pieces
+            )

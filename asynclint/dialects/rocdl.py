@@ -4,13 +4,19 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 
 from asynclint.dialects.immediates import immediate, not_constant
-from asynclint.dialects.llvm import pointer_access
-from asynclint.dialects.memory import BUFFER_ATOMICS, buffer_access, byte_width, loaded, scopes_of
-from asynclint.dialects.site import Site, effects_of, value_of
+from asynclint.dialects.memory import (
+    VOLATILE_BIT,
+    cache_policy,
+    scopes_of,
+)
+from asynclint.dialects.site import Site, effects_of
 from asynclint.dialects.waits import SPLIT_COUNTERS, packed_wait, split_wait, unpack_waitcnt
 from asynclint.domain.effects import (
+    Counter,
+    Define,
     Effect,
     Family,
+    Fence,
     Mark,
     MarkWait,
     Stage,
@@ -18,10 +24,10 @@ from asynclint.domain.effects import (
 )
 from asynclint.domain.terms import Term, add, total
 from asynclint.domain.usage import Side, Usage
-from asynclint.domain.values import Value, leaves
+from asynclint.domain.values import leaves
 from asynclint.ir.attributes import words
 from asynclint.ir.form import Form
-from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, LDS
+from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL
 from asynclint.target.chips import Feature
 
 BUFFER_OFFSET_LIMIT = 4095
@@ -34,8 +40,20 @@ def signed_offset(site: Site, offset: int) -> tuple[str, int, int, int]:
     return ("the offset", offset, -half, half - 1)
 
 
+def unsigned_offset(site: Site, offset: int) -> tuple[str, int, int, int]:
+    """Per-lane transfers have the signed field, but the hardware allows no negative value in it."""
+    name, _, _, most = signed_offset(site, offset)
+    return (name, offset, 0, most)
+
+
 def _transfer(
-    site: Site, family: Family, usage: Usage, width: int | None, offset: int | None, remote: list[int]
+    site: Site,
+    family: Family,
+    usage: Usage,
+    width: int | None,
+    offset: int | None,
+    remote: list[int],
+    policy: int = 0,
 ) -> Iterator[Effect]:
     """`remote` lists the operands that add up to the global address."""
     pointers = [each for each in site.form.inputs if each.kind == "pointer"]
@@ -63,6 +81,14 @@ def _transfer(
         from_buffer=outside.type.space == FAT_BUFFER if outside else "buffer" in site.name,
         is_legal=legal,
     )
+    if family.counter is Counter.VM:
+        yield clobbered_m0(site)
+    if policy & VOLATILE_BIT:  # the backend waits directly after a volatile transfer
+        yield Fence(site.op, vm=True)
+
+
+def clobbered_m0(site: Site) -> Define:
+    return Define(site.op, site.context.m0, "opaque", site.context.threads.wave)
 
 
 def _wave_family(site: Site) -> Family:
@@ -78,7 +104,9 @@ def _pointer_load(site: Site) -> Iterator[Effect]:
         ("the offset", offset or 0, 0, BUFFER_OFFSET_LIMIT) if buffer else signed_offset(site, offset or 0)
     )
     usage = Usage("wave-dma", remote_spaces=spaces, immediates=(limit,))
-    return _transfer(site, _wave_family(site), usage, immediate(site, "size", 2), offset, [0])
+    return _transfer(
+        site, _wave_family(site), usage, immediate(site, "size", 2), offset, [0], cache_policy(site, 4)
+    )
 
 
 @effects_of(
@@ -93,13 +121,19 @@ def _buffer_load(site: Site) -> Iterator[Effect]:
     offset = immediate(site, "offset", last)
     usage = Usage("wave-dma", immediates=(("the offset", offset or 0, 0, BUFFER_OFFSET_LIMIT),))
     return _transfer(
-        site, _wave_family(site), usage, immediate(site, "size", 2), offset, [0, *range(3, last)]
+        site,
+        _wave_family(site),
+        usage,
+        immediate(site, "size", 2),
+        offset,
+        [0, *range(3, last)],
+        cache_policy(site, last + 1),
     )
 
 
 def _lane_transfer(family: Family, feature: Feature, width: int, site: Site) -> Iterator[Effect]:
     offset = immediate(site, "offset", 2, 0)
-    usage = Usage(feature, remote_spaces=(GLOBAL,), immediates=(signed_offset(site, offset or 0),))
+    usage = Usage(feature, remote_spaces=(GLOBAL,), immediates=(unsigned_offset(site, offset or 0),))
     return _transfer(site, family, usage, width, offset, [0])
 
 
@@ -111,7 +145,7 @@ for _bits in (8, 32, 64, 128):
         partial(_lane_transfer, Family.CLUSTER, "cells", _bits // 8)
     )
     effects_of(f"rocdl.global.store.async.from.lds.b{_bits}")(
-        partial(_lane_transfer, Family.STORE, "lane-dma", _bits // 8)
+        partial(_lane_transfer, Family.STORE, "lane-store", _bits // 8)
     )
 
 
@@ -163,24 +197,3 @@ def _counter_wait(site: Site) -> Iterator[Effect]:
         if count is None
         else split_wait(site, {site.name.rpartition(".")[2]: count})
     )
-
-
-_TRANSPOSES = ("tr4.b64", "tr6.b96", "tr8.b64", "tr16.b64", "tr16.b128")
-
-
-@effects_of(" ".join(f"rocdl.ds.{verb}.{shape}" for verb in ("read", "load") for shape in _TRANSPOSES))
-def _transposing_read(site: Site) -> Iterator[Effect]:
-    return pointer_access(site, LDS, 0, site.form.result, writes=False)
-
-
-for _kind in ("raw", "raw.ptr", "struct", "struct.ptr"):
-    for _verb in ("load", "store", *(f"atomic.{each}" for each in BUFFER_ATOMICS)):
-        effects_of(f"rocdl.{_kind}.buffer.{_verb}")(buffer_access)
-effects_of("rocdl.global.load.tr.b64 rocdl.global.load.tr.b128")(buffer_access)
-
-
-@value_of("rocdl.raw.buffer.load rocdl.raw.ptr.buffer.load")
-def _buffer_value(site: Site) -> Value:
-    result = site.form.result
-    address = total([next(leaves(site.value(0))), *site.rest(1, 3)])
-    return loaded(site, GLOBAL, address, result) if byte_width(result) else site.fresh(result)

@@ -15,10 +15,10 @@ from asynclint.domain.terms import Term, add, mul, product_of, sub, total
 from asynclint.domain.values import MAX_ELEMENTS, Value, View, combine, identity_strides, leaves
 from asynclint.ir.attributes import affine_map, integers
 from asynclint.ir.form import entries_of
-from asynclint.ir.types import Type
+from asynclint.ir.types import UNKNOWN, Type
 from asynclint.syntax.tree import Operand
 
-PASSES_ON.update(("vector.extract_strided_slice", "vector.insert_strided_slice", "vector.deinterleave"))
+PASSES_ON.update(("vector.insert_strided_slice", "vector.deinterleave"))
 _MASK = "vector.mask"  # the name of the mask in the scope of the op that it covers
 
 
@@ -75,6 +75,11 @@ def _contiguous(site: Site, view: View, indices: list[Term], shape: list[int], m
     return box_pieces(view, indices, shape, strides, lambda place: mask[int(_flat(place, shape))])  # type: ignore[arg-type]
 
 
+def _transposed(site: Site, view: View, indices: list[Term], shape: list[int], memref: int) -> list[Piece]:
+    """Each lane reads its result's bytes side by side, whatever the memref's elements are."""
+    return [Piece(view.address(indices), byte_width(_data_type(site, writes=False)))]
+
+
 def _packed(site: Site, view: View, indices: list[Term], shape: list[int], memref: int) -> list[Piece]:
     """As many elements as the mask has ones, side by side."""
     ones = total(_mask_of(site, memref + 1 + len(indices), prod(shape)))
@@ -126,11 +131,8 @@ def _transferred(site: Site, view: View, indices: list[Term], shape: list[int], 
 
 
 _ACCESSES = {
-    "vector.load amdgpu.transpose_load amdgpu.global_transpose_load vector.maskedload": (
-        _contiguous,
-        0,
-        False,
-    ),
+    "vector.load vector.maskedload": (_contiguous, 0, False),
+    "amdgpu.transpose_load amdgpu.global_transpose_load": (_transposed, 0, False),
     "vector.store": (_contiguous, 1, True),
     "vector.maskedstore": (_contiguous, 0, True),
     "vector.expandload": (_packed, 0, False),
@@ -211,6 +213,25 @@ def _to_elements(site: Site) -> Value | list[Value]:
 @value_of("vector.shape_cast", passes_on=True)
 def _shape_cast(site: Site) -> Value:
     return site.value(0)
+
+
+@value_of("vector.shuffle", passes_on=True)
+def _shuffle(site: Site) -> Value:
+    form, first, second = site.form, site.value(0), site.value(1)
+    if not isinstance(first, tuple) or not isinstance(second, tuple) or not form.inputs:
+        return site.fresh(form.outputs[0] if form.outputs else UNKNOWN)
+    both, row = first + second, prod(_shape(form.inputs[0])[1:])
+    picks = (pick * row + n for pick in integers(form.attributes.get("mask", form.head)) for n in range(row))
+    return tuple(both[pick] if 0 <= pick < len(both) else site.context.undefined for pick in picks)
+
+
+@value_of("vector.extract_strided_slice", passes_on=True)
+def _strided_slice(site: Site) -> Value:
+    form, value = site.form, site.value(0)
+    starts, sizes = (integers(form.attributes.get(key)) for key in ("offsets", "sizes"))
+    if not isinstance(value, tuple) or not form.inputs or len(form.inputs[0].shape) != 1 or not starts:
+        return site.fresh(form.result)
+    return value[starts[0] : starts[0] + sum(sizes)]
 
 
 @value_of("vector.step")

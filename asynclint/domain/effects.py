@@ -24,6 +24,9 @@ class Counter(IntEnum):
     TENSOR = 4
 
 
+ASYNC_COUNTERS = (Counter.ASYNC_LOAD, Counter.ASYNC_STORE)
+
+
 class Stage(IntEnum):
     """The mark queues, named as MLIR names them."""
 
@@ -54,6 +57,7 @@ class Scopes(NamedTuple):
 
     inside: frozenset[str] = frozenset()
     apart_from: frozenset[str] = frozenset()
+    is_typed: bool = False  # it has a tbaa tag
 
 
 NO_SCOPES = Scopes()
@@ -97,6 +101,7 @@ class Transfer(Effect):
     scopes: Scopes = NO_SCOPES
     from_buffer: bool = False
     is_legal: bool = True  # an illegal one only counts in its queue
+    hidden: bool = False  # written in assembly, so the backend neither marks it nor waits for it
 
     @property
     def pitch(self) -> int:
@@ -124,11 +129,16 @@ class Access(Effect):
     writes: bool
     pieces: tuple[Piece, ...]
     atomic: bool = False
-    scopes: Scopes | None = NO_SCOPES  # None if the backend cannot see the access
+    scopes: Scopes = NO_SCOPES
     holder: int | None = None  # names the loaded value, for `Use`
     stored: Callable[[], Term] | None = None  # of a 64-bit store, which may set up a barrier cell
     contents: Callable[[], Contents] | None = None  # of a plain store of scalars
     ordered: bool = False  # an atomic load or store
+    instructions: int = 1  # as written
+    pinned: bool = False  # the backend must leave an instruction of it in its place
+    hidden: bool = False  # written in assembly, so the backend does not wait for it
+    flat: bool = False  # through a generic pointer, so it may complete out of order, or miss LDS
+    field: int | None = None  # the one that it fills, where the op gives a struct
 
     def terms(self) -> tuple[Term, ...]:
         return tuple([term for address, _, mask in self.pieces for term in (address, mask)])
@@ -136,9 +146,10 @@ class Access(Effect):
 
 @dataclass(eq=False, slots=True)
 class Use(Effect):
-    """An op computes with loaded values, so their loads are complete."""
+    """An op needs loaded values. The backend waits for their loads first, unless they are `hidden`."""
 
     holders: frozenset[int]
+    hidden: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -146,9 +157,10 @@ class GlobalAccess(Effect):
     """An ordinary access of memory outside LDS."""
 
     writes: bool
-    instructions: int
-    base: Callable[[], Term] | None = None
+    instructions: int  # as written; 0 where an op that is not modelled may touch memory
+    base: Callable[[], Term] | None = None  # its address; None if it may be any
     enabled: Callable[[], Term] | None = None  # under a mask: above 0 in the lanes that touch anything
+    pinned: bool = False  # the backend must leave an instruction of it in its place
 
     def terms(self) -> tuple[Term, ...]:
         return (self.enabled(),) if self.enabled else ()
@@ -178,6 +190,7 @@ class Fence(Effect):
     lds: bool = False  # ordinary LDS accesses
     sync_dma: bool = False  # up to the last non-async transfer
     vm: bool = False  # all of vmcnt
+    unconditional: bool = False  # it waits even if the backend sees nothing pending
 
 
 BarrierScope = Literal["workgroup", "cluster", "named"]

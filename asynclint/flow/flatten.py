@@ -16,6 +16,7 @@ from asynclint.domain.terms import add
 from asynclint.domain.values import Value
 from asynclint.flow.entry import entry_scope
 from asynclint.flow.graph import Edge, Graph, Node, Parameter
+from asynclint.flow.promotion import promote_slots
 from asynclint.ir.form import full_text, ssa_names
 from asynclint.ir.symbols import attributions, block_parameters, function_parameters
 from asynclint.ir.types import LDS
@@ -24,6 +25,7 @@ from asynclint.syntax.tree import Operation, Region
 
 MAX_INLINED_OPS = 200_000
 _CALLS = ("llvm.call_intrinsic", "llvm.call")
+_FUNCTION_VALUES = ("llvm.mlir.addressof", "func.constant")
 
 _Leave = Callable[[Node, control.Yield], None]
 
@@ -322,7 +324,8 @@ class _Flattener:
         stays = not form.keywords.isdisjoint(("no_inline", "noinline"))
 
         def drain(_: Site) -> list[Effect]:
-            return [Fence(site.op, lds=True, vm=True)] if stays else []  # as the calling convention does
+            """The waits of the calling convention."""
+            return [Fence(site.op, lds=True, vm=True, unconditional=True)] if stays else []
 
         self.link(node, entry)
         self.emit(entry, site, drain)
@@ -344,9 +347,19 @@ def _unfollowed(recursive: bool, site: Site) -> list[Effect]:
     advice = "put the callee's body in this module, or inline it"
     if catalogue.takes_lds(site):
         return [Unknown(site.op, f"{name} is given LDS, and its body is not here", advice)]
+    is_given_function = any(
+        each.name in _FUNCTION_VALUES
+        and (f := site.context.symbols.find(each.form.symbol, each.op))
+        and f.has_body
+        for each in site.visible_operands()
+    )
+    if not site.form.symbol or is_given_function:
+        return [catalogue.indirect_call(site)]
+    effects = catalogue.unmodelled_memory(site)
     if site.op.results:
-        return []
-    return [Unknown(site.op, f"the body of {name} is not here, and it may wait or synchronize", advice, True)]
+        return effects
+    reason = f"the body of {name} is not here, and it may wait or synchronize"
+    return [*effects, Unknown(site.op, reason, advice, True)]
 
 
 def flatten(context: Context, function: Operation) -> Graph:
@@ -358,6 +371,8 @@ def flatten(context: Context, function: Operation) -> Graph:
     builder.require_entered(function)
     for parameter in builder.parameters:
         parameter.seal()
+    for load in promote_slots(builder.nodes):
+        del builder.pending[load]
     for site, (depth, rule) in builder.pending.items():
         if effects := list(rule(site)):
             builder.effects[site] = effects

@@ -1,14 +1,18 @@
-"""Follows each value loaded from LDS to the ops that compute with it, which wait for the load.
+"""Follows each value loaded from LDS to the ops that need it, which wait for the load.
 
-A holder is a number for a load or a block argument. Casts, inserts and extracts only pass holders on.
+A holder is a number for a load or a block argument. As written, the first op that computes with a value
+waits for it. But LLVM may sink that op, so all that is guaranteed is a wait before a side effect that
+depends on the whole value, or before a scheduling barrier that follows the computation.
 """
 
 from itertools import count
 from typing import TypeAlias
 
-from asynclint.dialects.site import PASSES_ON, Site
-from asynclint.domain.effects import Access
+from asynclint.dialects.catalogue import has_side_effects, is_scheduling_barrier, only_moves, takes_part
+from asynclint.dialects.site import Site
+from asynclint.domain.effects import Access, Effect
 from asynclint.flow.graph import Edge, Graph, Node, Parameter
+from asynclint.flow.pins import Pins
 from asynclint.flow.structure import Structure
 from asynclint.ir.attributes import integers
 from asynclint.ir.reach import reached
@@ -16,60 +20,66 @@ from asynclint.ir.reach import reached
 Holders: TypeAlias = frozenset[int]
 _Carried: TypeAlias = dict[int | None, Holders]  # by struct field; None is the whole value
 _NONE: Holders = frozenset()
+_MAX_FOLLOWED = 64  # loads in one computed value; an accumulator would otherwise gather all of them
 
 
 def _all(carried: _Carried) -> Holders:
     return next(iter(carried.values())) if len(carried) == 1 else _NONE.union(*carried.values())
 
 
+def is_load(effect: Effect) -> bool:
+    return isinstance(effect, Access) and (effect.atomic or not effect.writes)
+
+
 class Holdings:
-    def __init__(self, graph: Graph, structure: Structure) -> None:
+    """The uses as written. With `hidden`, those of the reads in assembly, for which nothing waits."""
+
+    def __init__(self, graph: Graph, structure: Structure, hidden: bool = False) -> None:
+        self.graph = graph
         self.uses: dict[Site, Holders] = {}
         self._born: dict[Node, list[int]] = {}  # the holders that get their value in each node
         self._carried: dict[Site, _Carried] = {}
         self._numbers: dict[Site, int] = {}
         self._real: set[int] = set()  # those that can hold a load
         edges = [edge for node in structure.order for edge in node.edges]
-        serial = count()
+        serial = count(-1, -1) if hidden else count()
         for edge in edges:
             for parameter, _ in edge.arguments:
                 if parameter not in self._numbers:
-                    self._hold(parameter, next(serial), edge.target)
+                    self._numbers[parameter] = self._hold(parameter, None, next(serial), edge.target)
         for node in structure.order:
             for site in node.sites:
                 if site.name:
-                    if "%" in site.op.text:
-                        self._visit(site)
+                    self._visit(site, node)
                 elif site.operands and site.operands[0] in self._carried:  # one of several results
                     self._carried[site] = self._carried[site.operands[0]]
                 for effect in graph.effects.get(site, ()):
-                    if (
-                        isinstance(effect, Access)
-                        and effect.scopes is not None
-                        and (effect.atomic or not effect.writes)
-                    ):
-                        effect.holder = self._hold(site, next(serial), node)
+                    if isinstance(effect, Access) and is_load(effect) and effect.hidden == hidden:
+                        effect.holder = self._hold(site, effect.field, next(serial), node)
                         self._real.add(effect.holder)
         self._spread([pair for edge in edges for pair in edge.arguments])
         self.uses = {site: real for site, held in self.uses.items() if (real := held & self._real)}
 
-    def _hold(self, site: Site, number: int, node: Node) -> int:
-        self._numbers[site] = number
+    def _hold(self, site: Site, field: int | None, number: int, node: Node) -> int:
         self._born.setdefault(node, []).append(number)
-        self._carried[site] = {None: frozenset((number,))}
+        carried = self._carried.get(site, {})
+        self._carried[site] = carried | {field: carried.get(field, _NONE) | {number}}
         return number
 
-    def _visit(self, site: Site) -> None:
-        carried, operands = self._carried, site.visible_operands()
+    def _visit(self, site: Site, node: Node) -> None:
+        carried, operands = self._carried, site.visible_operands() if "%" in site.op.text else ()
         if carried.keys().isdisjoint(operands):
             return
-        held = [carried[operand] for operand in operands if operand in carried]
-        if site.name not in PASSES_ON:
-            self.uses[site] = _NONE.union(*map(_all, held))
-        elif site.name in ("llvm.insertvalue", "llvm.extractvalue"):
+        if site.name in ("llvm.insertvalue", "llvm.extractvalue"):
             carried[site] = self._through_struct(site)
         else:
-            carried[site] = held[0] if len(held) == 1 else {None: _NONE.union(*map(_all, held))}
+            self._take(site, _NONE.union(*(_all(carried[each]) for each in operands if each in carried)))
+
+    def _take(self, site: Site, held: Holders) -> None:
+        if only_moves(site):
+            self._carried[site] = {None: held}
+        elif site.op.results or site in self.graph.effects:  # a store to the stack is a register copy
+            self.uses[site] = held
 
     def _through_struct(self, site: Site) -> _Carried:
         field = next(iter(integers(site.form.attributes.get("position", site.form.head))), None)
@@ -96,3 +106,34 @@ class Holdings:
 
     def defined_in(self, nodes: set[Node]) -> Holders:
         return frozenset(n for node in nodes for n in self._born.get(node, ()) if n in self._real)
+
+
+class GuaranteedHoldings(Holdings):
+    """The uses that LLVM cannot sink."""
+
+    def __init__(self, graph: Graph, structure: Structure, pins: Pins) -> None:
+        self._pins = pins
+        self._computed: dict[Node, list[Site]] = {}  # from loads, since the last scheduling barrier
+        super().__init__(graph, structure)
+
+    def _visit(self, site: Site, node: Node) -> None:
+        if is_scheduling_barrier(site) and (computed := self._computed.pop(node, None)):
+            kept = self._pins.anchored(node).intersection(computed)
+            self.uses[site] = _NONE.union(*(_all(self._carried[each]) for each in kept))
+        super()._visit(site, node)
+        if site in self._carried and not only_moves(site) and site not in self.graph.effects:
+            self._computed.setdefault(node, []).append(site)
+
+    def _take(self, site: Site, held: Holders) -> None:
+        if has_side_effects(site, self.graph.effects.get(site, ()), surely=True):
+            self.uses[site] = held
+        elif not takes_part(site):
+            latest = held if len(held) <= _MAX_FOLLOWED else frozenset(sorted(held)[-_MAX_FOLLOWED:])
+            self._carried[site] = {None: latest}
+
+    def _through_struct(self, site: Site) -> _Carried:
+        """A field of a struct that was loaded or passed whole is only a part of it."""
+        if site.name == "llvm.extractvalue":
+            field = next(iter(integers(site.form.attributes.get("position", site.form.head))), None)
+            return {None: self._carried[site.operand(0)].get(field, _NONE)}
+        return super()._through_struct(site)

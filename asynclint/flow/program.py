@@ -53,6 +53,7 @@ class Program:
     indices: dict[Transfer, tuple[tuple[int, Term, int], ...]]  # dimension, source index and size
     contents: dict[Access, Contents]  # of the stores of scalars, if anything depends on a load of one
     loose: set[Symbol]  # carried values that only decide masks, or count up to an input and start again
+    as_written: bool  # the backend keeps the order, the counts and the waits that it need not keep
 
     def __post_init__(self) -> None:
         self.steps = [step for block in self.blocks for step in block.steps]

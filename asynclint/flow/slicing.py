@@ -1,13 +1,16 @@
 """Keeps the effects, and the values and branches that they depend on."""
 
 from collections.abc import Collection, Iterable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
+from asynclint.dialects.provenance import Objects, objects_of
 from asynclint.dialects.site import Site
 from asynclint.domain.effects import (
+    ASYNC_COUNTERS,
     Access,
     Assume,
     BarrierWait,
@@ -17,6 +20,7 @@ from asynclint.domain.effects import (
     CounterWait,
     Define,
     Effect,
+    Family,
     GlobalAccess,
     Poll,
     Returned,
@@ -27,10 +31,11 @@ from asynclint.domain.effects import (
 )
 from asynclint.domain.terms import LANE, Poly, Symbol, Term, symbols
 from asynclint.flow.cells import add_cell_effects
-from asynclint.flow.graph import Graph, Node
-from asynclint.flow.holders import Holdings
+from asynclint.flow.graph import Edge, Graph, Node
+from asynclint.flow.holders import GuaranteedHoldings, Holders, Holdings, is_load
 from asynclint.flow.liveness import find_live
 from asynclint.flow.masks import loose_roots, separate_masks
+from asynclint.flow.pins import Pins
 from asynclint.flow.program import Block, Exit, Holds, Program
 from asynclint.flow.roots import Roots, roots_of
 from asynclint.flow.structure import Loop, Structure
@@ -43,13 +48,19 @@ _SEES_USES = (Transfer, Signal)  # it matters to these that an earlier read is c
 
 
 class Slicer:
+    """Slices a kernel under what LLVM guarantees, or with `as_written`, under all that it usually does."""
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.structure = structure = Structure(graph)
         self.roots = Roots(graph, structure)
         separate_masks(graph)
         add_cell_effects(graph, structure, self.roots)
-        self.holdings = Holdings(graph, structure)
+        pins = Pins(graph, structure, self.roots)
+        self.is_as_written = False
+        self.holdings: Holdings = GuaranteedHoldings(graph, structure, pins)
+        has_hidden = any(each.hidden and is_load(each) for each in graph.of[Access])
+        self.hidden = Holdings(graph, structure, hidden=True) if has_hidden else None
         self.effects = {
             node: ByKind(chain.from_iterable(filter(None, map(graph.effects.get, node.sites))))
             for node in structure.order
@@ -62,6 +73,30 @@ class Slicer:
         self.using = structure.before(
             node for node, effects in self.effects.items() if not effects.kinds.keys().isdisjoint(_SEES_USES)
         )
+
+        for access in pins.pinned(self.counted & {Counter.VM, Counter.DS}):
+            access.pinned = True
+
+    def as_written(self) -> "Slicer":
+        other = copy(self)
+        other.is_as_written, other.holdings = True, Holdings(self.graph, self.structure)
+        return other
+
+    def may_complete_as_written(self, effect: Effect) -> bool:
+        """Whether the backend may complete an access sooner than it has to."""
+        if not isinstance(effect, Transfer):
+            return isinstance(effect, Access)
+        if effect.family.counter in ASYNC_COUNTERS:
+            return {each.family.counter for each in self.graph.of[Transfer]}.issuperset(ASYNC_COUNTERS)
+        has_own_waits = any(each.family is Family.SYNC for each in self.graph.of[Transfer])
+        is_counted = Counter.VM in self.counted and bool(self.graph.of[GlobalAccess])
+        return effect.family.counter is Counter.VM and (has_own_waits or is_counted)
+
+    def passed(self, edge: Edge) -> tuple[tuple[int, Holders], ...]:
+        return self.holdings.passed(edge) + (self.hidden.passed(edge) if self.hidden else ())
+
+    def defined_in(self, nodes: set[Node]) -> Holders:
+        return self.holdings.defined_in(nodes) | (self.hidden.defined_in(nodes) if self.hidden else set())
 
     def every(self, kind: type[_Kind]) -> list[_Kind]:
         return [effect for effects in self.effects.values() for effect in effects[kind]]
@@ -85,6 +120,7 @@ class Slicer:
         ):
             return _COUNTING
         uses = node in self.using and not self.holdings.uses.keys().isdisjoint(node.sites)
+        uses = uses or (self.hidden is not None and not self.hidden.uses.keys().isdisjoint(node.sites))
         return Holds.EFFECTS if kinds or uses else Holds(0)
 
     def program(self, tracked: Collection[Transfer] = ()) -> Program:
@@ -169,23 +205,29 @@ class _Slice:
             self.close()
 
     @cached_property
-    def _written(self) -> set[Symbol]:
-        """The pointers through which the kernel may store to global memory."""
-        bases = (each.base() for each in self.slicer.every(GlobalAccess) if each.writes and each.base)
-        return set().union(*map(self._pointers, bases))
+    def _stores(self) -> list[tuple[Node, Objects | None]]:
+        """Where the kernel writes memory outside LDS, and which objects."""
+        context = self.slicer.graph.context
+        found: list[tuple[Node, Objects | None]] = []
+        for node, effects in self.slicer.effects.items():
+            stores = (each for each in effects[GlobalAccess] if each.writes)
+            found += [(node, objects_of(context, each.base()) if each.base else None) for each in stores]
+            for transfer in (each for each in effects[Transfer] if not each.writes):
+                found.append((node, None if transfer.tile else objects_of(context, transfer.remote()[0])))
+        return list(dict.fromkeys(found))
 
-    def _pointers(self, address: Term) -> set[Symbol]:
-        def sources(root: Symbol) -> list[Symbol]:
-            return [inner for _, _, value in self.roots.moves(root) for inner in symbols(value)]
+    def _may_change(self, address: Term, node: Node) -> bool:
+        """Whether the kernel may write what a load reads. In doubt, only earlier stores count."""
+        objects = objects_of(self.slicer.graph.context, address)
+        if objects and any(written and not written.isdisjoint(objects) for _, written in self._stores):
+            return True
+        doubtful = {home for home, written in self._stores if not (written and objects)}
+        return bool(doubtful) and not doubtful.isdisjoint({node} | self.structure.before([node]))
 
-        return {symbol for symbol in reached(symbols(address), sources) if symbol.role == "pointer"}
-
-    def _defines(self, site: Site) -> Iterable[Effect]:
+    def _defines(self, site: Site, node: Node) -> Iterable[Effect]:
         for define in site.defines or ():
             if define.symbol in self.needed and self.roots.definitions(define.symbol):
-                changes = define.source == "load" and not self._written.isdisjoint(
-                    self._pointers(define.term)
-                )
+                changes = define.source in ("load", "data") and self._may_change(define.term, node)
                 yield replace(define, source="opaque") if changes else define
 
     def _is_kept(self, step: Effect) -> bool:
@@ -203,7 +245,7 @@ class _Slice:
         last = node.op
         for site in node.sites:
             if site.defines:
-                for define in self._defines(site):
+                for define in self._defines(site, node):
                     self._note_terms(define)
                     steps.append(define)
             if site in uses:
@@ -218,6 +260,8 @@ class _Slice:
                 elif self._is_kept(effect):
                     self._note_terms(effect)
                     steps.append(effect)
+            if slicer.hidden and site in slicer.hidden.uses:  # last, since assembly may wait first
+                steps.append(Use(site.op, slicer.hidden.uses[site], hidden=True))
         if used and node in slicer.using:
             steps.append(Use(last, frozenset(used)))
         return steps
@@ -225,7 +269,8 @@ class _Slice:
     def _find_needs(self) -> None:
         slicer = self.slicer
         for node in self.structure.order:
-            passes_loads = node in slicer.using and any(map(slicer.holdings.passed, node.edges))
+            is_used = node in slicer.using or slicer.hidden is not None
+            passes_loads = is_used and any(map(slicer.passed, node.edges))
             if (holds := slicer.holds(node)) or passes_loads:
                 self.keep(node, holds)
             for kind in slicer.acting(node):
@@ -275,10 +320,11 @@ class _Slice:
             self.indices,
             self.contents,
             loose,
+            self.slicer.is_as_written,
         )
 
     def _connect(self, node: Node, blocks: dict[Node, Block]) -> None:
-        block, holdings = blocks[node], self.slicer.holdings
+        block, slicer = blocks[node], self.slicer
         if node.condition is not None:
             block.join = blocks[self.structure.joins[node]]
             if node not in self.branches:
@@ -287,9 +333,9 @@ class _Slice:
             block.condition, block.holds = node.condition.as_term(), self.branches[node]
         for edge in node.edges:
             loop = self.structure.loops.get(edge.target)
-            expired = holdings.defined_in(loop.body) if loop and node in loop.body else frozenset()
+            expired = slicer.defined_in(loop.body) if loop and node in loop.body else frozenset()
             moves = self.moves.get((node, edge.target), {})
-            block.exits.append(Exit(blocks[edge.target], moves, holdings.passed(edge), expired))
+            block.exits.append(Exit(blocks[edge.target], moves, slicer.passed(edge), expired))
 
     @staticmethod
     def _entered(entry: Block, blocks: list[Block]) -> list[Block]:
