@@ -1,6 +1,7 @@
 """Which files are checked, and how they are read."""
 
 import gzip
+import json
 import os
 import resource
 import zlib
@@ -164,7 +165,7 @@ def test_a_search_takes_any_case_and_gzip_but_fixes_no_archive(project):
 def test_what_ignore_rules_leave_out_is_counted(project):
     populate(project, "k.mlir", "old.mlir", "build/a.mlir", "build/deep/b.MLIR", "build/notes.txt")
     project.write(".gitignore", "build/\n")
-    assert "left out 3 files" in project.run("check", ".", "--exclude", "old.*").stderr
+    assert "left out 3 files" in project.run("check", ".", "--exclude", "old.*").stderr.splitlines()[-1]
     assert "left out" not in project.run("check", ".", "build").stderr
 
 
@@ -201,3 +202,11 @@ def test_the_action_can_require_transfers(project, value, code):
     done = run_action(project, {"require-transfers": value})
     assert done.returncode == code
     assert ("require-transfers" in done.stderr) == bool(code)
+
+
+def test_sarif_tells_of_a_file_that_could_not_be_read(project):
+    populate(project, "k.mlir")
+    log = json.loads(project.run("check", "--format=sarif", "k.mlir", "gone.mlir").stdout)
+    (invocation,) = log["runs"][0]["invocations"]
+    assert invocation["executionSuccessful"] is False
+    assert "gone.mlir cannot be read" in invocation["toolExecutionNotifications"][0]["message"]["text"]

@@ -64,7 +64,6 @@ def run(args: Namespace) -> int:
     from asynclint.project.baseline import read_baseline, write_baseline
     from asynclint.project.errors import UsageError
     from asynclint.project.run import line_reader, read_inputs
-    from asynclint.report.summary import left_out_remark
     from asynclint.syntax.source import STDIN
 
     if args.write_baseline is not None and (args.baseline is not None or args.diff):
@@ -91,10 +90,16 @@ def run(args: Namespace) -> int:
     if baseline is not None:
         files, accepted = _hide(baseline, files, read_lines)
         remarks += accepted
-    if left_out:
-        remarks.append(left_out_remark(left_out))
     is_filter = args.fix and STDIN in paths
-    return report(args, files, read_lines, problems=problems, remarks=remarks, stdout_is_taken=is_filter)
+    return report(
+        args,
+        files,
+        read_lines,
+        problems=problems,
+        remarks=remarks,
+        left_out=left_out,
+        stdout_is_taken=is_filter,
+    )
 
 
 def _missing_transfers(args: Namespace, files: "Sequence[FileResult]") -> list[str]:
@@ -161,4 +166,6 @@ def _hide(
     remarks = [f"The baseline {baseline.path} accepts {plural(hidden, 'finding')}."]
     if stale:
         remarks.append(f"It also lists {plural(stale, 'finding')} now gone; --write-baseline renews it.")
+    if baseline.version == 1:
+        remarks.append("It has format 1, which can hide a new race; --write-baseline renews it.")
     return files, remarks

@@ -30,6 +30,7 @@ def report(
     *,
     problems: Sequence[str] = (),
     remarks: Sequence[str] = (),
+    left_out: int = 0,
     stdout_is_taken: bool = False,
 ) -> int:
     """`problems` are inputs that were not checked. They come last, where a long report does not bury them."""
@@ -37,13 +38,20 @@ def report(
     if files or not problems:
         to_stderr = stdout_is_taken and args.output in (None, "-")
         colour = not to_stderr and wants_colour(args.output)
-        text = render(args.format, files, read_lines, colour=colour, source_locations=args.source_locations)
+        text = render(
+            args.format,
+            files,
+            read_lines,
+            colour=colour,
+            source_locations=args.source_locations,
+            problems=problems,
+        )
         if to_stderr:
             for line in text.splitlines():
                 say(line)
         else:
             emit(text, args.output)
-        for line in () if args.quiet else (*remarks, summary(files)):
+        for line in () if args.quiet else (*remarks, summary(files, left_out)):
             say(line)
     for problem in problems:
         complain(problem)

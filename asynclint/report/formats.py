@@ -18,6 +18,7 @@ def render(
     *,
     colour: bool = False,
     source_locations: bool = False,
+    problems: Sequence[str] = (),
 ) -> str:
     """The whole report, which is empty or ends in a newline.
 
@@ -27,4 +28,6 @@ def render(
     if format not in FORMATS:
         raise ValueError(f"unknown format '{format}'; the formats are {', '.join(FORMATS)}")
     write = cast(Callable[[Report], str], import_module(f"asynclint.report.{format}").write)
-    return write(Report(files, read_lines, colour=colour, source_locations=source_locations))
+    return write(
+        Report(files, read_lines, colour=colour, source_locations=source_locations, problems=problems)
+    )

@@ -19,10 +19,6 @@ def totals(files: Sequence[FileResult]) -> dict[str, int]:
     }
 
 
-def left_out_remark(count: int) -> str:
-    return f"Ignore rules left out {plural(count, 'file')}."
-
-
 def summary(files: Sequence[FileResult], left_out: int = 0) -> str:
     """One line, with no newline. A run that saw no transfer says so, and never reads as clean."""
     total = totals(files)
@@ -33,4 +29,4 @@ def summary(files: Sequence[FileResult], left_out: int = 0) -> str:
         f" {plural(total['undecided_kernels'], 'undecided kernel')}):"
         f" {found or ('no findings' if total['transfers'] else 'nothing to check')}."
     )
-    return f"{line} {left_out_remark(left_out)}" if left_out else line
+    return f"{line} Ignore rules left out {plural(left_out, 'file')}." if left_out else line
