@@ -196,9 +196,10 @@ class Unit:
             wave_size = declared.wave_size if own and declared.wave_size in (32, 64) else chip.wave_size
             return Launch(chip, size, wave_size, declared.is_kernel, dynamic_lds)
 
+        choices: list[tuple[str, ...]] = [(name,) for name in names]
         targets = (
             Target(tuple(launch(name, size, dynamic_lds) for name in choice), bounds, len(shapes) > 1)
-            for choice in [(name,) for name in names] or [_CANDIDATE_CHIPS]
+            for choice in choices or [_CANDIDATE_CHIPS]
             for size, bounds, dynamic_lds in shapes
         )
         return list(dict.fromkeys(targets))
