@@ -46,11 +46,6 @@ def _moves_data(name: str) -> bool:
     return is_transfer(name) or name.endswith(_DESCRIPTORS)
 
 
-def _names_transfer(op: Operation) -> bool:
-    """The assembler ignores case."""
-    return may_hold_transfers(f"{op.name} {op.text.lower() if op.name == 'llvm.inline_asm' else op.text}")
-
-
 def owner_of(op: Operation) -> Operation | None:
     return next(filter(may_be_kernel, op.ancestors()), None)
 
@@ -67,7 +62,9 @@ class Unit:
         self.callees: dict[Operation, set[Operation]] = {}
         for op in self.module.named(lambda name: _moves_data(name) or name in _BY_TEXT or name in CALLS):
             name = op.name
-            if _moves_data(name) or (name in _BY_TEXT and _names_transfer(op) and self._callee(op) is None):
+            if _moves_data(name) or (
+                name in _BY_TEXT and may_hold_transfers(f"{name} {op.text}") and self._callee(op) is None
+            ):
                 if owner := owner_of(op):
                     self.holders[owner] = None
                 else:
