@@ -8,14 +8,16 @@ from asynclint.dialects.amdgpu import indexed_pair
 from asynclint.dialects.llvm import is_ordered
 from asynclint.dialects.site import Site
 from asynclint.domain import effects
-from asynclint.domain.arithmetic import floor_div, is_zero, less, mod, select
+from asynclint.domain.arithmetic import floor_div, is_zero, less, mod, negate, select
 from asynclint.domain.effects import Counter, Effect, Family, Stage
 from asynclint.domain.terms import Poly, Symbol, Term, add, mul, sub, total
 from asynclint.domain.values import View, combine
+from asynclint.flow.traffic import inputs_of
+from asynclint.ir.reach import reached
 from asynclint.syntax.tree import Operation
 
 Kind = Literal[
-    "transfer", "tensor", "read", "write", "mark", "wait", "barrier", "cell",
+    "transfer", "tensor", "read", "write", "mark", "wait", "barrier", "cell", "trap",
     "value",  # gives a value that is not modelled
     "unknown",
     "assumption",
@@ -55,6 +57,13 @@ class Event(NamedTuple):
     results: tuple[Symbol, ...] = ()
     places: tuple[Place, ...] = ()  # for the first terms
     doubt: effects.Unknown | None = None
+    is_movable: bool = False  # a plain read, which may change places with its like
+
+
+def _strides(buffer: Site) -> list[Term]:
+    """Of each descriptor that a buffer may be."""
+    makers = (each for each in reached([buffer], inputs_of) if each.name == "rocdl.make.buffer.rsrc")
+    return [each.term(1) for each in sorted(makers, key=lambda each: each.op.start)]
 
 
 def _transfer(site: Site, effect: effects.Transfer) -> Event:
@@ -74,8 +83,12 @@ def _transfer(site: Site, effect: effects.Transfer) -> Event:
             Place(each.view(site), tuple(site.terms(each.indices))) for each in indexed_pair(site)[:2]
         )
     extra = "multicast mask" if effect.family is Family.CLUSTER else "buffer descriptor"
-    terms = (source, select(effect.mask, effect.address, NOWHERE), *rest)
     names = (SOURCE, LDS_ADDRESS, *[extra] * len(rest))
+    if site.name.startswith("rocdl.struct."):  # `source` has the index added, though the stride scales it
+        index, strides = site.term(3), _strides(site.operand(0))
+        source, rest = sub(source, index), [*rest, index, *strides]
+        names += ("buffer index", *["buffer stride"] * len(strides))
+    terms = (source, select(effect.mask, effect.address, NOWHERE), *rest)
     return Event("transfer", label, site.op, names, terms, detail=len(rest), places=places)
 
 
@@ -87,8 +100,11 @@ def _cell_setup(op: Operation, cell: Term, arrivals: Term, pending: Term, phase:
 def _access(site: Site, effect: effects.Access) -> Iterator[Event]:
     kind: Kind = "write" if effect.writes else "read"
     label = "an atomic update of LDS" if effect.atomic else f"an LDS {kind}"
+    is_movable = not effect.writes and not is_ordered(site)
     for address, width, mask in effect.pieces:
-        yield Event(kind, label, site.op, (LDS_ADDRESS,), (address,), mask, width=width)
+        yield Event(
+            kind, label, site.op, (LDS_ADDRESS,), (address,), mask, width=width, is_movable=is_movable
+        )
     if effect.stored is not None and is_ordered(site):  # what `ds_barrier_init` lowers to
         state, limit = effect.stored(), 1 << effects.PHASE_SHIFT
         counts = floor_div(state, 1 << effects.INIT_SHIFT), mod(state, limit)
@@ -158,6 +174,8 @@ def events_of(site: Site, effect: Effect) -> Iterator[Event]:
             label = f"an {'async ' * effect.after_loads}arrival at a barrier"
             yield Event("cell", label, op, (LDS_ADDRESS, "count"), (effect.cell, effect.count))
         case effects.Assume():
+            if site.name.endswith(("trap", "assert")):
+                yield Event("trap", "a trap", op, guard=negate(effect.condition))
             yield from _assumed(op, effect.condition)
         case effects.Unknown():
             # An op that touches no LDS and takes nothing does the same on both sides.

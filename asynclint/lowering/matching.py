@@ -7,7 +7,7 @@ it, and such groups are split until an iteration keeps them.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice, takewhile
 from math import inf
 
 from asynclint.domain.arithmetic import either, is_zero, negate, truth
@@ -29,6 +29,9 @@ from asynclint.lowering.descriptors import differences
 from asynclint.lowering.events import LDS_ADDRESS, RANGE, Event, dropped
 from asynclint.lowering.prover import Prover, may_be_zero_always, related
 from asynclint.lowering.trace import Carried, Item, Repeat
+
+_MOST_MOVED = 256  # the reads that one may pass
+_MOST_SOLVED = 8  # and those of them whose address may take the solver
 
 
 @dataclass
@@ -65,6 +68,10 @@ def _label(item: Item) -> object:
 def _commute(a: Item, b: Item) -> bool:
     waits = isinstance(a, Event) and isinstance(b, Event) and a.kind == b.kind == "wait"
     return waits and a.counter != b.counter  # type: ignore[union-attr]
+
+
+def _movable(each: _Open) -> Event | None:
+    return each.item if isinstance(each.item, Event) and each.item.is_movable else None
 
 
 def defined_in(items: Sequence[Item]) -> Iterator[Symbol]:
@@ -129,10 +136,29 @@ class Matcher:
             if isinstance(mine.item, Event) and mine.item.kind == "assumption":
                 self.assume(mine.guard, self.value(mine.item.terms[0]), mine.item.label == RANGE)
             else:
+                self.bring_forward(mine, right)
                 self.find_partners(mine, left, right)
         for other in reversed(right):
             if self.possible(guard := self.value(other.guard)):
                 raise self.difference(None, other.item, guard)
+
+    def bring_forward(self, mine: _Open, right: list[_Open]) -> None:
+        """Of the plain reads that come next in AFTER, puts first the one that has this one's address."""
+        if not (ours := _movable(mine)):
+            return
+        address = self.value(ours.terms[0])
+        reads = list(takewhile(bool, map(_movable, islice(reversed(right), _MOST_MOVED))))
+        if len(reads) < 2:
+            return
+
+        def addresses(most: int) -> Iterator[tuple[int, Term]]:
+            for place, read in enumerate(reads[:most], 1):
+                if read and mul(mine.guard, self.value(right[-place].guard)) != 0:
+                    yield place, self.value(read.terms[0])
+
+        identical = (place for place, other in addresses(_MOST_MOVED) if other == address)
+        equal = (place for place, other in addresses(_MOST_SOLVED) if self.same(address, other, mine.guard))
+        right.append(right.pop(-next(chain(identical, equal), 1)))
 
     def find_partners(self, mine: _Open, left: list[_Open], right: list[_Open]) -> None:
         """Takes the first open items of AFTER that run when this one does. Both lists end with the first."""

@@ -107,10 +107,14 @@ class Program:
         earlier: list[Event] = []
         assigned: dict[Symbol, Term] = {}
         reads: set[object] = set()
+        last: Site | None = None  # what the next op may repeat
         for site in node.sites:
             if site not in self.graph.effects and site.name not in _DESCRIPTORS:
                 continue
             events = self._site_events(site, assigned)
+            effects = self.graph.effects.get(site, ())
+            if site not in self._dead and any(isinstance(each, GlobalAccess) for each in effects):
+                last = None
             if not events or _is_drained(earlier, events):
                 continue
             if self._leeway.loads and all(each.kind == "read" for each in events):
@@ -119,11 +123,10 @@ class Program:
                 reads.add(read)
             elif any(each.kind != "assumption" for each in events):
                 reads.clear()
-            last = next(reversed(found), None) if self._leeway.repeats else None
             if last and last.name == site.name and (merged := _merged(found[last], events)):
                 found[last] = merged
                 continue
-            found[site] = events
+            found[site], last = events, site if self._leeway.repeats else None
             earlier += events
         return found
 

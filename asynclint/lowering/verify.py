@@ -20,11 +20,14 @@ from asynclint.lowering.equivalence import Outcome, compare
 from asynclint.lowering.inputs import Side, bind_arguments
 from asynclint.lowering.lower import SeveralChips, lower
 from asynclint.lowering.messages import Account
+from asynclint.lowering.ordering import lost_order
 from asynclint.lowering.program import Leeway, Program
+from asynclint.lowering.regression import new_fault
 from asynclint.syntax.chunks import split_chunks
 from asynclint.syntax.source import Location, MlirError
 from asynclint.syntax.statements import is_function, may_be_kernel
 from asynclint.syntax.tree import Operation
+from asynclint.target.chips import find_chip
 from asynclint.target.hints import run_line_chipsets
 from asynclint.target.launch import Launch
 from asynclint.target.options import TargetOptions
@@ -79,12 +82,20 @@ class _Pair:
         self.chips: list[str] = []
         self.transfers = 0
 
+    def differs(self, what: str, theirs: object, ours: object) -> None:
+        message = f"the {what} is {theirs}, but {ours} in BEFORE"
+        self.findings.append(self.reporter.finding(MISMATCH, self.reporter.function, message))
+
     def targets(self) -> list[Target]:
         """What BEFORE does not say, AFTER may."""
         options, before, after = self.options, self.before, self.after
         ours, theirs = (each.unit.targets.declared(each.op) for each in (before, after))
         if not ours.chipsets:
             options = options._replace(chipsets=options.chipsets or theirs.chipsets)
+        elif not {*map(find_chip, theirs.chipsets)} <= {*map(find_chip, ours.chipsets)}:
+            self.differs("chip", ", ".join(theirs.chipsets), ", ".join(ours.chipsets))
+        if ours.wave_size and theirs.wave_size and ours.wave_size != theirs.wave_size:
+            self.differs("wave size", theirs.wave_size, ours.wave_size)
         if not ours.workgroup_size:
             options = options._replace(workgroup_size=options.workgroup_size or theirs.workgroup_size)
         elif (
@@ -92,8 +103,7 @@ class _Pair:
             and theirs.workgroup_size != ours.workgroup_size
             and not options.workgroup_size
         ):
-            message = f"the workgroup size is {theirs.workgroup_size}, but {ours.workgroup_size} in BEFORE"
-            self.findings.append(self.reporter.finding(MISMATCH, self.reporter.function, message))
+            self.differs("workgroup size", theirs.workgroup_size, ours.workgroup_size)
         return before.unit.targets_of(before.op, options)
 
     def graphs(self, launch: Launch) -> tuple[Graph, Graph]:
@@ -124,16 +134,36 @@ class _Pair:
         launch = graphs[0].context.launch
         self.chips.append(launch.chip.name)
         self.transfers = len({each.op for each in graphs[0].of[Transfer]})
-        if outcome := compare(*graphs, self.before.unit.locate.line):
+        outcome = compare(*graphs, self.before.unit.locate.line)
+        if outcome is None and (account := lost_order(*graphs)):
+            outcome = Outcome(account, advice="keep the barrier and its fences, unless the two never overlap")
+        if outcome:
             self.findings.append(self.finding(outcome)._replace(chipsets=(launch.chip.name,)))
         size = target.size_is_assumed and (self.before.sees_threads or self.after.sees_threads)
         self.findings += self.reporter.assumed(launch, chip=len(target.launches) > 1, size=size)
+
+    def check(self) -> None:
+        """Refuses equal events if `check` finds more in AFTER. A callee is checked in its callers."""
+        before, after = self.before, self.after
+        if after.op not in after.unit.kernels or any(each.level != "note" for each in self.findings):
+            return
+        sizes = (each.unit.targets.declared(each.op).workgroup_size for each in (before, after))
+        options = self.options._replace(
+            chipsets=tuple(dict.fromkeys(self.chips)),
+            fallback_workgroup_size=next(filter(None, sizes), self.options.fallback_workgroup_size),
+        )
+        if fault := new_fault((before.unit, before.op), (after.unit, after.op), options):
+            rule = MISMATCH if fault.level == "error" else "undecided"
+            message = f"`check` reports `{fault.rule}` only after the lowering: {fault.message}"
+            found = self.reporter.finding(rule, self.reporter.function, message, fault.level)
+            self.findings.append(found if self.is_own else fault._replace(rule=rule, message=message))
 
     def run(self) -> None:
         try:
             for target in self.targets():
                 with term_scope():
                     self.verify(target)
+            self.check()
         except (GaveUp, RecursionError) as error:
             stop = as_gave_up(error)
             is_here = stop.op is not None and stop.op in self.reporter.unit.module.ops
