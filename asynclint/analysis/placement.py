@@ -61,21 +61,38 @@ def masked(machine: Machine, pointer: Pointer, mask: Term) -> Pointer:
     return Pointer(pointer.address, lanes & may, guard if lanes & may & ~sure else 1)
 
 
-def alternatives(machine: Machine, pointer: Pointer, splits: int = _MAX_SPLITS) -> Iterator[Pointer]:
-    """Takes apart an address that chooses between others. Lanes that it switches off are left out."""
+def _choices(machine: Machine, pointer: Pointer, splits: int = _MAX_SPLITS) -> Iterator[Pointer]:
     address = pointer.address
     if not pointer.lanes:
         return
-    if not isinstance(address, Poly):
-        lanes = sum(chosen for _, _, chosen in machine.layout.locate(address, pointer.lanes))
-        yield from [pointer._replace(lanes=lanes)] if lanes else []
-    elif splits and (choice := next((a for a in reversed(atoms_of(address)) if a.kind in _CHOICES), None)):
-        condition, first, second = choice.args
-        for mask, value in ((condition, first), (negate(condition), second)):
-            side = masked(machine, pointer._replace(address=assign(address, choice.term, value)), mask)
-            yield from alternatives(machine, side, splits - 1)
-    else:
+    inner = reversed(atoms_of(address)) if splits and isinstance(address, Poly) else ()
+    if (choice := next((each for each in inner if each.kind in _CHOICES), None)) is None:
         yield pointer
+        return
+    condition, first, second = choice.args
+    for mask, value in ((condition, first), (negate(condition), second)):
+        side = masked(machine, pointer._replace(address=assign(address, choice.term, value)), mask)
+        yield from _choices(machine, side, splits - 1)
+
+
+def _pointing_into_lds(machine: Machine, pointer: Pointer) -> int:
+    if isinstance(pointer.address, Poly):
+        return pointer.lanes
+    return sum(chosen for _, _, chosen in machine.layout.locate(pointer.address, pointer.lanes))
+
+
+def alternatives(machine: Machine, pointer: Pointer) -> Iterator[Pointer]:
+    """Takes apart an address that chooses between others. Lanes that it switches off are left out."""
+    for side in _choices(machine, pointer):
+        if lanes := _pointing_into_lds(machine, side):
+            yield side._replace(lanes=lanes)
+
+
+def switched_off(machine: Machine, pointer: Pointer) -> Iterator[Pointer]:
+    """The lanes that `alternatives` leaves out, with a pointer such as -1."""
+    for side in _choices(machine, pointer):
+        if lanes := side.lanes & ~_pointing_into_lds(machine, side):
+            yield side._replace(lanes=lanes)
 
 
 def spots(machine: Machine, pointer: Pointer) -> list[Spot]:

@@ -11,7 +11,7 @@ from asynclint.analysis.collisions import colliding_wave
 from asynclint.analysis.lagging import perform, require_lockstep
 from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine
-from asynclint.analysis.placement import Pointer, Spot, alternatives, masked, spots, touches
+from asynclint.analysis.placement import Pointer, Spot, alternatives, masked, spots, switched_off, touches
 from asynclint.analysis.races import issue, same_in, source_of
 from asynclint.analysis.record import Hazard, Sighting
 from asynclint.domain.effects import Counter, Tile, Transfer
@@ -212,6 +212,24 @@ def _run_tile(machine: Machine, transfer: Transfer, tile: Tile, pointer: Pointer
     return found
 
 
+def _check_pointer_mask(machine: Machine, transfer: Transfer, pointer: Pointer, sides: list[Pointer]) -> None:
+    """A pointer that is out of range switches single lanes off only in a per-lane load."""
+    threads = machine.threads
+    for off in switched_off(machine, pointer):
+        wave, lane = divmod(lowest(off.lanes), threads.wave_size)
+        if not transfer.writes:
+            detail = "so it stores zeros: a pointer out of range does not switch a store off"
+            sighting = Sighting(
+                Hazard("lds-out-of-bounds", transfer), wave, detail, f"outside LDS in lane {lane}"
+            )
+            machine.alarm(sighting, off.guard == 1)
+        for side in sides if transfer.writes and spread(pointer.address) == LANE else ():
+            if mixed := threads.waves_with(off.lanes) & threads.waves_with(side.lanes):
+                detail = "the LDS base is out of range in only some lanes of a wave, which does not mask them"
+                sighting = Sighting(Hazard("divergent-lds-base", transfer), lowest(mixed), detail)
+                machine.alarm(sighting, off.guard == side.guard == 1)
+
+
 def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[Touch]:
     has_base = transfer.family.counter is Counter.VM
     width = transfer.pitch if has_base else transfer.width
@@ -219,6 +237,8 @@ def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[T
     sides, places = list(alternatives(machine, pointer)), []
     if has_base and len(sides) > 1 and spread(pointer.address) == LANE:
         machine.alarm(Sighting(Hazard("divergent-lds-base", transfer), 0), exact=False)
+    if has_base or not transfer.writes:
+        _check_pointer_mask(machine, transfer, pointer, sides)
     for side in sides:
         if has_base:
             base = _uniform(machine, transfer, side, width, "the LDS base")

@@ -72,7 +72,7 @@ def _kernel(result: CheckedFunction, findings: list[Finding]) -> Kernel:
     verdict: Verdict = "proved" if transfers else "no-transfers"
     if rules:
         verdict = "faulty" if rules - _UNDECIDING_RULES else "undecided"
-    chips = tuple(run.graph.context.chip.name for run in result.runs)
+    chips = tuple(dict.fromkeys(run.graph.context.chip.name for run in result.runs))
     return Kernel(reporter.name, reporter.unit.locate(reporter.function), chips, transfers, verdict)
 
 

@@ -1,9 +1,9 @@
 """Tells masks from addresses, and finds the carried values that a first proof can do without."""
 
 from asynclint.domain.arithmetic import negate
-from asynclint.domain.effects import Access, Assume, Define, Effect, Piece, Transfer
+from asynclint.domain.effects import Access, Assume, Counter, Define, Effect, Piece, Transfer
 from asynclint.domain.substitution import assign
-from asynclint.domain.terms import Atom, Poly, Symbol, Term, atoms_of, mul, split_constant, symbols
+from asynclint.domain.terms import LANE, Atom, Poly, Symbol, Term, atoms_of, mul, split_constant, symbols
 from asynclint.flow.graph import Graph
 from asynclint.flow.program import Block, Holds
 from asynclint.flow.roots import Roots
@@ -33,11 +33,21 @@ def _unmasked(address: Term, mask: Term) -> tuple[Term, Term]:
     return address, mask
 
 
-def separate_masks(graph: Graph) -> None:
-    """Turns each choice of a pointer that switches its lane off into a mask."""
+def separate_masks(graph: Graph, roots: Roots) -> None:
+    """Turns each choice of a pointer that switches its lane off into a mask.
+
+    A wave with one base is switched off only as a whole, and a transfer out of LDS never.
+    """
     for transfer in graph.of[Transfer]:
-        if not transfer.tile and isinstance(transfer.address, Poly) and transfer.address.depth:
-            transfer.address, transfer.mask = _unmasked(transfer.address, transfer.mask)
+        if (
+            transfer.writes
+            and not transfer.tile
+            and isinstance(transfer.address, Poly)
+            and transfer.address.depth
+        ):
+            address, mask = _unmasked(transfer.address, transfer.mask)
+            if transfer.family.counter is not Counter.VM or roots.spread(mask) < LANE:
+                transfer.address, transfer.mask = address, mask
     for access in graph.of[Access]:
         if any(isinstance(each.address, Poly) and each.address.depth for each in access.pieces):
             pairs = ((_unmasked(each.address, each.mask), each.width) for each in access.pieces)

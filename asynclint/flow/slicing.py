@@ -54,7 +54,7 @@ class Slicer:
         self.graph = graph
         self.structure = structure = Structure(graph)
         self.roots = Roots(graph, structure)
-        separate_masks(graph)
+        separate_masks(graph, self.roots)
         add_cell_effects(graph, structure, self.roots)
         pins = Pins(graph, structure, self.roots)
         self.is_as_written = False
