@@ -8,7 +8,7 @@ from asynclint.analysis.effort import Effort
 from asynclint.analysis.record import Record
 from asynclint.analysis.state import Note, State
 from asynclint.domain.arithmetic import expose_remainders, mod
-from asynclint.domain.facts import Constraint, Facts, constraint
+from asynclint.domain.facts import FAR, Constraint, Facts, constraint
 from asynclint.domain.substitution import assign, substitute
 from asynclint.domain.terms import (
     Atom,
@@ -57,6 +57,16 @@ def _base_remainder(atom: Atom) -> Term:
     return mod(split_constant(atom.args[0])[0], atom.args[1])
 
 
+def _unwrapped(atom: Atom, facts: Facts) -> Term | None:
+    """A truncation as a linear term, on a path where it drops no bits that vary."""
+    dividend, modulus = atom.args
+    if not isinstance(modulus, int) or modulus < FAR or clocks_of(dividend):
+        return None
+    low, high = facts.range(dividend)
+    is_linear = high - low < modulus and low // modulus == high // modulus
+    return sub(dividend, int(low) // modulus * modulus) if is_linear else None
+
+
 def _atom_value(atom: Atom, facts: Facts) -> tuple[Term, Note | None] | None:
     if atom.kind in _CONDITIONS:
         operand = atom.args[0]
@@ -68,6 +78,8 @@ def _atom_value(atom: Atom, facts: Facts) -> tuple[Term, Note | None] | None:
         for value, least, most in outcomes:
             if least <= low and high <= most:
                 return value, Note(operand, least, most) if clocks_of(operand) else None
+    elif atom.kind == "mod" and (whole := _unwrapped(atom, facts)) is not None:
+        return whole, None
     elif atom.kind == "mod" and isinstance(base := _base_remainder(atom), Poly) and base is not atom.term:
         low, high = facts.intervals.get(base, base.bounds) if clocks_of(base) else facts.range(base)
         if low == high:
@@ -78,7 +90,8 @@ def _atom_value(atom: Atom, facts: Facts) -> tuple[Term, Note | None] | None:
         ]
         for other in known if atom not in known else ():
             inner = atoms_of(other.term)[:-1]
-            is_same = facts.range(sub(atom.args[0], other.args[0])) == (0, 0) and atom not in inner
+            is_alike = (atom.bounds, atom.args[1:]) == (other.bounds, other.args[1:]) and atom not in inner
+            is_same = is_alike and facts.range(sub(atom.args[0], other.args[0])) == (0, 0)
             # The other must be as simple as it gets, or it would turn back into this one.
             if is_same and not any(_atom_value(each, facts) for each in inner):
                 return other.term, None

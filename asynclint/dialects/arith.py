@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 from asynclint.dialects.site import PASSES_ON, VALUES, Site, value_of
 from asynclint.domain.arithmetic import (
@@ -9,7 +10,9 @@ from asynclint.domain.arithmetic import (
     bitwise,
     ceil_div,
     divide,
+    either,
     floor_div,
+    is_negative,
     is_zero,
     less,
     maximum,
@@ -28,6 +31,7 @@ from asynclint.domain.limits import GaveUp
 from asynclint.domain.substitution import read_lane
 from asynclint.domain.terms import MAX_BITS, Poly, Term, add, atom, bounds, mul, sub, total
 from asynclint.domain.values import MAX_ELEMENTS, Value, combine, leaves, type_bounds, unknown_value
+from asynclint.domain.widths import WIDE, fits, low_bits, shift_left, truncate
 from asynclint.ir.attributes import integer, integers, words
 from asynclint.ir.types import Type
 from asynclint.syntax.items import inside
@@ -36,6 +40,7 @@ from asynclint.syntax.tree import Angle, Part, String
 
 _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _MAX_OPAQUE_INPUTS = 8
+_Binary: TypeAlias = Callable[[Term, Term, int], Term]  # takes the operands and their width
 
 
 def bits_of(type_: Type) -> int:
@@ -45,8 +50,8 @@ def bits_of(type_: Type) -> int:
 
 
 def fit(term: Term, bits: int) -> Term:
-    """Known values wrap exactly, and so do narrow ones. Wide unknowns are assumed to fit."""
-    if not isinstance(term, Poly) or bits < 32:
+    """A sum or a product in its type. Known and narrow ones wrap; wide unknowns are assumed to fit."""
+    if not isinstance(term, Poly) or bits < WIDE or fits(term.bounds, bits):
         return wrap(term, bits)
     return wrap_if_known(term, bits) if bits < 64 and may_wrap_by_design(term) else term
 
@@ -63,8 +68,9 @@ def opaque(site: Site) -> Value:
     return unknown_value(result, lambda leaf, part: atom(kind + part, tuple(inputs), type_bounds(leaf)))
 
 
-def _shift_left(a: Term, b: Term, bits: int) -> Term:
-    return mul(a, power_of_two(b))
+def _signed(function: _Binary) -> _Binary:
+    """A set `i1` is held as 1, and read as -1."""
+    return lambda a, b, bits: function(mul(a, -1), mul(b, -1), 1) if bits == 1 else function(a, b, bits)
 
 
 def _shift_right(a: Term, b: Term, bits: int) -> Term:
@@ -80,27 +86,31 @@ def _shift_right(a: Term, b: Term, bits: int) -> Term:
 
 
 def _unsigned_ceil(a: Term, b: Term, bits: int) -> Term:
-    return divide("udiv", add(a, sub(b, 1)), b, bits)
+    if bits < WIDE:
+        return ceil_div(unsigned(a, bits), unsigned(b, bits))
+    large = add(divide("udiv", a, b, bits), negate(is_zero(divide("urem", a, b, bits))))
+    if not isinstance(a, Poly) and not isinstance(b, Poly):
+        return large
+    return select(either(is_negative(a), is_negative(b)), large, ceil_div(a, b))
 
 
 def _signed_ceil(a: Term, b: Term, bits: int) -> Term:
     return ceil_div(a, b) if bounds(b)[0] >= 0 else mul(floor_div(mul(a, -1), b), -1)
 
 
-def _plain(function: Callable[[Term, Term], Term]) -> Callable[[Term, Term, int], Term]:
+def _plain(function: Callable[[Term, Term], Term]) -> _Binary:
     return lambda a, b, bits: function(a, b)
 
 
 def _unsigned_extreme(low: bool, a: Term, b: Term, bits: int) -> Term:
     if bounds(a)[0] >= 0 and bounds(b)[0] >= 0:
         return minimum(a, b) if low else maximum(a, b)
-    result = select(below(a, b) if low else below(b, a), a, b)
-    if low and isinstance(result, Poly) and isinstance(b, int) and b >= 0:
-        result.restrict(0, b)
-    return result
+    if low and isinstance(b, int) and b >= 0:  # in a form whose bounds are 0 and `b`
+        return select(is_negative(a), b, maximum(minimum(a, b), 0))
+    return select(below(a, b) if low else below(b, a), a, b)
 
 
-_BINARY: dict[str, Callable[[Term, Term, int], Term]] = {
+_BINARY: dict[str, _Binary] = {
     "arith.addi index.add llvm.add": _plain(add),
     "arith.subi index.sub llvm.sub": _plain(sub),
     "arith.muli index.mul llvm.mul": _plain(mul),
@@ -114,21 +124,23 @@ _BINARY: dict[str, Callable[[Term, Term, int], Term]] = {
     "arith.andi index.and llvm.and": _plain(partial(bitwise, "and")),
     "arith.ori index.or llvm.or": _plain(partial(bitwise, "or")),
     "arith.xori index.xor llvm.xor": _plain(partial(bitwise, "xor")),
-    "arith.shli index.shl llvm.shl": _shift_left,
+    "arith.shli index.shl llvm.shl": shift_left,
     "arith.shrui index.shru llvm.lshr": _shift_right,
     "arith.shrsi index.shrs llvm.ashr": lambda a, b, bits: floor_div(a, power_of_two(b)),
-    "arith.minsi index.mins llvm.intr.smin": _plain(minimum),
-    "arith.maxsi index.maxs llvm.intr.smax": _plain(maximum),
+    "arith.minsi index.mins llvm.intr.smin": _signed(_plain(minimum)),
+    "arith.maxsi index.maxs llvm.intr.smax": _signed(_plain(maximum)),
     "arith.minui index.minu llvm.intr.umin": partial(_unsigned_extreme, True),
     "arith.maxui index.maxu llvm.intr.umax": partial(_unsigned_extreme, False),
 }
 
 
-def _binary(function: Callable[[Term, Term, int], Term], site: Site) -> Value:
+def _binary(function: _Binary, site: Site) -> Value:
     form = site.form
     bits = bits_of(form.result)
     if "disjoint" in form.keywords or "isDisjoint" in form.keywords:
         function = _plain(add)
+    elif function is shift_left and "nsw" in words(form.items):
+        function = _plain(lambda a, b: mul(a, power_of_two(b)))
     if len(site.operands) > 2:
         raise site.error("has too many operands")
     a, b = site.value(0), site.value(1)
@@ -178,8 +190,10 @@ def _convert(extends_sign: bool, site: Site) -> Value:
     before, after = bits_of(form.inputs[0] if form.inputs else form.result), bits_of(form.result)
 
     def convert(term: Term) -> Term:
-        if after <= before:
+        if not form.inputs:
             return fit(term, after)
+        if after <= before:
+            return term if after == before else truncate(term, after)
         return unsigned(term, before) if not extends_sign else mul(term, -1) if before == 1 else term
 
     return combine(convert, site.value(0))
@@ -189,6 +203,12 @@ value_of("arith.extsi arith.trunci arith.index_cast index.casts llvm.sext llvm.t
     partial(_convert, True)
 )
 value_of("arith.extui arith.index_castui index.castu llvm.zext", passes_on=True)(partial(_convert, False))
+
+
+def _joined(parts: list[Term], bits: int) -> Term:
+    """One integer from its parts, lowest first. The last has the sign."""
+    fields = [*(mod(part, 1 << bits) for part in parts[:-1]), low_bits(parts[-1], bits)]
+    return total(mul(field, 1 << n * bits) for n, field in enumerate(fields))
 
 
 @value_of("arith.bitcast llvm.bitcast vector.bitcast", passes_on=True)
@@ -205,8 +225,7 @@ def _bitcast(site: Site) -> Value:
     if old > new:
         parts = [wrap(floor_div(part, 1 << shift), new) for part in parts for shift in range(0, old, new)]
     elif old < new:
-        shifted = [mul(mod(part, 1 << old), 1 << (n * old % new)) for n, part in enumerate(parts)]
-        parts = [fit(total(shifted[n : n + new // old]), new) for n in range(0, len(parts), new // old)]
+        parts = [_joined(parts[n : n + new // old], old) for n in range(0, len(parts), new // old)]
     return tuple(parts) if after.kind == "vector" else parts[0]
 
 

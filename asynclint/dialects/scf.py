@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import reduce
 
+from asynclint.dialects.arith import bits_of
 from asynclint.dialects.control import (
     Call,
     Choice,
@@ -18,10 +19,11 @@ from asynclint.dialects.control import (
     Yield,
 )
 from asynclint.dialects.site import Site, control_of
-from asynclint.domain.arithmetic import ceil_div, floor_div, is_zero, less, maximum, mod
+from asynclint.domain.arithmetic import ceil_div, floor_div, is_zero, less, maximum, mod, wrap
 from asynclint.domain.terms import Term, add, bounds, mul, product_of, sub
 from asynclint.ir.attributes import groups, integer, integers, is_group, words
 from asynclint.ir.form import entries_of, full_text, operands_in, ssa_names
+from asynclint.ir.types import read_type
 from asynclint.syntax.items import inside
 from asynclint.syntax.tree import Operand, Part, Parts
 
@@ -65,8 +67,9 @@ def _if(site: Site) -> Control:
     return Choice([(site.operand(0), regions[0])], regions[1] if len(regions) > 1 else [])
 
 
-def _equals(site: Site, number: int) -> Site:
-    return site.computed(lambda value: is_zero(sub(value, number)), site.operand(0))
+def _equals(site: Site, number: int, bits: int = 64) -> Site:
+    """A case may be spelled signed or unsigned."""
+    return site.computed(lambda value: is_zero(sub(value, wrap(number, bits))), site.operand(0))
 
 
 @control_of("scf.index_switch")
@@ -153,6 +156,14 @@ def _conditional_branch(site: Site) -> Control:
     return Jump([(site.operand(0), targets[0])], targets[1])
 
 
+def _flag_bits(site: Site) -> int:
+    """The width of the value that a switch tests. The custom forms give its type right after it."""
+    form = site.form
+    if site.op.generic:
+        return bits_of(form.inputs[0]) if form.inputs else 64
+    return bits_of(read_type(form.after(":")[:1]))
+
+
 @control_of("cf.switch llvm.switch")
 def _switch(site: Site) -> Control:
     form = site.form
@@ -166,8 +177,9 @@ def _switch(site: Site) -> Control:
         numbers = [part[0] for part in cases if part and isinstance(part[0], int)]
     if len(targets) != len(numbers) + 1:
         raise site.error("needs a default, and a successor for each case")
+    bits = _flag_bits(site)
     return Jump(
-        [(_equals(site, n), target) for n, target in zip(numbers, targets[1:], strict=True)], targets[0]
+        [(_equals(site, n, bits), target) for n, target in zip(numbers, targets[1:], strict=True)], targets[0]
     )
 
 

@@ -97,7 +97,7 @@ def mod(a: Term, b: Term) -> Term:
     """The remainder of `floor_div`."""
     if not isinstance(a, Poly) and not isinstance(b, Poly):
         if isinstance(b, int) and b >= 2**63 and isinstance(a, Lanes):
-            return a
+            return vector(a.array & (2**63 - 1)) if b == 2**63 else a
         return _fold(lambda x, y: x % _nonzero(y), a, b)
     if not isinstance(b, int) or b <= 0 or not isinstance(a, Poly):
         return atom("mod", (a, b), (0, max(bounds(b)[1] - 1, 1)) if bounds(b)[0] >= 0 else UNBOUNDED)
@@ -108,8 +108,11 @@ def mod(a: Term, b: Term) -> Term:
     for monomial, factor in rest.parts:
         inner = monomial[0]
         modulus = inner.args[1] if len(monomial) == 1 and inner.kind == "mod" else None
+        if len(monomial) == 1 and inner.kind == "unsigned":
+            modulus = sub(inner.args[2], inner.args[1])
         if isinstance(modulus, int) and modulus * content(factor) % b == 0:
-            return mod(add(rest, mul(sub(inner.args[0], inner.term), factor)), b)
+            whole = inner.args[1 if inner.kind == "unsigned" else 0]
+            return mod(add(rest, mul(sub(whole, inner.term), factor)), b)
     if (common := _common_factor(rest, b)) > 1:
         return add(mul(mod(floor_div(rest, common), b // common), common), mod(rest.constant, common))
     if (only := rest.atom) is not None and only.kind in BITWISE and b & (b - 1) == 0:
@@ -134,16 +137,14 @@ def wrap(a: Term, bits: int) -> Term:
 
 def may_wrap_by_design(a: Poly) -> bool:
     """Whether a term adds so much to a carried value, or scales it so, that it is no plain counter."""
-    scales = [
-        bounds(factor) for monomial, factor in a.parts if any(_has_root(each.term) for each in monomial)
-    ]
+    scales = [bounds(factor) for monomial, factor in a.parts if any(has_root(each.term) for each in monomial)]
     large = max(map(abs, bounds(a.constant))) >= 1 << 24 or any(
         max(-low, high) >= 1 << 20 for low, high in scales
     )
     return bool(scales) and large
 
 
-def _has_root(a: Poly) -> bool:
+def has_root(a: Poly) -> bool:
     return any(symbol.role == "root" for symbol in a.symbols)
 
 
@@ -152,7 +153,7 @@ def wrap_if_known(a: Term, bits: Term) -> Term:
     assert isinstance(bits, int)
     if not isinstance(a, Poly):
         return wrap(a, bits)
-    return atom("wrap", (a, bits)) if _has_root(a) else a
+    return atom("wrap", (a, bits)) if has_root(a) else a
 
 
 def is_negative(a: Term) -> Term:
@@ -201,10 +202,9 @@ def is_zero(a: Term) -> Term:
 
 
 def truth(a: Term) -> Term:
-    """Marks a term as 0 or 1, which its intervals alone may not show."""
-    if isinstance(a, Poly):
-        a.restrict(0, 1)
-    return a
+    """A term that is 0 or 1, in a form whose bounds show it."""
+    low, high = bounds(a)
+    return a if low >= 0 and high <= 1 else less(0, a)
 
 
 def negate(a: Term) -> Term:
@@ -283,9 +283,11 @@ def _divide(kind: str, negative: Term, a: Term, b: Term, bits: Term) -> Term:
     rounded = floor_div if kind.endswith("div") else mod
     if negative == 0 and bounds(b)[0] >= 0:
         result = rounded(a, b)
-        if isinstance(result, Poly) and isinstance(b, int) and b > 1 and kind == "udiv":
-            result.restrict(0, (2**bits - 1) // b)
-        return result
+        takes_high_half = kind == "udiv" and isinstance(b, int) and b * b >= 1 << bits
+        # The bounds of a sum do not show that it fits its type.
+        return mod(result, (2**bits - 1) // b + 1) if takes_high_half and isinstance(b, int) else result
+    if b == 1:
+        return a if kind.endswith("div") else 0
     if not isinstance(a, Poly) and not isinstance(b, Poly):
         return wrap(_fold(partial(_truncating, kind, bits=bits), a, b), bits)
     span = UNBOUNDED
@@ -294,7 +296,7 @@ def _divide(kind: str, negative: Term, a: Term, b: Term, bits: Term) -> Term:
             return mod(a, b)
         if negative == 1 and kind[0] == "s":
             return mul(rounded(mul(a, -1), b), -1)
-        if negative == 1 and bits < 64:
+        if negative == 1 and bits < 63:
             return rounded(add(a, 1 << bits), b)
         low, high = bounds(a)
         span = {
@@ -313,12 +315,16 @@ def divide(kind: str, a: Term, b: Term, bits: int) -> Term:
 
 def _unsigned(negative: Term, a: Term, raised: Term) -> Term:
     size = sub(raised, a)
-    return _choice("unsigned", negate(negative), a, raised, (0, bounds(size)[1] - 1))
+    if size == 0:
+        return a
+    return _choice("unsigned", negate(negative), a, raised, (0, abs(bounds(size)[1]) - 1))
 
 
 def unsigned(a: Term, bits: int) -> Term:
     """Zero extension."""
-    return a if bits == 1 or bits >= 63 else _unsigned(is_negative(a), a, add(a, 1 << bits))
+    if bits == 1 or (bits >= 64 and isinstance(a, Lanes)):  # a vector has no room for more bits
+        return a
+    return _unsigned(is_negative(a), a, add(a, 1 << bits))
 
 
 @memoized

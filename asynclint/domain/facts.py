@@ -32,6 +32,7 @@ from asynclint.domain.terms import (
 from asynclint.ir.reach import tied
 
 _MAX_ROWS = 120
+FAR = 1 << 17
 
 
 class Constraint(NamedTuple):
@@ -70,7 +71,9 @@ def _rows(each: Constraint) -> list[Term]:
 def _definition(monomial: Monomial) -> tuple[Term, ...]:
     """The rows that hold for a variable by what it is."""
     variable = monomial_term(monomial)
-    rows = _rows(Constraint(variable, *variable.bounds))
+    # The far ends of a type's range would give each loop counter a bound that moves with every iteration.
+    low, high = variable.bounds
+    rows = _rows(Constraint(variable, low if low > -FAR else -inf, high if high < FAR else inf))
     inner = variable.atom
     if inner is not None and inner.kind in ("div", "mod"):
         dividend, divisor = inner.args

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from asynclint.domain.facts import Facts
-from asynclint.domain.terms import Atom, Lanes, Poly, Term, poly
+from asynclint.domain.terms import Atom, Lanes, Poly, Term, bounds, poly
 
 Span: TypeAlias = tuple[Any, Any]  # the least and greatest values, each a float or an array of floats
 
@@ -43,8 +43,9 @@ def lane_bounds(term: Term, facts: Facts) -> Span:
         return value, value
     if ("lanes", term) not in facts.memo:
         uniform = {m: k for m, k in term.parts if isinstance(k, int) and not any(atom.spread for atom in m)}
-        least, most = facts.range(poly(uniform, 0))
-        constant = lane_bounds(term.constant, facts)[0]
+        base = int(bounds(term.constant)[0])  # large parts must cancel before they are rounded to floats
+        least, most = facts.range(poly(uniform, base))
+        constant = lane_bounds(term.constant, facts)[0] - base if isinstance(term.constant, Lanes) else 0.0
         low, high = constant + float(least), constant + float(most)
         for monomial, factor in term.parts:
             if monomial not in uniform:

@@ -103,7 +103,7 @@ class ThreadSolver(Solver):
             if atom.kind == "symbol" or atom.kind in CROSS_LANE:
                 value = z3.Int(f"atom{int(atom)}", self.context)
                 self.require(value, *atom.bounds)
-            elif atom.kind == "wrap":  # unknowns are assumed not to overflow
+            elif atom.kind in ("wrap", "cut"):  # counters are assumed not to overflow
                 value = self.term(atom.args[0])
             elif (value := self._operation(atom)) is None:
                 sorts = [z3.IntSort(self.context)] * (len(atom.args) + 1)

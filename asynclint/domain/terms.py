@@ -2,7 +2,9 @@
 
 A term is an `int`, a `Lanes` vector with a known value for each thread, or a `Poly`: a sum of
 products of atoms, whose coefficients are ints or vectors. An atom is an unknown, or an operation
-that a polynomial cannot express. Unknowns are assumed not to overflow.
+that a polynomial cannot express. Sums and products of unknowns are assumed not to overflow.
+
+Terms are shared between paths, and immutable. What holds on one path belongs in its `Facts`.
 """
 
 import threading
@@ -26,6 +28,8 @@ WORKGROUP, WAVE, LANE = 0, 1, 2
 MAX_BITS = 512  # of the widest integer type
 _MAX_PRODUCT = 256
 _MAX_DEGREE = 8
+_MAX_FLAGS = 6
+_MAX_LOGIC_SPAN = 1024
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _resets: list[Callable[[], None]] = []
 _lock = threading.RLock()
@@ -167,12 +171,23 @@ class Poly:
                 for atom in monomial:
                     span = multiply_bounds(span, atom.bounds)
                 low, high = low + span[0], high + span[1]
-            self._bounds = (low, high)
+            is_logic = 1 < high - low <= _MAX_LOGIC_SPAN
+            self._bounds = (self._tabulated() if is_logic else None) or (low, high)
         return self._bounds
 
-    def restrict(self, low: float, high: float) -> None:
-        """Records bounds that hold by the way that the term was made."""
-        self._bounds = (max(low, self.bounds[0]), min(high, self.bounds[1]))
+    def _tabulated(self) -> Bounds | None:
+        """The exact bounds of a polynomial in a few truth values, from its truth table."""
+        flags = sorted({atom for monomial, _ in self.parts for atom in monomial})
+        if len(flags) > _MAX_FLAGS or any(flag.bounds != (0, 1) for flag in flags):
+            return None
+        rows = (*self.parts, ((), self.constant))
+        if any(max(map(abs, bounds(factor))) > _MAX_LOGIC_SPAN for _, factor in rows):
+            return None
+        threads = next((factor.array.shape for _, factor in rows if isinstance(factor, Lanes)), ())
+        table = np.zeros((2,) * len(flags) + threads, np.int32)
+        for monomial, factor in rows:
+            table[tuple(1 if flag in monomial else slice(None) for flag in flags)] += raw(factor)
+        return int(table.min()), int(table.max())
 
     @property
     def atom(self) -> Atom | None:
@@ -233,7 +248,7 @@ def atom(kind: str, args: tuple[Term, ...], span: Bounds = UNBOUNDED, agreement:
     """The operation `kind` on `args`, left as it is."""
     if span[0] == span[1]:
         return int(span[0])
-    key = (kind, *args)
+    key = (kind, span, agreement, *args)
     if key not in _atoms:
         inner = [arg for arg in args if isinstance(arg, Poly)]
         new = Atom(len(_atoms))

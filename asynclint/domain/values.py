@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from asynclint.domain.terms import UNBOUNDED, Bounds, Symbol, Term, add, mul, total
+from asynclint.domain.terms import MAX_BITS, UNBOUNDED, Bounds, Symbol, Term, add, mul, total
 from asynclint.ir.types import Type
 from asynclint.syntax.tree import Operation
 
@@ -43,8 +43,8 @@ class Allocation:
 
 
 def type_bounds(type_: Type) -> Bounds:
-    """Wider types get none, since their arithmetic is assumed not to overflow."""
-    if type_.kind != "integer" or not 0 < type_.bits < 32:
+    """The signed range of an integer type; one bit is 0 or 1. An `index` is a size, and has none."""
+    if type_.kind != "integer" or type_.name == "index" or not 0 < type_.bits <= MAX_BITS:
         return UNBOUNDED
     return (0, 1) if type_.bits == 1 else (-(1 << type_.bits - 1), (1 << type_.bits - 1) - 1)
 
