@@ -73,10 +73,12 @@ class _Search:
         return None
 
 
+def _default(symbol: Symbol, wanted: int) -> int:
+    return next(_nearest(_preferred(symbol, wanted), *symbol.bounds))
+
+
 def _inputs(symbols: Sequence[Symbol], values: dict[Atom, int], wanted: int, noise: int = 0) -> Inputs:
-    chosen = {
-        s: values[s] if s in values else next(_nearest(_preferred(s, wanted), *s.bounds)) for s in symbols
-    }
+    chosen = {s: values[s] if s in values else _default(s, wanted) for s in symbols}
     known: Env = {
         atom: value for atom, value in values.items() if isinstance(atom, Symbol) and atom.role != "pointer"
     }
@@ -105,7 +107,9 @@ def other_inputs(symbols: Sequence[Symbol], leads: list[Lead], has_loads: bool) 
         yield _inputs(symbols, {}, wanted)
         yield from _solved(symbols, leads[0].facts + leads[0].past, wanted)
     for lead in leads:
-        yield from _solved(symbols, lead.facts, 0)
+        # Paths that met share a lead, whose early decisions may rule out its late ones.
+        for latest in (0, 1, 2, 4):
+            yield from _solved(symbols, lead.facts + lead.past[:latest], 0)
     random = Random(0)
     pool = [
         0,

@@ -1,5 +1,6 @@
 """Runs a kernel on known inputs. Whatever it sees does happen."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from random import Random
 from typing import NamedTuple
@@ -13,10 +14,11 @@ from asynclint.analysis.machine import Machine
 from asynclint.analysis.record import Record
 from asynclint.analysis.running import run
 from asynclint.analysis.state import Env
+from asynclint.domain.effects import Assume
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.substitution import substitute
-from asynclint.domain.terms import Lanes, Term, symbols, vector
-from asynclint.flow.program import Program
+from asynclint.domain.terms import Lanes, Poly, Term, symbols, vector
+from asynclint.flow.program import Block, Program
 
 _BUFFER_BITS = 40
 _NOISE = (0, 0, 1, 1, 2, 3, 4, 5, 7)
@@ -66,12 +68,35 @@ class _Memory:
         return None if None in values else vector(np.array(values)[places].reshape(address.array.shape))
 
 
+def _certain_assumptions(program: Program) -> Iterator[Assume]:
+    """Those that every thread comes to, whichever way it branches."""
+    seen: set[Block] = set()
+    block: Block | None = program.blocks[0]
+    while block is not None and block not in seen:
+        seen.add(block)
+        yield from (step for step in block.steps if isinstance(step, Assume) and step.condition != 0)
+        block = block.exits[0].target if len(block.exits) == 1 else block.join
+
+
+def _is_possible(program: Program, inputs: Inputs) -> bool:
+    """Whether each argument fits its type, and meets the assumptions that a replay may stop short of."""
+    for symbol, value in inputs.arguments:
+        low, high = symbol.bounds
+        if not max(low, -(2**63)) <= value * symbol.scale <= min(high, 2**63 - 1):
+            return False
+    conditions = (
+        substitute(each.condition, dict(inputs.arguments)) for each in _certain_assumptions(program)
+    )
+    return all(isinstance(each, Poly) or each == 1 for each in conditions)
+
+
 def replay(program: Program, hints: Hints, inputs: Inputs) -> Replay:
     memory = _Memory(program, inputs)
     machine = memory.machine = Machine(
         program, REPLAY, hints, memory.addresses | dict(inputs.arguments), memory
     )
     with suppress(GaveUp, Restart):  # what it saw until then stands
-        run(machine)
+        if _is_possible(program, inputs):
+            run(machine)
     arguments = tuple((symbol.name, value * symbol.scale) for symbol, value in inputs.arguments)
     return Replay(machine.record, machine.layout, arguments + tuple(memory.read.items()), machine.spent)

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 from math import gcd, inf
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def _divisible_part(term: Poly, divisor: int) -> tuple[Term, Term]:
             rest[monomial] = factor
         else:
             whole[monomial] = _fold(operator.floordiv, factor, divisor)
-    quotient, remainder = (_fold(f, term.constant, divisor) for f in (operator.floordiv, operator.mod))
+    quotient, remainder = (cast(Known, f(term.constant, divisor)) for f in (floor_div, mod))
     return poly(whole, quotient), poly(rest, remainder)
 
 

@@ -113,8 +113,10 @@ def truncate(a: Term, bits: int) -> Term:
 
 
 def shift_left(a: Term, amount: Term, bits: int) -> Term:
-    if not isinstance(amount, int) or not 0 <= amount < bits or bits == 1:
-        return wrap(mul(a, power_of_two(amount)), bits)
+    if bits == 1:
+        return a
+    if not isinstance(amount, int) or not 0 <= amount < bits:
+        return low_bits(mul(a, power_of_two(amount)), bits)
     kept = low_bits if bits < WIDE or 2 * amount >= bits else _cut
     return mul(kept(a, bits - amount), 1 << amount) if amount else a
 
