@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from asynclint.domain import arithmetic, widths
+from asynclint.domain.arithmetic import CONSTRUCTORS
 from asynclint.domain.limits import Work
 from asynclint.domain.terms import (
     LANE,
@@ -32,7 +32,7 @@ from asynclint.domain.terms import (
 def _rebuild(old: Atom, args: tuple[Term, ...]) -> Term:
     if args == old.args:
         return old.term
-    constructor = _CONSTRUCTORS.get(old.kind)
+    constructor = CONSTRUCTORS.get(old.kind) or CROSS_LANE.get(old.kind)
     return constructor(*args) if constructor else atom(old.kind, args, old.bounds)
 
 
@@ -145,4 +145,3 @@ CROSS_LANE: dict[str, Callable[..., Term]] = {
     "first_active": first_active,
     "ballot": ballot,
 }
-_CONSTRUCTORS = arithmetic.CONSTRUCTORS | widths.CONSTRUCTORS | CROSS_LANE

@@ -4,11 +4,9 @@ They are exact on data, such as arguments and loaded values. A loop counter, an 
 `index` size that is cut to 32 bits, or shifted by less than half of its width, is assumed to fit.
 """
 
-from collections.abc import Callable
 from math import inf
 
-from asynclint.domain import arithmetic
-from asynclint.domain.arithmetic import has_root, mod, power_of_two, wrap
+from asynclint.domain.arithmetic import CONSTRUCTORS, has_root, mod, power_of_two, wrap
 from asynclint.domain.terms import (
     Atom,
     Bounds,
@@ -63,7 +61,7 @@ def _is_data(factor: Atom, bits: int) -> bool:
     low, high = factor.bounds
     if fits(factor.bounds, bits):
         return False
-    if factor.kind in arithmetic.CONSTRUCTORS or factor.kind == "read_lane":
+    if factor.kind in CONSTRUCTORS or factor.kind == "read_lane":
         return any(_holds_data(arg, bits) for arg in factor.args)
     return low < 0 and high - low != inf
 
@@ -103,7 +101,7 @@ def _counts(a: Term) -> bool:
     for each in _factors(a):
         if isinstance(each, Symbol) and each.role == "clock":
             return True
-        if each.kind in arithmetic.CONSTRUCTORS and each.bounds[1] == inf and any(map(_counts, each.args)):
+        if each.kind in CONSTRUCTORS and each.bounds[1] == inf and any(map(_counts, each.args)):
             return True
     return False
 
@@ -121,4 +119,4 @@ def shift_left(a: Term, amount: Term, bits: int) -> Term:
     return mul(kept(a, bits - amount), 1 << amount) if amount else a
 
 
-CONSTRUCTORS: dict[str, Callable[..., Term]] = {"cut": _cut}
+CONSTRUCTORS["cut"] = _cut
