@@ -111,4 +111,4 @@ class Bench:
 
     def left(self, trial: Trial, faults: frozenset[Fault]) -> list[Problem]:
         """What is still to mend: those faults, and whatever the changes have brought to light."""
-        return [each for each in trial.problems if self._is_new(each) or not each.faults.isdisjoint(faults)]
+        return [each for each in trial.problems if self._is_new(each) or each.has_any(faults)]

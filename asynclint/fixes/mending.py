@@ -6,14 +6,16 @@ from asynclint.checks.finding import Finding, Fix
 from asynclint.fixes.bench import Bench, Workshop
 from asynclint.fixes.joint import joint_trials
 from asynclint.fixes.search import Search
-from asynclint.fixes.trials import Problem, Trial
+from asynclint.fixes.trials import FRAGILE, Problem, Trial
 from asynclint.syntax.tree import Operation
 
 _MANY = 16  # findings of one kernel, past which a search for each would take too long
 
 
 def _urgency(problem: Problem) -> int:
-    """A count goes first, since one that is too high causes other findings too."""
+    """A count goes first, since one that is too high causes other findings too. A fragile wait goes last."""
+    if problem.rule == FRAGILE:
+        return 3
     return 2 if problem.diagnosis is None else int(problem.diagnosis.cause != "count")
 
 

@@ -18,7 +18,6 @@ from asynclint.domain.effects import (
     Counter,
     CounterWait,
     Effect,
-    GlobalAccess,
     MarkWait,
     Signal,
     Transfer,
@@ -41,13 +40,11 @@ class Proved(NamedTuple):
 
 
 def _stricter(effect: Effect, *, order_stores: bool) -> Iterator[Effect]:
-    if isinstance(effect, GlobalAccess):
-        yield replace(effect, instructions=0)  # the backend may merge or move it
-    elif order_stores and isinstance(effect, Access):
+    if order_stores and isinstance(effect, Access):
         # A check lets two stores meet, and two atomics, but not a plain store and a plain read.
         plain = replace(effect, atomic=False, ordered=False)
         if effect.writes:
-            yield replace(plain, writes=False, holder=None, stored=None, contents=None)
+            yield replace(plain, writes=False, holder=None, stored=None, contents=None, pinned=False)
         yield plain
     else:
         yield effect

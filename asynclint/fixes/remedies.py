@@ -8,6 +8,7 @@ from asynclint.analysis.queues import counter_of, stage_of
 from asynclint.checks.diagnosis import Diagnosis
 from asynclint.domain.effects import (
     Access,
+    Counter,
     CounterWait,
     Effect,
     GlobalAccess,
@@ -19,7 +20,7 @@ from asynclint.domain.effects import (
 from asynclint.fixes.bench import Bench
 from asynclint.fixes.changes import AddBarrier, AddMark, AddWait, Change, Changes, Recount
 from asynclint.fixes.outline import Point, Queue, after, block_of, count_in, enclosing, following, preceding
-from asynclint.fixes.trials import Origin, Problem, Trial
+from asynclint.fixes.trials import FRAGILE, Origin, Problem, Trial
 from asynclint.syntax.tree import Operation
 
 _MOST_PLACES = 3  # of one kind to try
@@ -213,6 +214,9 @@ class Remedies:
         if problem.diagnosis is not None:
             yield from self._for_race(problem.diagnosis)
             return
+        if problem.rule == FRAGILE and isinstance(wait := problem.op, Operation):
+            counted = (queue for queue in (None, *Counter) if self._outline.count(wait, queue))
+            yield from (self._with(Recount(wait, queue, 0)) for queue in counted)
         transfer = self._transfer(problem.op)
         if transfer and problem.rule == "outstanding-at-exit":
             yield from self._at_exit(transfer)

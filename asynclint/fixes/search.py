@@ -9,7 +9,7 @@ from asynclint.domain.effects import Counter
 from asynclint.fixes.bench import Bench
 from asynclint.fixes.changes import AddBarrier, AddWait, Changes, Recount
 from asynclint.fixes.remedies import Remedies
-from asynclint.fixes.trials import Problem, Trial
+from asynclint.fixes.trials import FRAGILE, Problem, Trial
 
 _MAX_STEPS = 6
 _BEAM = 2
@@ -144,7 +144,7 @@ class Search:
         for index, change in enumerate(changes):
             if isinstance(change, AddWait) and change.moved is None and change.queue is not Counter.DS:
                 limit = LARGEST_COUNT - 1
-            elif isinstance(change, Recount) and len(best.changes) > 1:
+            elif isinstance(change, Recount) and (len(best.changes) > 1 or self._target.rule == FRAGILE):
                 limit = (self._bench.outline.count(change.op, change.queue) or 0) - 1
             else:
                 continue

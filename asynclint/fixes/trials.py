@@ -24,6 +24,7 @@ from asynclint.syntax.tree import Operation
 Origin: TypeAlias = Operation | Addition | None  # of an op in an edited copy
 Fault: TypeAlias = tuple[str, Origin, Origin]  # a hazard, or a finding that has none
 
+FRAGILE = "fragile-wait"
 _HARD_PROOF = 10  # as many plain trials as one is worth that needs more than a brief proof
 _STEPS_PER_TRIAL = 3_000  # likewise for replays
 
@@ -58,6 +59,14 @@ class Problem(NamedTuple):
     others: tuple[Origin, ...]  # its related ops
     faults: frozenset[Fault]  # it is gone when all of these are
     diagnosis: Diagnosis | None  # of ops in the copy
+
+    def has_any(self, faults: frozenset[Fault]) -> bool:
+        """A race that has only become fragile is still there."""
+        if self.rule == FRAGILE:
+            ops = {self.op, *self.others}
+            if any(kind == "race" and ops.issuperset(pair) for kind, *pair in faults):
+                return True
+        return not self.faults.isdisjoint(faults)
 
 
 class Evidence(NamedTuple):
@@ -106,6 +115,9 @@ def _problems(copy: Copy, findings: Iterable[Finding], run: Checked | None) -> l
     def problem(finding: Finding) -> Problem:
         op, rule = copy.origin_at(finding.location), finding.rule
         others = tuple(copy.origin_at(each.location) for each in finding.related)
+        if rule == FRAGILE:  # one finding stands for many pairs, so it is new as soon as one of its ops is
+            each_op = frozenset((rule, each, None) for each in (op, *others))
+            return Problem(rule, op, others, each_op, run.fragile.get(finding) if run else None)
         # Early overwrites are reported with the early read of the same transfer.
         rules = (rule, "conflicting-writes") if rule == "read-before-wait" else (rule,)
         ops = {op, None, *others}

@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 
 from asynclint.dialects.catalogue import CALLS, may_act
 from asynclint.dialects.llvm import fence_tags, is_ordered
+from asynclint.dialects.provenance import objects_of
 from asynclint.dialects.site import CONTROL, EFFECTS, Site
 from asynclint.domain.effects import GlobalAccess, Returned, Transfer, Unknown
-from asynclint.domain.terms import Symbol, Term, symbols
+from asynclint.domain.terms import Term
 from asynclint.flow.graph import Graph, Node, Parameter
-from asynclint.flow.roots import Roots
 from asynclint.flow.structure import Structure
 from asynclint.ir.attributes import string
 from asynclint.ir.reach import reached
@@ -53,18 +53,12 @@ def inputs_of(site: Site) -> list[Site]:
     return site.incoming if isinstance(site, Parameter) else site.visible_operands()
 
 
-def _may_be_address(site: Site) -> bool:
-    result = site.form.result.element
-    return result.kind != "integer" or (result.bits > 32 and result.name != "index")
-
-
 class Traffic:
     """Make it within the graph's `term_scope`. Afterwards it reads no terms."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.structure = Structure(graph)
-        self._roots = Roots(graph, self.structure)
         self._inlined = {each.op for each in graph.of[Returned]}
         self._polls = set(self._find_polls())
         self.uses: dict[Site, set[GlobalUse]] = {}
@@ -85,19 +79,9 @@ class Traffic:
                 exits = (node for node in loop.body if any(e.target not in loop.body for e in node.edges))
                 yield from inside & reached(filter(None, (node.condition for node in exits)), inputs_of)
 
-    def _buffers(self, address: Iterable[Term]) -> frozenset[str] | None:
-        roots = self._roots
-
-        def sources(symbol: Symbol) -> list[Symbol]:
-            terms = [value for _, _, value in roots.moves(symbol)]
-            terms += (define.term for _, define in roots.definitions(symbol) if define.source == "term")
-            return [inner for term in terms for inner in symbols(term)]
-
-        found = reached((symbol for term in address for symbol in symbols(term)), sources)
-        for site, define in (pair for symbol in found for pair in roots.definitions(symbol)):
-            if define.source not in ("term", "lanes") and _may_be_address(site):
-                return None
-        return frozenset(symbol.name for symbol in found if symbol.role == "pointer") or None
+    def _buffers(self, address: Term) -> frozenset[str] | None:
+        objects = objects_of(self.graph.context, address)
+        return None if objects is None else frozenset(each.name for each in objects)
 
     def _is_opaque(self, site: Site) -> bool:
         """Whether it is a call without a body, or an op that is not modelled and may touch memory."""
@@ -115,7 +99,9 @@ class Traffic:
             yield ANYTHING
         for effect in self.graph.effects.get(site, ()):
             if isinstance(effect, Transfer):
-                yield GlobalUse(not effect.writes, self._buffers(effect.remote()), is_transfer=True)
+                # A descriptor or assembly has the address in pieces.
+                buffers = None if effect.tile or effect.hidden else self._buffers(effect.remote()[0])
+                yield GlobalUse(not effect.writes, buffers, is_transfer=True)
             elif isinstance(effect, Unknown):
                 yield ANYTHING
             elif isinstance(effect, GlobalAccess):
@@ -123,7 +109,7 @@ class Traffic:
                 if synchronizes or effect.base is None:
                     yield ANYTHING
                 else:
-                    yield GlobalUse(effect.writes, self._buffers([effect.base()]))
+                    yield GlobalUse(effect.writes, self._buffers(effect.base()))
 
     def walk(
         self,
