@@ -1,19 +1,22 @@
 """asynclint against the independent judge, and the judge against kernels whose answers are known."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, given, note, settings
 
 from asynclint import api
-from asynclint.checks.finding import FileResult, Finding, Kernel, Witness
+from asynclint.checks.finding import FileResult, Finding, Kernel, Related, Witness
 from asynclint.syntax.source import Location
 from tests.judge import __main__ as campaign
 from tests.judge import kernel as k
-from tests.judge import variants
-from tests.judge.generate import kernels, numbered_kernel, sample
+from tests.judge import stored, variants
+from tests.judge.generate import FAMILIES, kernels, numbered_kernel, sample
 from tests.judge.kernel import Barrier, Call, Fence, For, GlobalAccess, If, Mark, Op, Use, Var, Wait
-from tests.judge.properties import FAILURES, Case
+from tests.judge.printer import print_kernel
+from tests.judge.properties import FAILURES, IMPOSSIBLE, Case
+from tests.judge.readback import read_back, unshared
 from tests.judge.simulator import IllegalKernel, Inputs, simulate
 from tests.judge.specimens import shrunk, specimen
 
@@ -95,6 +98,17 @@ def on_gfx1250(*body):
 def double_buffer(count):
     step = (fill(slot=(TRIP + 1) % 2), Mark(), Wait("mark", count), BARE, foreign(TRIP % 2), BARE)
     return kernel_of(fill(), Mark(), For("trip", 0, N, 1, step))
+
+
+def handover(*producer):
+    consumer = (k.Signal("await"), foreign())
+    return kernel_of(If(FIRST_WAVE, (k.Signal("clear"),)), Barrier(), If(FIRST_WAVE, producer, consumer))
+
+
+def waits_unless_changed(offset):
+    change = k.StoreField(k.Narrow(1, 8), WAVE * 8 + offset, 8)
+    wait = If(Op("eq", Var("field"), 0, 16), (DRAIN,))
+    return kernel_of(fill(), change, k.LoadField("field", WAVE * 8, 16), wait, own())
 
 
 # Each pair is a clean kernel, and a racy one that differs in the fact named.
@@ -191,6 +205,18 @@ PAIRS = {
         kernel_of(fill(), own(k.Widen(Op("addi", k.Narrow(255, bits), 1, bits), bits) // 256))
         for bits in (16, 8)
     ),
+    "a flag publishes what is complete": (
+        handover(fill(), DRAIN, k.Signal("set")),
+        handover(fill(), k.Signal("set"), DRAIN),
+    ),
+    "a store changes the loads that overlap it": (waits_unless_changed(2), waits_unless_changed(1)),
+    "a generic pointer reaches LDS": tuple(
+        kernel_of(fill(), k.Read(k.Advance(k.Generic(ring), 0), TID)) for ring in (None, RING)
+    ),
+    "each launch runs": tuple(
+        replace(kernel_of(fill(), If(FIRST_WAVE, (DRAIN,)), own()), launches=sizes)
+        for sizes in ((64,), (64, 128))
+    ),
     "a double buffer keeps one tile in flight": (double_buffer(1), double_buffer(2)),
 }
 
@@ -201,6 +227,27 @@ def test_the_simulator_knows_that(fact):
     assert clean.finished and racy.finished
     assert not clean.races
     assert racy.races and not any(race.is_mild for race in racy.races)
+
+
+# Each pair is safe as written, and only the first under the guaranteed model.
+PINNED = {
+    "a count": [(fill(), *pin, GlobalAccess(), Wait("vm", 1), own()) for pin in ([k.Pin()], [])],
+    "one access for each pin": [
+        (fill(), k.Pin(), GlobalAccess(), GlobalAccess(), Wait("vm", count), own()) for count in (1, 2)
+    ],
+    "a use": [(own(), *pin, fill()) for pin in ([k.Pin()], [])],
+    "a stored use": [(own(), GlobalAccess(store), fill()) for store in (True, False)],
+    "the backend's wait": [(fill("sync"), *wait, own()) for wait in ([DRAIN], [])],
+}
+
+
+@pytest.mark.parametrize("fact", PINNED)
+def test_the_guaranteed_model_needs_a_pin(fact):
+    def races(guaranteed):
+        runs = (simulate(kernel_of(*body), Inputs({}, {}), guaranteed=guaranteed) for body in PINNED[fact])
+        return [bool(run.races) for run in runs]
+
+    assert (races(False), races(True)) == ([False, False], [False, True])
 
 
 def test_only_non_async_dma_twice_in_one_wave_is_mild():
@@ -215,7 +262,7 @@ def test_only_non_async_dma_twice_in_one_wave_is_mild():
 @pytest.mark.parametrize("steps", range(60, 70))
 def test_a_run_that_is_cut_short_shows_only_real_races(steps):
     inputs = Inputs({"n": 10**9}, {})
-    assert simulate(double_buffer(1), inputs, steps) == ([], False)
+    assert simulate(double_buffer(1), inputs, steps)[:2] == ([], False)
     assert simulate(double_buffer(2), inputs, steps).races
 
 
@@ -230,10 +277,11 @@ def test_the_simulator_refuses_other_faults(statement):
 # The properties, on checkers with set answers.
 
 PLACE = Location(1, 1, 1, 2)
-GUARDED_READ = own()
+GUARDED_FILL, GUARDED_READ = fill(), own()
 GUARDED = kernel_of(
+    k.Assume(Op("ne", N, 6)),
     k.LoadFlag("flag", 2),
-    fill(),
+    GUARDED_FILL,
     For("trip", 0, N, 1, (If(Op("eq", TRIP, Var("flag")) & (TRIP > 0) & FIRST_WAVE, (GUARDED_READ,)),)),
 )
 
@@ -246,9 +294,14 @@ def kinds(kernel, check, spellings=()):
     return [remark.kind for remark in Case(kernel, check).judge(spellings)]
 
 
-def claim(rule="read-before-wait", wave=0, n=4, flag=3, shift=0):
-    place = PLACE._replace(line=Case(GUARDED).lines[GUARDED_READ] + shift)
-    return Finding(rule, "error", "", place, witness=Witness(wave, (), (("%n", n), ("%flags[+8]", flag))))
+def place_of(kernel, access, shift=0):
+    return PLACE._replace(line=Case(kernel).lines[access] + shift)
+
+
+def claim(rule="read-before-wait", wave=0, n=4, flag=3, shift=0, level="error"):
+    witness = Witness(wave, (), (("%n", n), ("%flags[+8]", flag)))
+    related = (Related(place_of(GUARDED, GUARDED_FILL), "transfer", ""),)
+    return Finding(rule, level, "", place_of(GUARDED, GUARDED_READ, shift), related=related, witness=witness)
 
 
 @pytest.mark.parametrize(
@@ -256,17 +309,23 @@ def claim(rule="read-before-wait", wave=0, n=4, flag=3, shift=0):
     [
         ([claim()], []),
         ([claim(n=10**9)], []),
-        ([claim(n=3)], ["false-alarm"]),
-        ([claim(flag=0)], ["false-alarm"]),
-        ([claim(wave=1)], ["false-alarm"]),
-        ([claim(shift=1)], ["false-alarm"]),
-        ([claim("conflicting-writes")], ["false-alarm"]),
-        ([claim()._replace(witness=None)], ["false-alarm"]),
-        ([claim(), claim("lds-out-of-bounds")], ["false-alarm"]),
+        ([claim(n=3)], [IMPOSSIBLE]),
+        ([claim(n=6)], [IMPOSSIBLE]),
+        ([claim(flag=0)], [IMPOSSIBLE]),
+        ([claim(flag=2**32 + 3)], [IMPOSSIBLE]),
+        ([claim(wave=1)], [IMPOSSIBLE]),
+        ([claim(shift=1)], ["missed", IMPOSSIBLE]),
+        ([claim("conflicting-writes")], [IMPOSSIBLE]),
+        ([claim()._replace(witness=None)], [IMPOSSIBLE]),
+        ([claim(), claim("lds-out-of-bounds")], [IMPOSSIBLE]),
         ([claim(n=10**9, flag=10**8)], ["unconfirmed"]),
-        ([], ["missed"]),
-        ([Finding("conflicting-writes", "warning", "", PLACE)], ["missed"]),
-        ([Finding("undecided", "warning", "", PLACE)], ["undecided"]),
+        ([], ["missed", "missed"]),
+        ([claim()._replace(related=())], ["missed"]),
+        ([claim(level="warning")], ["missed", "missed"]),
+        ([claim("undecided", level="warning")], ["undecided"]),
+        ([claim("fragile-wait", level="warning")], ["fragile"]),
+        ([Finding("undecided", "warning", "", PLACE)], ["missed", "missed", "undecided"]),
+        ([Finding("undecided", "warning", "`@kernel` is not fully checked", PLACE)], ["undecided"]),
         ([Finding("internal-error", "error", "", PLACE)], ["crash"]),
     ],
 )
@@ -275,20 +334,42 @@ def test_answers_are_judged(findings, expected):
 
 
 def test_a_mild_race_needs_a_warning_and_is_no_error():
-    second = fill("sync")
-    kernel = kernel_of(fill("sync"), second)
-    place = PLACE._replace(line=Case(kernel).lines[second])
-    warning = Finding("conflicting-writes", "warning", "", place, witness=Witness(0, (), ()))
+    first, second = fill("sync"), fill("sync")
+    kernel = kernel_of(first, second)
+    rest = {"related": (Related(place_of(kernel, first), "transfer", ""),), "witness": Witness(0, (), ())}
+    warning = Finding("conflicting-writes", "warning", "", place_of(kernel, second), **rest)
     assert kinds(kernel, answering(warning)) == []
-    assert kinds(kernel, answering()) == ["missed"]
-    assert kinds(kernel, answering(warning._replace(level="error"))) == ["false-alarm"]
+    assert kinds(kernel, answering()) == ["missed", "missed"]
+    assert kinds(kernel, answering(warning._replace(level="error"))) == [IMPOSSIBLE]
+
+
+PUBLISH = (GlobalAccess(True, TID + 512), Barrier(), GlobalAccess(False, (TID ^ SIZE) + 512))
+REUSE_SOURCE = (fill(), DRAIN, GlobalAccess(True, TID, source=True))
+LEANING = (fill(), GlobalAccess(), Wait("vm", 2), own())
+
+
+@pytest.mark.parametrize(
+    ("body", "old", "new", "reasons"),
+    [
+        (PUBLISH, "gpu.barrier", "amdgpu.lds_barrier", ["it adds a race"]),
+        (PUBLISH, "gpu.barrier", "gpu.barrier\ngpu.barrier", []),
+        (REUSE_SOURCE, "load(0)", "load(1)", ["it adds a race"]),
+        (LEANING, "load(2)", "load(1)", ["it leaves a race in silence"]),
+        (LEANING, "load(2)", "load(0)", []),
+        (LEANING, "arith.addf", "arith.mulf", ["it changes more than synchronization"]),
+    ],
+)
+def test_edits_are_judged(body, old, new, reasons):
+    case = Case(kernel_of(*body), fix=lambda text: api.FixResult(text.replace(old, new), (), FileResult("-")))
+    assert [remark.topic for remark in case.unsafe_edits()] == reasons
+    assert case.is_edited
 
 
 def test_a_verdict_that_depends_on_names_is_caught():
     def check(text):
         return FileResult("-", (), (Kernel("k", PLACE, (), 1, "proved" if "%ring" in text else "undecided"),))
 
-    assert kinds(double_buffer(1), check, variants.TEXTUAL) == ["disagreement"]
+    assert kinds(kernel_of(fill(), DRAIN, own()), check, variants.TEXTUAL) == ["disagreement"]
 
 
 def test_a_specimen_is_small_and_its_comment_names_the_right_lines():
@@ -304,11 +385,18 @@ def test_a_specimen_is_small_and_its_comment_names_the_right_lines():
 @pytest.mark.parametrize(("check", "kind"), [(answering(), "missed"), (lambda text: 1 / 0, "crash")])
 def test_a_campaign_counts_and_keeps_failures(check, kind, monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(campaign, "check_text", check)
-    assert campaign.main(["--kernels", "6", "--variants-every", "0", "--keep", str(tmp_path)]) == 1
-    row = next(row for row in capsys.readouterr().out.splitlines() if row.startswith(campaign.LABELS[kind]))
-    numbers = row.partition("%")[2].split()
+    options = ["--variants-every", "0", "--edits-every", "0", "--keep", str(tmp_path)]
+    assert campaign.main(["--kernels", "6", *options]) == 1
+    numbers = [row.split()[2] for row in capsys.readouterr().out.splitlines() if row.startswith(f"{kind}:")]
     assert numbers
-    assert {path.name for path in tmp_path.iterdir()} == {f"{kind}-0-{number}.mlir" for number in numbers}
+    kept = {f"{kind}-0-{number}.{suffix}" for number in numbers for suffix in ("mlir", "kernel")}
+    assert {path.name for path in tmp_path.iterdir()} == kept
+
+
+def test_a_campaign_writes_its_kernels(tmp_path):
+    assert campaign.main(["--kernels", "3", "--write", str(tmp_path)]) == 0
+    texts = {print_kernel(numbered_kernel(0, number)).text for number in range(3)}
+    assert {path.read_text() for path in tmp_path.iterdir()} == texts
 
 
 # The generator.
@@ -316,7 +404,7 @@ def test_a_campaign_counts_and_keeps_failures(check, kind, monkeypatch, capsys, 
 
 @pytest.fixture(scope="module")
 def cases():
-    return [Case(numbered_kernel(0, number)) for number in range(300)]
+    return [Case(numbered_kernel(0, number)) for number in range(1200)]
 
 
 def features(kernel):
@@ -343,6 +431,7 @@ def features(kernel):
         "2-D blocks": kernel.block[1] > 1 and kernel.block[2] == 1,
         "3-D blocks": min(kernel.block) > 1,
         "partial waves": kernel.threads % k.WAVE_SIZE[kernel.chip] != 0,
+        **{family: kernel.family == family for family in FAMILIES if family != "ordering"},
         "wrap-around": any(op.bits < 64 for op in every(Op)),
         **{kind: any(transfer.kind == kind for transfer in every(k.Transfer)) for kind in k.COUNTER},
     }
@@ -356,7 +445,16 @@ def test_every_feature_occurs_in_racy_and_in_clean_kernels(cases):
 
 
 def test_about_half_of_the_kernels_are_racy(cases):
-    assert 0.4 < sum(bool(case.races) for case in cases) / len(cases) < 0.6
+    assert 0.4 < sum(bool(case.sampled(guaranteed=True)) for case in cases) / len(cases) < 0.6
+
+
+def test_a_kernel_survives_its_file_and_its_text(cases, tmp_path):
+    for case in cases[:100]:
+        (path := tmp_path / "stored.kernel").write_text(stored.dump(case.kernel))
+        assert print_kernel(stored.load(path)).text == case.text
+        kernel = unshared(case.kernel)
+        runs = [simulate(each, case.samples[0]) for each in (kernel, read_back(kernel, case.text))]
+        assert runs[0] == runs[1]
 
 
 def test_kernels_are_legal_on_odd_inputs(cases):
@@ -372,25 +470,12 @@ def test_upstream_accepts_the_kernels_and_their_variants(cases):
             variants.upstream(spelling(case.text, case.kernel.chip))
 
 
-@pytest.mark.parametrize(
-    ("seed", "number"),
-    [
-        pytest.param(0, 390, id="duplicates-after-a-group-exits"),
-        pytest.param(1, 651, id="lagging-waves-write-in-turn"),
-        pytest.param(3, 97, id="duplicates-under-two-clocks"),
-        pytest.param(3, 2623, id="duplicates-of-some-lanes"),
-        pytest.param(10, 4867, id="duplicates-in-an-inner-loop"),
-        pytest.param(10, 2220, id="a-flag-at-a-known-index"),
-        pytest.param(11, 2941, id="a-masked-sync-transfer-retires-nothing-older"),
-        pytest.param(13, 4134, id="nor-does-it-before-a-store"),
-        pytest.param(0, 25, id="use-under-the-mask-of-its-read"),
-        pytest.param(0, 468, id="lagging-waves-load-one-flag"),
-    ],
-)
-def test_hard_kernels_are_decided_rightly(seed, number):
-    assert Case(numbered_kernel(seed, number), api.check_text).judge(()) == []
+@pytest.mark.parametrize("path", sorted(stored.REGRESSIONS.glob("*.kernel")), ids=lambda path: path.stem)
+def test_hard_kernels_are_judged_rightly(path):
+    kinds = {remark.kind for remark in Case(stored.load(path)).judge()} - {"fragile"}
+    assert kinds == ({"undecided"} if path.stem.startswith("undecided-") else set())
 
 
 def test_a_warning_does_not_hide_a_race_that_has_no_witness():
-    result = api.check_text(Case(numbered_kernel(32, 3450)).text)
+    result = Case(stored.load(stored.REGRESSIONS / "undecided-beside-a-warning.kernel")).result
     assert {"conflicting-writes", "undecided"} <= {each.rule for each in result.findings}

@@ -1,14 +1,15 @@
 """Holds asynclint against the simulator on many generated kernels. Exits with 1 if a property fails."""
 
 import argparse
+import gc
 import signal
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from time import monotonic
+from time import monotonic, process_time
 from traceback import format_exception_only
 from typing import NamedTuple
 
@@ -16,40 +17,55 @@ from tqdm import tqdm
 
 from asynclint.api import check_text
 
-from . import variants
-from .generate import numbered_kernel
+from . import stored, variants
+from .generate import FAMILIES, numbered_kernel
+from .printer import print_kernel
 from .properties import (
     CRASH,
     DISAGREEMENT,
     FAILURES,
-    FALSE_ALARM,
+    FRAGILE,
+    IMPOSSIBLE,
     MISSED,
     UNCONFIRMED,
     UNDECIDED,
+    UNSAFE_EDIT,
     Case,
     Remark,
+    fix_and_tune,
 )
 from .specimens import comment, shrunk, specimen, spellings_behind
 
 CHECK_SECONDS = 60
 SHRINK_SECONDS = 5
 SHRUNK_PER_TOPIC = 3
-LISTED_NUMBERS = 30
-MOST_UNDECIDED = 0.01
-LABELS = {
-    MISSED: "races missed",
-    FALSE_ALARM: "false alarms",
-    UNDECIDED: "undecided",
-    UNCONFIRMED: "replays cut short",
+# The limit is for the families that are built to be decidable. The others seek out what may not be.
+MOST_UNDECIDED, DECIDABLE = 0.01, ("pipelines", "scrambles")
+ROWS = {
+    "kernels": "kernels",
+    "racy": "  that race as written",
+    UNDECIDED: "  undecided",
+    FRAGILE: "  fragile",
+    "accesses": "racing accesses",
+    MISSED: "  missed",
+    "witnesses": "witnesses",
+    IMPOSSIBLE: "  impossible",
+    UNCONFIRMED: "  too long to replay",
+    "offered": "kernels fixed and tuned",
+    "edited": "  edits judged",
+    UNSAFE_EDIT: "  unsafe edits",
+    "varied": "kernels in variants",
+    DISAGREEMENT: "  disagreements",
     CRASH: "crashes",
-    DISAGREEMENT: "variant disagreements",
 }
 
 
 class Outcome(NamedTuple):
     number: int
-    racy: bool
+    family: str
+    counts: Counter  # by the keys of ROWS
     remarks: list
+    seconds: float  # of CPU
 
 
 class Interrupted(BaseException):
@@ -57,7 +73,7 @@ class Interrupted(BaseException):
 
 
 class CheckFailed(Exception):
-    """`check_text` raised an exception, or did not return."""
+    """asynclint raised an exception, or did not return."""
 
 
 @contextmanager
@@ -74,72 +90,98 @@ def time_limit(seconds):
         signal.signal(signal.SIGALRM, previous)
 
 
-def guarded_check(text):
+def guarded(function, text):
     try:
         with time_limit(CHECK_SECONDS):
-            return check_text(text)
+            return function(text)
     except (Exception, Interrupted) as error:
         raise CheckFailed(format_exception_only(error)[-1].strip()) from error
 
 
 def spellings_for(options, number):
-    return variants.AVAILABLE if options.variants_every and number % options.variants_every == 0 else ()
+    every = options.variants_every
+    return variants.AVAILABLE if every and number % every == every - 1 else ()
+
+
+def case_for(options, number):
+    """Kernels that are built to tempt the tuner are always edited."""
+    kernel, every = numbered_kernel(options.seed, number), options.edits_every
+    is_edited = every and (number % every == 0 or kernel.family == "ordering")
+    return Case(
+        kernel, partial(guarded, check_text), fix=partial(guarded, fix_and_tune) if is_edited else None
+    )
 
 
 def try_kernel(options, number):
-    case = Case(numbered_kernel(options.seed, number), guarded_check)
+    start = process_time()
+    case, spellings = case_for(options, number), spellings_for(options, number)
+    counts = Counter(kernels=1, racy=bool(case.races), offered=bool(case.fix), varied=bool(spellings))
     try:
-        remarks = case.judge(spellings_for(options, number))
+        remarks = case.judge(spellings)
+        counts.update(accesses=len(case.racing_accesses), witnesses=len(case.claims), edited=case.is_edited)
     except CheckFailed as error:
         remarks = [Remark(CRASH, "", str(error))]
-    return Outcome(number, bool(case.races), remarks)
+    counts.update(remark.kind for remark in remarks)
+    return Outcome(number, case.kernel.family, counts, remarks, process_time() - start)
 
 
 def keep_kernel(options, number, remark, seconds):
-    case = Case(numbered_kernel(options.seed, number), guarded_check)
+    case = case_for(options, number)
     spellings = spellings_behind(remark, spellings_for(options, number))
     title = f"kernel {number} of seed {options.seed}"
     try:
         if seconds:
-            case, title = Case(shrunk(case, remark, spellings, seconds), guarded_check), f"{title}, shrunk"
+            case = Case(shrunk(case, remark, spellings, seconds), case.check, fix=case.fix)
+            title += ", shrunk"
         text = specimen(title, case, spellings)
     except CheckFailed:
-        height = len(comment(title, case, [remark]))
-        text = "".join(comment(title, Case(case.kernel, margin=height), [remark])) + case.text
+        text = "".join(comment(title, [remark])) + case.text
     stem = f"{remark.kind}-{options.seed}-{number}"
     (options.keep / f"{stem}.mlir").write_text(text)
+    (options.keep / f"{stem}.kernel").write_text(stored.dump(case.kernel) + "\n")
     for spelling in spellings:
         (options.keep / f"{stem}.{spelling.__name__}.mlir").write_text(spelling(case.text, case.kernel.chip))
 
 
+def failures_of(outcome):
+    """The first of each kind."""
+    return {remark.kind: remark for remark in reversed(outcome.remarks) if remark.kind in FAILURES}.values()
+
+
 def specimens_to_keep(outcomes):
-    """One for each kernel and kind of remark. Only the first few on each topic are worth shrinking."""
+    """Only the first few on each topic are worth shrinking."""
     seen = Counter()
     for outcome in outcomes:
-        for remark in {remark.kind: remark for remark in reversed(outcome.remarks)}.values():
-            seen[remark.kind, remark.topic] += 1
-            cheap = remark.kind != UNCONFIRMED and seen[remark.kind, remark.topic] <= SHRUNK_PER_TOPIC
-            yield outcome.number, remark, SHRINK_SECONDS if cheap else 0
+        for remark in failures_of(outcome):
+            topic = (outcome.family, remark.kind, remark.topic)
+            seen[topic] += 1
+            yield outcome.number, remark, SHRINK_SECONDS if seen[topic] <= SHRUNK_PER_TOPIC else 0
 
 
-def report(options, outcomes):
+def report(outcomes):
     """Prints the figures, and returns whether the properties hold."""
-    numbers, tried = defaultdict(list), len(outcomes)
+    columns = {name: Counter() for name in ("all", *FAMILIES)}
     for outcome in outcomes:
-        for kind in {remark.kind for remark in outcome.remarks}:
-            numbers[kind].append(outcome.number)
+        for name in ("all", outcome.family):
+            columns[name].update(outcome.counts, milliseconds=1000 * outcome.seconds)
+    print(" " * 24 + "".join(f"{name:>10}" for name in columns))
+    for key, label in ROWS.items():
+        print(f"{label:24}" + "".join(f"{counts[key]:10,}" for counts in columns.values()))
+    costs = (counts["milliseconds"] / max(counts["kernels"], 1) for counts in columns.values())
+    print(f"{'CPU ms for a kernel':24}" + "".join(f"{cost:10.0f}" for cost in costs))
+    undecided, decidable = (sum(columns[name][key] for name in DECIDABLE) for key in (UNDECIDED, "kernels"))
+    if too_many := undecided > MOST_UNDECIDED * decidable:
+        print(f"more than {MOST_UNDECIDED:.0%} of the {' and '.join(DECIDABLE)} are undecided")
+    return not too_many and not any(columns["all"][kind] for kind in FAILURES)
 
-    def row(label, count, rest=""):
-        print(f"{label:22}{count:7}{count / tried:9.2%}  {rest}".rstrip())
 
-    row("kernels tried", tried, f"seed {options.seed}")
-    row("racy", sum(outcome.racy for outcome in outcomes))
-    varied = sum(bool(spellings_for(options, outcome.number)) for outcome in outcomes)
-    row("tried in variants", varied, " ".join(spelling.__name__ for spelling in variants.AVAILABLE))
-    for kind, label in LABELS.items():
-        listed = " ".join(map(str, numbers[kind][:LISTED_NUMBERS]))
-        row(label, len(numbers[kind]), listed + " ..." * (len(numbers[kind]) > LISTED_NUMBERS))
-    return not any(numbers[kind] for kind in FAILURES) and len(numbers[UNDECIDED]) < MOST_UNDECIDED * tried
+def write_kernels(options, numbers):
+    options.write.mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        kernel = numbered_kernel(options.seed, number)
+        (options.write / f"{kernel.family}-{options.seed}-{number}.mlir").write_text(
+            print_kernel(kernel).text
+        )
 
 
 def at_least(lowest):
@@ -157,17 +199,26 @@ def parse(arguments):
     add("--kernels", type=at_least(1), default=1000, metavar="N", help="how many to try (default: 1000)")
     add("--seed", type=int, default=0, metavar="S", help="which series of kernels (default: 0)")
     add("-j", "--jobs", type=at_least(1), default=1, metavar="J", help="worker processes (default: 1)")
-    add("--keep", type=Path, metavar="DIR", help="write failing and undecided kernels here")
+    add("--keep", type=Path, metavar="DIR", help="write the failing kernels here")
+    add("--write", type=Path, metavar="DIR", help="write all kernels here as MLIR, and judge none")
     add("--only", type=at_least(0), metavar="NUMBER", help="try just this kernel, and print the details")
     add(
         "--variants-every",
         type=at_least(0),
         metavar="K",
-        help="try the variants of every Kth kernel, or of none with 0 (default: 20, or 1 with --only)",
+        help="try the variants of every Kth kernel, or of none with 0 (default: 50, or 1 with --only)",
+    )
+    add(
+        "--edits-every",
+        type=at_least(0),
+        metavar="K",
+        help="edit every Kth kernel and the ordering family, or none with 0 (default: 25; 1 with --only)",
     )
     options = parser.parse_args(arguments)
     if options.variants_every is None:
-        options.variants_every = 20 if options.only is None else 1
+        options.variants_every = 50 if options.only is None else 1
+    if options.edits_every is None:
+        options.edits_every = 25 if options.only is None else 1
     return options
 
 
@@ -184,13 +235,22 @@ def workers(jobs):
 def main(arguments=None):
     options, start = parse(arguments), monotonic()
     numbers = range(options.kernels) if options.only is None else [options.only]
+    if options.write:
+        write_kernels(options, numbers)
+        return 0
     if options.keep:
         options.keep.mkdir(parents=True, exist_ok=True)
     with workers(options.jobs) as spread:
         results = spread(partial(try_kernel, options), numbers)
-        outcomes = list(tqdm(results, total=len(numbers), disable=None, leave=False))
-        holds = report(options, outcomes)
-        print(f"{'seconds':22}{monotonic() - start:7.0f}", flush=True)
+        outcomes = []
+        for outcome in tqdm(results, total=len(numbers), disable=None, leave=False):
+            outcomes.append(outcome)
+            for remark in failures_of(outcome):
+                what = remark.topic or remark.detail
+                tqdm.write(f"{remark.kind}: kernel {outcome.number} ({outcome.family}): {what}")
+                sys.stdout.flush()
+        holds = report(outcomes)
+        print(f"seed {options.seed}, {monotonic() - start:.0f} s", flush=True)
         if options.only is not None:
             for remark in outcomes[0].remarks:
                 print(f"{remark.kind}: {remark.detail}")
@@ -200,4 +260,5 @@ def main(arguments=None):
 
 
 if __name__ == "__main__":
+    gc.freeze()  # the collector need not walk the imported modules again and again
     sys.exit(main())

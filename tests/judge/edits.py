@@ -40,8 +40,8 @@ def splice(node, path, new, length=1):
     return replace(node, **{field: (*block[:position], *new, *block[position + length :]) or (k.Idle(),)})
 
 
-SYNCHRONIZATION = k.Wait | k.Mark | k.Barrier | k.Fence
-SIMPLE = k.Transfer | k.Read | k.Store | k.Use | k.Wait | k.Mark | k.GlobalAccess
+SYNCHRONIZATION = k.Wait | k.Mark | k.Barrier | k.Fence | k.Pin
+SIMPLE = k.Transfer | k.Read | k.Store | k.Use | k.Wait | k.Mark | k.GlobalAccess | k.Pin
 
 
 def drop(group, site):

@@ -4,9 +4,12 @@ from random import Random
 
 from hypothesis import strategies as st
 
+from . import kernel as k
+from .conditions import EDGES
 from .edits import perturb
 from .parts import Dice, Workgroup
 from .pipelines import pipeline_kernel
+from .probes import PROBES, Probe
 from .scrambles import scrambled_kernel
 from .simulator import Inputs
 
@@ -27,9 +30,28 @@ SAMPLES = (
 )
 
 
+# For kernels that look at the bits of %word or of %fields.
+EDGE_SAMPLES = tuple(
+    Inputs({"word": word}, {}, word.to_bytes(8, "little", signed=True)[:4] * 64) for word in EDGES
+)
+FAMILIES = ("pipelines", "scrambles", *PROBES)
+
+
+def samples_for(kernel):
+    if "word" in dict(kernel.arguments):
+        return EDGE_SAMPLES
+    if k.every(kernel, k.Signal):
+        return SAMPLES[0], SAMPLES[0]._replace(peek_sees_flag=True)
+    return SAMPLES if kernel.family in ("pipelines", "scrambles", "pointers") else SAMPLES[:1]
+
+
 def build(dice):
     group = Workgroup(dice)
-    if dice.chance(20):
+    # A pipeline takes the analysis ten to twenty times as long as a probe.
+    family = dice.pick(*["pipelines"] * 3, "scrambles", *PROBES, *PROBES, *["values"] * 4, "fields", "counts")
+    if family in PROBES:
+        return PROBES[family](Probe(group, family))
+    if family == "scrambles":
         kernel, slips = scrambled_kernel(group, SAMPLES[:2]), dice.pick(0, 0, 1)
     else:
         kernel, slips = pipeline_kernel(group), dice.pick(0, 1, 1, 1, 1, 2, 2, 2)

@@ -9,7 +9,7 @@ WAVE_SIZE = {"gfx942": 64, "gfx950": 64, "gfx1250": 32}
 # The counter of each kind of transfer. "sync" is the only kind that marks do not cover.
 COUNTER = {"sync": "vm", "async": "vm", "lanes": "async", "tensor": "tensor", "tensor-store": "tensor"}
 FENCED_BARRIERS = ("gpu", "lds", "memfence-lds")
-COMPARISONS = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult")
+COMPARISONS = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
 
 class Expr:
@@ -91,6 +91,21 @@ class Widen(Expr):
 
 
 @node
+class Cast(Expr):
+    name: str  # "trunci", "extsi", "extui", or "index_cast" for a sign extension to an index
+    value: Expr
+    bits: int  # of the operand
+    to: int
+
+
+@node
+class Argument(Expr):
+    """An argument in its own type. The variable of its name holds it as an index."""
+
+    name: str
+
+
+@node
 class Ring:
     """A matrix of `slots` rows of `words` words, in an allocation of its own unless it names a pool."""
 
@@ -111,6 +126,65 @@ class Row(Expr):
 
     ring: Ring
     slot: Expr | int
+
+
+@node
+class Generic(Expr):
+    """A generic pointer to a ring that is in no pool, or to global memory. It serves as a view for reads."""
+
+    ring: Ring | None = None
+
+
+@node
+class Advance(Expr):
+    pointer: Expr
+    words: Expr | int
+
+
+@node
+class Assume:
+    condition: Expr
+
+
+@node
+class LoadField:
+    """Like Let, with an integer of `bits` bits from the bytes of %fields, or from private memory."""
+
+    name: str
+    offset: Expr | int
+    bits: int
+    private: bool = False
+
+
+@node
+class StoreField:
+    """No other wave may touch these bytes. A single byte is stored without a view."""
+
+    value: Expr
+    offset: Expr | int
+    bits: int
+    private: bool = False
+
+
+@node
+class Signal:
+    """An atomic access to the kernel's one flag in LDS, which one wave sets once.
+
+    "set" releases. "await" spins until it acquires the flag. "peek" tries once, and assigns what it saw.
+    """
+
+    action: str  # or "clear", which a barrier must order before the others
+    name: str | None = None
+
+
+@node
+class Atomic:
+    """An update in LDS, of a ring that nothing else touches."""
+
+    kind: str  # "assign" or "addf"
+    view: Expr
+    index: Expr | int
+    width: int = 1
 
 
 @node
@@ -163,7 +237,16 @@ class Store:
 
 @node
 class GlobalAccess:
+    """Stores the sum of all that was used, or adds a loaded word to it."""
+
     store: bool = False
+    index: Expr | None = None  # the thread's x, if not given
+    source: bool = False  # in row 0 of what transfers read, instead of %out
+
+
+@node
+class Pin:
+    """A scheduling barrier."""
 
 
 @node
@@ -185,7 +268,9 @@ class Fence:
 
 @node
 class Barrier:
-    kind: str = "gpu"  # one of FENCED_BARRIERS, "memfence-global", "memfence-none", "bare" or "split"
+    # One of FENCED_BARRIERS, "memfence-global", "memfence-none", "bare", "split", or the halves of a split
+    # one: "signal" and "wait".
+    kind: str = "gpu"
     body: tuple = ()  # what a split barrier runs between its signal and its wait
 
 
@@ -240,6 +325,18 @@ class Kernel:
     arguments: tuple = ()  # pairs of a name and a width in bits
     held: tuple = ()  # variables for loaded values; all are used once more at the end
     functions: tuple = ()
+    is_bounded: bool = False  # `block` is declared only as the most threads
+    launches: tuple = ()  # the threads of each launch. With any, the kernel declares no size.
+    family: str = "pipelines"  # which generator made it
+
+    @property
+    def blocks(self):
+        return [(threads, 1, 1) for threads in self.launches] or [self.block]
+
+    @property
+    def epilogue(self):
+        """Keeps every load alive."""
+        return (*map(Use, self.held), FINAL_STORE)
 
     @property
     def threads(self):
@@ -253,6 +350,9 @@ class Kernel:
             end = ring.offset + ring.slots * ring.words
             sizes[ring.allocation] = max(end, sizes.get(ring.allocation, 0))
         return sizes
+
+
+FINAL_STORE = GlobalAccess(store=True)
 
 
 def walk(root):
@@ -273,6 +373,10 @@ def statements(block):
         yield statement
         yield from statements(getattr(statement, "body", ()))
         yield from statements(getattr(statement, "otherwise", ()))
+
+
+def every(kernel, kind):
+    return [statement for statement in statements((kernel, *kernel.functions)) if isinstance(statement, kind)]
 
 
 def has_transfers(kernel):

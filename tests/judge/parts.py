@@ -34,7 +34,7 @@ class Workgroup:
         self.dice = dice
         self.chip = dice.pick("gfx950", "gfx942", "gfx1250", "gfx1250", "gfx950")
         self.size = size = k.WAVE_SIZE[self.chip]
-        self.block = dice.pick(
+        block = dice.pick(
             *[(2 * size, 1, 1)] * 4,
             (size, 1, 1),
             (3 * size, 1, 1),
@@ -48,11 +48,14 @@ class Workgroup:
             (size // 2, 3, 1),
             (size // 8 + 1, 5, 3),
         )
-        self.threads = self.block[0] * self.block[1] * self.block[2]
-        self.waves = -(-self.threads // size)
+        self.resize(block)
         self.pooled = dice.chance(50)
         self.rings, self.held, self.functions = [], [], []
         self.numbers = count()
+
+    def resize(self, block):
+        self.block, self.threads = block, block[0] * block[1] * block[2]
+        self.waves = -(-self.threads // self.size)
 
     def name(self, stem):
         return f"{stem}{next(self.numbers)}"
@@ -87,8 +90,9 @@ class Workgroup:
         lane = pick(TID % size, TID & size - 1, Builtin("lane"), TID - WAVE * size)
         return Let("tid", tid), Let("wave", pick(*waves)), Let("lane", lane)
 
-    def finish(self, body):
+    def finish(self, body, more_arguments=(), **rest):
         arguments = [(argument.name, self.dice.pick(64, 64, 32)) for argument in (N, M, LIMIT)]
+        arguments += more_arguments
         return k.Kernel(
             self.chip,
             self.block,
@@ -97,6 +101,7 @@ class Workgroup:
             tuple(arguments),
             tuple(self.held),
             tuple(self.functions),
+            **rest,
         )
 
     def transfer_kind(self):
@@ -121,7 +126,9 @@ class Workgroup:
                 return [k.Barrier(self.dice.pick(*k.FENCED_BARRIERS))]
             case "fences":
                 return [k.Fence("release"), self.bare_barrier(), k.Fence("acquire")]
-        return [self.wait("ds", 0), self.bare_barrier()] if drain else [self.bare_barrier()]
+        if drain:
+            return [self.wait("ds", 0), self.bare_barrier()]
+        return [*self.dice.pick([], [k.Pin()], [k.Pin()], [self.wait("ds", 0)]), self.bare_barrier()]
 
     def lane_condition(self):
         bound = self.dice.between(1, self.threads - 1)

@@ -97,6 +97,7 @@ class Pipeline:
         self.slot_scheme = dice.pick(*[Remainder] * 4, *[CarriedIndex, RotatedViews] * 2, WrappingCounter)
         self.late_use = dice.pick(*[None] * 5, "after-barrier", "next-trip")
         self.traffic = dice.pick(*[None] * 5, "load", "store")
+        self.pins = dice.chance(50)
         self.sparse = dice.pick(*[None] * 12, "reads", "transfers" if self.by_marks else "reads")
         self.outlined = dice.pick(*[None] * 12, "fill", "read", "barrier")
         self.updates = dice.chance(8)
@@ -143,7 +144,7 @@ class Pipeline:
             if stream in self.by_marks and (self.mark_each or stream is self.by_marks[-1]):
                 block.append(k.Mark())
         if self.traffic:
-            block.append(k.GlobalAccess(self.traffic == "store"))
+            block += [*[k.Pin()] * self.pins, k.GlobalAccess(self.traffic == "store")]
         return self.as_producer(block)
 
     def wait(self, tile, stages):

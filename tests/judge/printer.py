@@ -13,6 +13,9 @@ MEMREFS = {
     "out": f"memref<?xf32, {GLOBAL}>",
     "flags": f"memref<?xi32, {GLOBAL}>",
 }
+FIELDS = f"memref<?xi8, {GLOBAL}>"
+STACK = "memref<512xi8>"
+POINTER = "!llvm.ptr"
 BARRIERS = {
     "gpu": "gpu.barrier",
     "lds": "amdgpu.lds_barrier",
@@ -20,6 +23,8 @@ BARRIERS = {
     "memfence-global": f"gpu.barrier memfence [{GLOBAL}]",
     "memfence-none": "gpu.barrier memfence []",
     "bare": "rocdl.s.barrier",
+    "signal": "rocdl.s.barrier.signal id = -1",
+    "wait": "rocdl.s.barrier.wait id = -1",
 }
 
 
@@ -31,6 +36,15 @@ class Value(NamedTuple):
 class Printed(NamedTuple):
     text: str
     lines: dict  # the line of each Transfer, Read and Store
+    anchors: (
+        dict  # by line: the statement that takes effect there, or the owner and field of the block that ends
+    )
+
+
+class Line(NamedTuple):
+    text: str
+    access: object = None
+    anchor: object = None
 
 
 def integer(bits):
@@ -89,8 +103,8 @@ class Body:
         self.depth = 3
         self.numbers = count()
 
-    def emit(self, text, statement=None):
-        self.lines.append(("  " * self.depth + text, statement))
+    def emit(self, text, statement=None, anchor=None):
+        self.lines.append(Line("  " * self.depth + text, statement, anchor))
 
     def fresh(self, type, hint="v"):
         return Value(f"%{hint}_{next(self.numbers)}", type)
@@ -108,10 +122,10 @@ class Body:
 
     def finish(self, header):
         constants = [
-            (f"      {value.name} = arith.constant {literal} : {type}", None)
+            Line(f"      {value.name} = arith.constant {literal} : {type}")
             for (literal, type), value in self.constants.items()
         ]
-        return [(f"    {header} {{", None), *constants, *self.lines, ("    }", None)]
+        return [Line(f"    {header} {{"), *constants, *self.lines, Line("    }")]
 
     def value(self, expr, type="index", hint="v"):
         match expr:
@@ -132,6 +146,8 @@ class Body:
             case k.Select(condition, then, otherwise):
                 operands = [self.value(e) for e in (condition, then, otherwise)]
                 type = operands[1].type
+                if type == POINTER:
+                    return self.define(f"llvm.select {names(operands)} : i1, {type}", type, hint)
                 return self.define(f"arith.select {names(operands)} : {type}", type, hint)
             case k.Narrow(value, bits):
                 text = f"arith.index_cast {self.value(value).name} : index to i{bits}"
@@ -139,6 +155,17 @@ class Body:
             case k.Widen(value, bits):
                 text = f"arith.index_castui {self.value(value).name} : i{bits} to index"
                 return self.define(text, "index", hint)
+            case k.Cast(name, value, bits, to):
+                text = f"arith.{name} {self.value(value).name} : {integer(bits)} to {integer(to)}"
+                return self.define(text, integer(to), hint)
+            case k.Argument(name):
+                return Value(f"%{name}", integer(dict(self.kernel.arguments)[name]))
+            case k.Generic(ring):
+                return self.generic_pointer(ring)
+            case k.Advance(pointer, words):
+                operands = self.value(pointer), self.value(k.Narrow(words, 32))
+                text = f"llvm.getelementptr {operands[0].name}[{operands[1].name}] : ({types(operands)})"
+                return self.define(f"{text} -> {POINTER}, f32", POINTER, hint)
             case k.Row(ring, slot):
                 whole = self.scope[ring.name]
                 type = f"memref<{ring.words}xf32, strided<[1], offset: ?>, {LDS}>"
@@ -147,6 +174,43 @@ class Body:
                     f"memref.subview {whole.name}{window} : {whole.type} to {type}", type, hint
                 )
         raise TypeError(expr)
+
+    def generic_pointer(self, ring):
+        memref, bits, space = (self.scope[ring.name], "i32", 3) if ring else (self.scope["out"], "i64", 1)
+        start = self.define(f"memref.extract_aligned_pointer_as_index{typed([memref])} -> index", "index")
+        number = self.define(f"arith.index_cast{typed([start])} to {bits}", bits)
+        pointer = self.define(f"llvm.inttoptr{typed([number])} to {POINTER}<{space}>", f"{POINTER}<{space}>")
+        return self.define(f"llvm.addrspacecast{typed([pointer])} to {POINTER}", POINTER)
+
+    def field(self, access):
+        whole = self.scope["stack" if access.private else "fields"]
+        start = self.element(whole, access.offset)
+        if access.bits == 8:
+            return start
+        type = f"memref<1xi{access.bits}{'' if access.private else ', ' + GLOBAL}>"
+        return self.element(self.define(f"memref.view {start.name}[] : {whole.type} to {type}", type), 0)
+
+    def signal(self, signal):
+        flag = self.define(f"llvm.mlir.addressof @signal : {POINTER}<3>", f"{POINTER}<3>")
+        order = {"clear": "monotonic", "set": "release"}.get(signal.action, "acquire")
+        atomic = f'{flag.name} atomic syncscope("workgroup") {order} {{alignment = 4 : i64}}'
+        if order != "acquire":
+            value = self.constant(int(signal.action == "set"), "i32")
+            self.emit(f"llvm.store {value.name}, {atomic} : i32, {flag.type}")
+            return
+        load = f"llvm.load {atomic} : {flag.type} -> i32"
+        if signal.action == "peek":
+            self.scope[signal.name] = self.define(load, "i32", signal.name)
+            return
+        self.emit("scf.while : () -> () {")
+        self.depth += 1
+        seen, zero = self.define(load, "i32"), self.constant(0, "i32")
+        self.emit(
+            f"scf.condition({self.define(f'arith.cmpi eq, {seen.name}, {zero.name} : i32', 'i1').name})"
+        )
+        self.depth -= 1
+        for line in ("} do {", "  scf.yield", "}"):
+            self.emit(line)
 
     def element(self, memref, *indices):
         return Value(f"{memref.name}[{names([self.value(index) for index in indices])}]", memref.type)
@@ -165,9 +229,9 @@ class Body:
         changed = {}
         for statement in k.statements(sum(blocks, ())):
             match statement:
-                case k.Let(name) | k.LoadFlag(name) | k.Read(into=str(name)):
+                case k.Let(name) | k.LoadFlag(name) | k.LoadField(name) | k.Read(into=str(name)):
                     changed[name] = None
-                case k.Read() | k.Use() | k.GlobalAccess(store=False):
+                case k.Read() | k.Use() | k.Atomic(kind="addf") | k.GlobalAccess(store=False):
                     changed["acc"] = None
                 case k.Call(function):
                     changed.update(dict.fromkeys(self.assigned(self.function(function).body)))
@@ -184,17 +248,22 @@ class Body:
         results = self.copies(variables)
         return results, f"{names(results.values())} = " if results else ""
 
-    def region(self, block, arguments, carried):
+    def region(self, owner, field, arguments, carried):
         outer, self.scope = self.scope, self.scope | arguments
         self.depth += 1
-        self.block(block)
-        self.emit(f"scf.yield{typed([self.scope[name] for name in carried])}")
+        self.block(getattr(owner, field))
+        self.emit(f"scf.yield{typed([self.scope[name] for name in carried])}", anchor=(owner, field))
         self.depth -= 1
         self.scope = outer
 
     def block(self, block):
         for statement in block:
+            start = len(self.lines)
             self.statement(statement)
+            if own := range(start, len(self.lines)):
+                heads = (n for n in own if self.lines[n].access or self.lines[n].text.endswith("{"))
+                main = next(heads, own[-1])
+                self.lines[main] = self.lines[main]._replace(anchor=statement)
 
     def statement(self, statement):
         match statement:
@@ -214,8 +283,27 @@ class Body:
                 self.store(statement)
             case k.Use(name):
                 self.accumulate(self.scope[name])
-            case k.GlobalAccess(store):
-                place = self.element(self.scope["out"], k.Builtin("x"))
+            case k.Assume(condition):
+                self.emit(f"llvm.intr.assume {self.value(condition).name} : i1")
+            case k.LoadField(name, _, bits):
+                self.scope[name] = self.define(
+                    f"memref.load{typed([self.field(statement)])}", f"i{bits}", name
+                )
+            case k.StoreField(value):
+                self.emit(f"memref.store {self.value(value).name},{typed([self.field(statement)])}")
+            case k.Signal():
+                self.signal(statement)
+            case k.Atomic(kind):
+                one, place = self.constant("1.0", "f32"), self.place(statement)
+                text = f"memref.atomic_rmw {kind} {one.name}, {place.name} : (f32, {place.type}) -> f32"
+                old = self.define(text, "f32", statement=statement)
+                if kind == "addf":
+                    self.accumulate(old)
+            case k.Pin():
+                self.emit("rocdl.sched.barrier none")
+            case k.GlobalAccess(store, index, source):
+                row = (self.scope["src"], 0) if source else (self.scope["out"],)
+                place = self.element(*row, index or k.Builtin("x"))
                 if store:
                     self.emit(f"memref.store {self.scope['acc'].name}, {place.name} : {place.type}")
                 else:
@@ -227,9 +315,9 @@ class Body:
             case k.Fence(order):
                 self.emit(f'llvm.fence syncscope("workgroup") {order}')
             case k.Barrier("split", body):
-                self.emit("rocdl.s.barrier.signal id = -1")
+                self.emit(BARRIERS["signal"])
                 self.block(body)
-                self.emit("rocdl.s.barrier.wait id = -1")
+                self.emit(BARRIERS["wait"])
             case k.Barrier(kind):
                 self.emit(BARRIERS[kind])
             case k.Idle():
@@ -263,12 +351,16 @@ class Body:
         self.emit(f"amdgpu.{op[transfer.kind]} {text}", transfer)
 
     def read(self, read):
-        place, type = self.place(read), floats(read.width)
-        if read.width == 1:
-            value = self.define(f"memref.load {place.name} : {place.type}", type, statement=read)
+        type = floats(read.width)
+        if isinstance(read.view, k.Advance):
+            pointer = self.value(k.Advance(read.view, read.index))
+            value = self.define(f"llvm.load{typed([pointer])} -> {type}", type, statement=read)
+        elif read.width == 1:
+            value = self.define(f"memref.load{typed([self.place(read)])}", type, statement=read)
         else:
-            vector = self.define(f"vector.load {place.name} : {place.type}, {type}", type, statement=read)
-            value = self.define(f"vector.extract {vector.name}[0] : f32 from {type}", "f32")
+            value = self.define(f"vector.load{typed([self.place(read)])}, {type}", type, statement=read)
+        if read.width > 1:
+            value = self.define(f"vector.extract {value.name}[0] : f32 from {type}", "f32")
         if read.into:
             self.scope[read.into] = value
         else:
@@ -289,10 +381,10 @@ class Body:
         results, prefix = self.results(carried)
         arrow = f" -> ({types(results.values())})" if results else ""
         self.emit(f"{prefix}scf.if {condition.name}{arrow} {{")
-        self.region(branch.body, {}, carried)
+        self.region(branch, "body", {}, carried)
         if branch.otherwise or carried:
             self.emit("} else {")
-            self.region(branch.otherwise, {}, carried)
+            self.region(branch, "otherwise", {}, carried)
         self.emit("}")
         self.scope |= results
 
@@ -306,7 +398,7 @@ class Body:
         results, prefix = self.results(carried)
         state = f" iter_args({self.bindings(arguments)}) -> ({types(results.values())})" if carried else ""
         self.emit(f"{prefix}scf.for {counter.name} = {start} to {stop} step {step}{state} {{")
-        self.region(loop.body, arguments | {loop.name: counter}, carried)
+        self.region(loop, "body", arguments | {loop.name: counter}, carried)
         self.emit("}")
         self.scope |= results
 
@@ -322,7 +414,7 @@ class Body:
         self.depth -= 1
         self.emit("} do {")
         self.emit(f"^bb0({signature(after.values())}):")
-        self.region(loop.body, after, carried)
+        self.region(loop, "body", after, carried)
         self.emit("}")
         self.scope |= results
 
@@ -344,17 +436,19 @@ class Body:
             callee.scope = {name: callee.fresh(value.type, name) for name, value in passed.items()}
             header = f"func.func private @{function.name}({signature(callee.scope.values())}) {returns}"
             callee.block(function.body)
-            callee.emit(f"func.return{typed([callee.scope[name] for name in carried])}")
+            returned = typed([callee.scope[name] for name in carried])
+            callee.emit(f"func.return{returned}", anchor=(function, "body"))
             self.printed_functions[function.name] = callee.finish(header)
 
     def entry(self):
         kernel = self.kernel
         self.scope = {name: Value(f"%{name}", type) for name, type in MEMREFS.items()}
-        arguments = list(self.scope.values())
+        self.scope |= {"fields": Value("%fields", FIELDS)}
+        if any(access.private for access in k.every(kernel, k.LoadField | k.StoreField)):
+            self.scope["stack"] = self.define(f"memref.alloca() : {STACK}", STACK, "stack")
         for name, bits in kernel.arguments:
-            arguments.append(Value(f"%{name}", integer(bits)))
             cast = f"arith.index_cast %{name} : i{bits} to index"
-            self.scope[name] = arguments[-1] if bits == 64 else self.define(cast, "index", name)
+            self.scope[name] = Value(f"%{name}", "index") if bits == 64 else self.define(cast, "index", name)
         allocations = {}
         for ring in kernel.rings:
             self.scope[ring.name] = view = Value(f"%{ring.name}", ring_type(ring))
@@ -364,27 +458,57 @@ class Body:
                 self.emit(f"{view.name} = memref.view {start.name}[] : {pool.type} to {view.type}")
             allocations[ring.allocation] = pool if ring.pool else view
         self.scope |= dict.fromkeys(("acc", *kernel.held), self.constant("0.0", "f32"))
-        self.block((*kernel.body, *map(k.Use, kernel.held), k.GlobalAccess(store=True)))
-        self.emit("gpu.return")
-        size = ", ".join(map(str, kernel.block))
+        self.block(kernel.body)
+        for statement in kernel.epilogue:
+            self.statement(statement)
+        self.emit("gpu.return", anchor=(kernel, "body"))
         return self.finish(
-            f"gpu.func @kernel({signature(arguments)}) workgroup({signature(allocations.values())})"
-            f" kernel attributes {{known_block_size = array<i32: {size}>}}"
+            f"gpu.func @kernel({signature(parameters(kernel))}) workgroup({signature(allocations.values())})"
+            f" kernel{size_attribute(kernel)}"
         )
+
+
+def parameters(kernel):
+    memrefs = MEMREFS | ({"fields": FIELDS} if k.every(kernel, k.LoadField | k.StoreField) else {})
+    integers = {name: integer(bits) for name, bits in kernel.arguments}
+    return [Value(f"%{name}", type) for name, type in (memrefs | integers).items()]
+
+
+def size_attribute(kernel):
+    if kernel.is_bounded:
+        return f' attributes {{rocdl.flat_work_group_size = "1,{kernel.threads}"}}'
+    size = ", ".join(map(str, kernel.block))
+    return "" if kernel.launches else f" attributes {{known_block_size = array<i32: {size}>}}"
+
+
+def host(kernel):
+    """The function that launches the kernel."""
+    arguments = ", ".join(f"{value.name} : {value.type}" for value in parameters(kernel))
+    yield f"  func.func @host({signature(parameters(kernel))}) {{"
+    for number in sorted({1, *kernel.launches}):
+        yield f"    %c{number} = arith.constant {number} : index"
+    for threads in kernel.launches:
+        shape = f"blocks in (%c1, %c1, %c1) threads in (%c{threads}, %c1, %c1)"
+        yield f"    gpu.launch_func @kernels::@kernel {shape} args({arguments})"
+    yield from ("    return", "  }")
 
 
 def print_kernel(kernel):
     functions = {}
     entry = Body(kernel, functions).entry()
+    flag = "    llvm.mlir.global internal @signal() {addr_space = 3 : i32} : i32"
     lines = [
-        ("module {", None),
-        (f'  gpu.module @kernels [#rocdl.target<chip = "{kernel.chip}">] {{', None),
+        Line("module attributes {gpu.container_module} {" if kernel.launches else "module {"),
+        Line(f'  gpu.module @kernels [#rocdl.target<chip = "{kernel.chip}">] {{'),
+        *[Line(flag)] * bool(k.every(kernel, k.Signal)),
         *(line for function in functions.values() for line in function),
         *entry,
-        ("  }", None),
-        ("}", None),
+        Line("  }"),
+        *map(Line, host(kernel) if kernel.launches else ()),
+        Line("}"),
     ]
-    accesses = [(statement, number) for number, (_, statement) in enumerate(lines, 1) if statement]
+    accesses = [(line.access, number) for number, line in enumerate(lines, 1) if line.access]
     if len(dict(accesses)) != len(accesses):
         raise ValueError("one access node stands in two places")
-    return Printed("".join(f"{text}\n" for text, _ in lines), dict(accesses))
+    anchors = {number: line.anchor for number, line in enumerate(lines, 1) if line.anchor}
+    return Printed("".join(f"{line.text}\n" for line in lines), dict(accesses), anchors)

@@ -4,13 +4,15 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from asynclint.api import check_text
+from asynclint.api import check_text, fix_text
 
 from . import kernel as k
 from . import variants
-from .generate import SAMPLES
+from .generate import samples_for
 from .printer import print_kernel
-from .simulator import IllegalKernel, Inputs, simulate
+from .readback import ForeignEdit, read_back, unshared
+from .simulator import IllegalKernel, simulate
+from .witnesses import ImpossibleValue, readings
 
 # For each rule on races: whether the access that it is reported at writes, and whether the other one does.
 RACE_RULES = {
@@ -20,13 +22,19 @@ RACE_RULES = {
     "conflicting-writes": (True, True),
 }
 REPLAY_STEPS = (2_000, 200_000)
+TUNING = ("overstrict-wait", "redundant-barrier")
+# How an `undecided` says that it stands for more than the places that it names.
+NOT_FULLY_CHECKED = re.compile(
+    "is not fully checked|only what comes before it is checked|cannot be confirmed"
+)
 
-MISSED, FALSE_ALARM, CRASH, DISAGREEMENT = FAILURES = ("missed", "false-alarm", "crash", "disagreement")
-UNDECIDED, UNCONFIRMED = "undecided", "unconfirmed"
+FAILURES = ("missed", "impossible-witness", "unsafe-edit", "crash", "disagreement")
+MISSED, IMPOSSIBLE, UNSAFE_EDIT, CRASH, DISAGREEMENT = FAILURES
+UNDECIDED, FRAGILE, UNCONFIRMED = "undecided", "fragile", "unconfirmed"
 
 
 class Remark(NamedTuple):
-    kind: str  # one of FAILURES, UNDECIDED, or UNCONFIRMED for a witness that is too long to replay
+    kind: str  # one of FAILURES, UNDECIDED, FRAGILE, or UNCONFIRMED for a witness that is too long to replay
     topic: str  # what must stay the same while the kernel shrinks
     detail: str
 
@@ -35,20 +43,15 @@ def writes(statement):
     return isinstance(statement, k.Store) or getattr(statement, "kind", "tensor-store") != "tensor-store"
 
 
-def witness_inputs(witness):
-    """Unknowns other than the integer arguments and %flags have no bearing on a generated kernel."""
-    inputs = Inputs({}, {})
-    for name, value in witness.values:
-        if element := re.fullmatch(r"%flags\[([+-]\d+)\]", name):
-            inputs.flags[int(element[1]) // 4] = value
-        else:
-            inputs.arguments[name.removeprefix("%")] = value
-    return inputs
+def fix_and_tune(text):
+    return fix_text(text, extend_select=TUNING)
 
 
 def describe_inputs(inputs):
     values = [f"%{name} = {value}" for name, value in inputs.arguments.items()]
     values += [f"%flags[+{4 * element}] = {value}" for element, value in inputs.flags.items() if value]
+    values += [f"%fields = {inputs.fields[:16].hex(' ')} ..."] * any(inputs.fields)
+    values += ["a peek that sees the flag"] * inputs.peek_sees_flag
     return ", ".join(values) or "all unknowns 0"
 
 
@@ -72,10 +75,14 @@ def verdict(result, with_rules):
 
 
 class Case:
-    """A kernel, printed below `margin` empty lines, and a checker that works like `check_text`."""
+    """A kernel, printed below `margin` empty lines, and a checker that works like `check_text`.
 
-    def __init__(self, kernel, check=check_text, margin=0):
-        self.kernel, self.check = kernel, check
+    Edits are judged if there is a `fix`, which works like `fix_text`.
+    """
+
+    def __init__(self, kernel, check=check_text, margin=0, fix=None):
+        self.kernel, self.check, self.fix = kernel, check, fix
+        self.samples = samples_for(kernel)
         printed = print_kernel(kernel)
         self.text = "\n" * margin + printed.text
         self.lines = {statement: line + margin for statement, line in printed.lines.items()}
@@ -85,27 +92,56 @@ class Case:
     def result(self):
         return self.check(self.text)
 
-    def run(self, inputs, steps=REPLAY_STEPS[0]):
-        key = (describe_inputs(inputs), steps)
-        if key not in self.runs:
-            self.runs[key] = simulate(self.kernel, inputs, steps)
-        return self.runs[key]
-
     @cached_property
-    def evidence(self):
-        """Sample inputs and their races: the first with one that is not mild, or else the first with any."""
-        mild = None
-        for inputs in SAMPLES:
-            races = self.run(inputs).races
-            if serious := [race for race in races if not race.is_mild]:
-                return inputs, serious
-            if races and not mild:
-                mild = inputs, races
-        return mild or (None, [])
+    def edited(self):
+        return self.fix(self.text)
 
     @property
+    def is_edited(self):
+        return "edited" in vars(self) and self.edited.text != self.text
+
+    def run(self, inputs, steps=REPLAY_STEPS[0], guaranteed=False):
+        key = (repr(inputs), steps, guaranteed)
+        if key not in self.runs:
+            self.runs[key] = simulate(self.kernel, inputs, steps, guaranteed)
+        return self.runs[key]
+
+    def sampled(self, guaranteed):
+        """Each race on the samples, with the first inputs that show it."""
+        found = {}
+        for inputs in self.samples:
+            # What races as written races under the guaranteed model too.
+            if self.run(inputs, guaranteed=True).races:
+                found = dict.fromkeys(self.run(inputs, guaranteed=guaranteed).races, inputs) | found
+        return found
+
+    @cached_property
     def races(self):
-        return self.evidence[1]
+        """As written."""
+        return self.sampled(guaranteed=False)
+
+    @cached_property
+    def has_error(self):
+        return any(finding.level == "error" for finding in self.result.findings)
+
+    @cached_property
+    def racing_accesses(self):
+        """The accesses that findings must name, each with its worst race and the inputs for that.
+
+        An error is about the kernel as written. What is only fragile may wait until the errors are mended.
+        """
+        is_faulty = any(finding.level == "error" or "assumed" in finding.message for finding in self.claims)
+        races = self.races if is_faulty else self.sampled(guaranteed=True)
+        ordered = sorted(races.items(), key=lambda pair: not pair[0].is_mild)
+        return {access: (race, inputs) for race, inputs in ordered for access in race[:2]}
+
+    @property
+    def claims(self):
+        """The errors, and the races that are reported as warnings."""
+        findings = self.result.findings
+        return [
+            each for each in findings if each.level == "error" or (each.rule in RACE_RULES and each.witness)
+        ]
 
     def describe_races(self, races):
         examples = {}
@@ -117,17 +153,31 @@ class Case:
             for race in examples.values()
         ]
 
-    def silence(self):
-        """A race that the simulator shows is never passed in silence."""
-        if not self.races:
+    def named_lines(self, is_mild):
+        """A mere warning of a race will do for a mild one, or where the workgroup's size is not declared."""
+        may_warn = is_mild or self.kernel.is_bounded
+        return {
+            place.location.line
+            for finding in self.result.findings
+            if finding.rule in ("undecided", "fragile-wait")
+            or (finding.rule in RACE_RULES and (may_warn or finding.level == "error"))
+            for place in (finding, *finding.related)
+        }
+
+    def misses(self):
+        """One for each racing access that no finding names."""
+        findings = self.result.findings
+        if any(each.rule == "undecided" and NOT_FULLY_CHECKED.search(each.message) for each in findings):
             return []
-        for finding in self.result.findings:
-            if finding.rule == "undecided":
-                return []
-            if finding.rule in RACE_RULES and (finding.level == "error" or self.races[0].is_mild):
-                return []
-        topic = "mild" if self.races[0].is_mild else "serious"
-        return [Remark(MISSED, topic, "the simulator shows a race, and asynclint reports none")]
+        named, remarks = {is_mild: self.named_lines(is_mild) for is_mild in (False, True)}, []
+        for access, (race, inputs) in self.racing_accesses.items():
+            if self.lines[access] not in named[race.is_mild]:
+                model = "as written" if race in self.races else "under the guaranteed model"
+                topic = f"{model}, {'beside other findings' if named[True] else 'in silence'}"
+                shown = f"{self.describe_races([race])[0]}, with {describe_inputs(inputs)}"
+                detail = f"no finding names line {self.lines[access]}, which races {topic}\n{shown}"
+                remarks.append(Remark(MISSED, topic, detail))
+        return remarks
 
     def waves_at_fault(self, finding, races):
         """The waves in which the finding's access has a race of the sort that its rule names."""
@@ -149,41 +199,94 @@ class Case:
         def remark(kind, reason, more=""):
             return Remark(kind, f"{finding.rule}: {reason}", f"{describe_finding(finding)}\n{reason}{more}")
 
+        def attempt(inputs):
+            given = f", in wave {finding.witness.wave} with {describe_inputs(inputs)}"
+            for steps in REPLAY_STEPS:
+                try:
+                    run = self.run(inputs, steps)
+                except IllegalKernel as error:
+                    return remark(IMPOSSIBLE, f"in the replay, {error}", given)
+                if run.is_excluded:
+                    return remark(IMPOSSIBLE, "it breaks an assumption", given)
+                waves = self.waves_at_fault(finding, run.races)
+                if finding.witness.wave in waves:
+                    return None
+                if run.finished:
+                    reason = "only other waves have this race" if waves else "the replay has no such race"
+                    shown = "".join(f"\nthe replay has {line}" for line in self.describe_races(run.races)[:5])
+                    return remark(IMPOSSIBLE, reason, given + shown)
+            return remark(UNCONFIRMED, "the replay ran out of steps", given)
+
         if finding.rule not in RACE_RULES:
-            return remark(FALSE_ALARM, "generated kernels have no faults other than races")
+            return remark(IMPOSSIBLE, "generated kernels have no faults other than races")
         if finding.witness is None:
-            return remark(FALSE_ALARM, "it has no witness")
-        inputs = witness_inputs(finding.witness)
-        given = f", in wave {finding.witness.wave} with {describe_inputs(inputs)}"
-        for steps in REPLAY_STEPS:
-            try:
-                run = self.run(inputs, steps)
-            except IllegalKernel as error:
-                return remark(FALSE_ALARM, f"in the replay, {error}", given)
-            waves = self.waves_at_fault(finding, run.races)
-            if finding.witness.wave in waves:
-                return None
-            if run.finished:
-                reason = "only other waves have this race" if waves else "the replay has no such race"
-                shown = "".join(f"\nthe replay has {line}" for line in self.describe_races(run.races)[:5])
-                return remark(FALSE_ALARM, reason, given + shown)
-        return remark(UNCONFIRMED, "the replay ran out of steps", given)
+            return remark(IMPOSSIBLE, "it has no witness")
+        try:
+            remarks = [attempt(inputs) for inputs in readings(self.kernel, finding.witness)]
+        except ImpossibleValue as error:
+            return remark(IMPOSSIBLE, "a value does not fit its type", f": {error}")
+        return remarks[0] if all(remarks) else None
 
     def replays(self):
-        """The witness of every error replays, and so does that of a race reported as a warning."""
-        claims = [
-            finding
-            for finding in self.result.findings
-            if finding.level == "error" or (finding.rule in RACE_RULES and finding.witness)
-        ]
-        return list(filter(None, map(self.replay, claims)))
+        return list(filter(None, map(self.replay, self.claims)))
 
     def doubts(self):
-        """A kernel is undecided if it has an `undecided` finding and no error settles its verdict."""
-        findings = self.result.findings
-        if any(finding.level == "error" for finding in findings):
+        """`undecided` and `fragile-wait` count where no error settles the verdict."""
+        if self.has_error:
             return []
-        return [Remark(UNDECIDED, "", describe_finding(f)) for f in findings if f.rule == "undecided"][:1]
+        kinds = {"undecided": UNDECIDED, "fragile-wait": FRAGILE}
+        firsts = {
+            finding.rule: finding for finding in reversed(self.result.findings) if finding.rule in kinds
+        }
+        return [Remark(kinds[rule], "", describe_finding(finding)) for rule, finding in firsts.items()]
+
+    def unsafe_edits(self):
+        """Edits add no race in any memory. They leave none in LDS, unless a finding remains for it."""
+        if self.fix is None or self.edited.text == self.text:
+            return []
+        titles = "; then ".join(fix.title for fix in self.edited.applied)
+
+        def remark(reason, more):
+            return [Remark(UNSAFE_EDIT, reason, f"{titles}\n{reason}: {more}")]
+
+        if crashed := crashes(self.edited.result, "after the edits: "):
+            return crashed
+        before = unshared(self.kernel)
+        try:
+            after = read_back(before, self.edited.text.lstrip("\n"))
+        except ForeignEdit as error:
+            return remark("it changes more than synchronization", error)
+        margin = len(self.text) - len(self.text.lstrip("\n"))
+        lines = {anchor: line + margin for line, anchor in print_kernel(before).anchors.items()}
+
+        def racing(kernel, inputs, **model):
+            races = simulate(kernel, inputs, **model).races
+            return {frozenset(race[:2]) for race in races if not race.is_mild}
+
+        def shown(pairs, inputs):
+            places = min(
+                sorted(str(lines.get(access, "the last store")) for access in pair) for pair in pairs
+            )
+            return f"lines {' and '.join(places)} of the original, with {describe_inputs(inputs)}"
+
+        left = [each for each in self.edited.result.findings if each.level != "note"]
+        is_open = any(each.level == "error" or each.rule in ("undecided", *RACE_RULES) for each in left)
+        is_fragile = any(each.rule == "fragile-wait" for each in left)
+        for inputs in self.samples:
+            try:
+                old, new = (
+                    racing(each, inputs, guaranteed=True, all_memory=True) for each in (before, after)
+                )
+            except IllegalKernel as error:
+                return remark("it makes the kernel illegal", error)
+            if new - old:
+                return remark("it adds a race", shown(new - old, inputs))
+            if new and not is_open and (races := racing(after, inputs, guaranteed=True)):
+                if not is_fragile:
+                    return remark("it leaves a race in silence", shown(races, inputs))
+                if leaning := races & racing(before, inputs):
+                    return remark("it mends a race only as written", shown(leaning, inputs))
+        return []
 
     def disagreements(self, spellings):
         """The verdict is the same for each variant. Short of a lowering, so are the errors and warnings."""
@@ -202,8 +305,9 @@ class Case:
 
     def judge(self, spellings=()):
         return crashes(self.result) or [
-            *self.silence(),
+            *self.misses(),
             *self.replays(),
             *self.doubts(),
+            *self.unsafe_edits(),
             *self.disagreements(spellings),
         ]

@@ -42,7 +42,11 @@ class Scramble:
             case "store":
                 return [k.Store(view, *stream.index())]
             case "other":
-                return [dice.pick(k.Mark(), k.GlobalAccess(), k.Fence("release"), *map(k.Use, group.held))]
+                return [
+                    dice.pick(
+                        k.Mark(), k.GlobalAccess(), k.Pin(), k.Fence("release"), *map(k.Use, group.held)
+                    )
+                ]
             case "loop":
                 counter = k.Var(group.name("i"))
                 body = self.block((*counters, counter), depth + 1, together)
@@ -73,7 +77,7 @@ def scrambled_kernel(group, samples):
     scramble = Scramble(group)
     stream = scramble.streams[0]
     opening = (*stream.fill(scramble.view(stream, ()), 0), k.Mark())
-    kernel = group.finish((*opening, *scramble.block((), 0, True)))
+    kernel = group.finish((*opening, *scramble.block((), 0, True)), family="scrambles")
     kept, previous = set(k.statements(opening)), kernel
     for inputs in samples:
         deleted = set()

@@ -1,17 +1,23 @@
 """Runs a kernel on concrete inputs and finds every race that some legal schedule has.
 
-No branch or address depends on LDS data, so each wave runs alone, one instruction at a time. An access may
-touch LDS at any moment from its issue until its wave is made to wait for it. Two accesses race unless one
-ends before the other begins: in program order, or through a barrier.
+No branch or address depends on what another wave stores, so each wave runs alone, one instruction at a
+time. Whether a peek sees the LDS flag is an input. An access may touch memory at any moment from its issue
+until its wave is made to wait for it. Two accesses race unless one ends before the other begins: in program
+order, through a barrier, or through the flag.
+
+There are two models of the backend. As written, each access counts in its counter, a use completes a read,
+and an LDS access waits for non-async transfers. The guaranteed model has these only where they are pinned.
 """
 
-import operator
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple
 
 from . import kernel as k
+from .ordering import Access, any_conflict, conflict, find_races
+from .values import compute, footprint, lane_of, pack, signed, where
+
+OUTSIDE_LDS = -(1 << 40)  # where a generic pointer to global memory points
 
 
 class Inputs(NamedTuple):
@@ -19,24 +25,14 @@ class Inputs(NamedTuple):
 
     arguments: dict
     flags: dict  # by element
-
-
-class Race(NamedTuple):
-    first: object  # statements
-    second: object
-    first_wave: int
-    second_wave: int
-
-    @property
-    def is_mild(self):
-        """Non-async DMA twice in one wave, which probably lands in order: a warning, not an error."""
-        kinds = {getattr(statement, "kind", None) for statement in (self.first, self.second)}
-        return kinds == {"sync"} and self.first_wave == self.second_wave
+    fields: bytes = b""
+    peek_sees_flag: bool = False
 
 
 class Run(NamedTuple):
     races: list
     finished: bool  # otherwise steps ran out: the races are real, but there may be more
+    is_excluded: bool = False  # the inputs break an assumption of the kernel
 
 
 class IllegalKernel(Exception):
@@ -47,96 +43,16 @@ class OutOfSteps(Exception):
     pass
 
 
-def signed(value, bits):
-    half = 1 << bits - 1
-    return (value + half) % (2 * half) - half
+class BrokenAssumption(Exception):
+    pass
 
 
-SIGNED = {
-    "addi": operator.add,
-    "subi": operator.sub,
-    "muli": operator.mul,
-    "andi": operator.and_,
-    "xori": operator.xor,
-    "shli": operator.lshift,
-    "minsi": min,
-    "maxsi": max,
-    "remsi": lambda a, b: a % b if a >= 0 else -(-a % b),
-    "eq": operator.eq,
-    "ne": operator.ne,
-    "slt": operator.lt,
-    "sle": operator.le,
-    "sgt": operator.gt,
-    "sge": operator.ge,
-}
-UNSIGNED = {"divui": operator.floordiv, "remui": operator.mod, "shrui": operator.rshift, "ult": operator.lt}
+@dataclass
+class Block:
+    """What a scheduling barrier needs to know of the block that it is in."""
 
-
-def lane_of(value, lane):
-    """A value is an int if all lanes agree, and otherwise a tuple."""
-    return value[lane] if type(value) is tuple else value
-
-
-def pack(values):
-    return values[0] if len(set(values)) == 1 else tuple(values)
-
-
-@lru_cache(maxsize=1 << 15)
-def compute(name, a, b, bits):
-    if type(a) is tuple or type(b) is tuple:
-        lanes = range(len(a if type(a) is tuple else b))
-        return pack([compute(name, lane_of(a, lane), lane_of(b, lane), bits) for lane in lanes])
-    if name in UNSIGNED:
-        return signed(UNSIGNED[name](a % (1 << bits), b % (1 << bits)), bits)
-    return signed(SIGNED[name](a, b), bits)
-
-
-@lru_cache(maxsize=1 << 12)
-def where(lanes, condition, truth):
-    return tuple(lane for lane in lanes if bool(lane_of(condition, lane)) == truth)
-
-
-@lru_cache(maxsize=1 << 12)
-def footprint(addresses, lanes, width):
-    """One bit per word."""
-    words = 0
-    for lane in lanes:
-        words |= (1 << width) - 1 << lane_of(addresses, lane)
-    return words
-
-
-@dataclass(eq=False, slots=True)
-class Access:
-    statement: object
-    wave: int
-    allocation: str
-    words: int
-    writes: bool
-    issued: int  # on the wave's own clock
-    waits_before_issue: int  # barriers that the wave had left
-    completed: float = inf
-    signals_before_completion: float = inf  # barriers that the wave had arrived at
-    iteration: tuple = ()
-    payload: tuple = ()  # lanes, LDS addresses, source rows and source columns
-
-    @property
-    def is_transfer(self):
-        return type(self.statement) is k.Transfer
-
-    def precedes(self, other):
-        if self.wave != other.wave:
-            return self.signals_before_completion < other.waits_before_issue
-        if self.is_transfer or other.is_transfer:
-            return self.completed < other.issued
-        return self.issued < other.issued  # a wave's DS ops run in order
-
-    def sources(self):
-        lanes, addresses, rows, columns = self.payload
-        return {
-            lane_of(addresses, lane) + word: (lane_of(rows, lane), lane_of(columns, lane) + word)
-            for lane in lanes
-            for word in range(self.statement.width)
-        }
+    used: list = field(default_factory=list)  # the reads whose values were computed with
+    pinned: set = field(default_factory=set)  # the counters in which the next access surely counts
 
 
 @dataclass
@@ -148,7 +64,8 @@ class Frame:
 
 
 class Wave:
-    def __init__(self, kernel, inputs, number, steps):
+    def __init__(self, kernel, inputs, number, steps, guaranteed, all_memory):
+        self.guaranteed, self.all_memory = guaranteed, all_memory
         self.kernel, self.inputs, self.number, self.steps = kernel, inputs, number, steps
         size = k.WAVE_SIZE[kernel.chip]
         threads = range(number * size, min((number + 1) * size, kernel.threads))
@@ -169,7 +86,13 @@ class Wave:
             name: signed(inputs.arguments.get(name, 0), bits) for name, bits in kernel.arguments
         }
         self.held = dict.fromkeys(kernel.held, ())  # the reads behind each loaded value
-        self.counters = {"vm": [], "async": [], "tensor": [], "ds": []}  # None: a global access
+        self.summed = []  # the loads whose whole value the next global store needs
+        self.counters = {"vm": [], "async": [], "tensor": [], "ds": []}  # an access or None, and if it counts
+        self.fields = {False: dict(enumerate(inputs.fields)), True: {}}  # bytes, by whether they are private
+        self.flag_actions = set()
+        self.others = []  # the accesses that are outside asynclint's race rules
+        self.unfenced = []  # global accesses
+        self.current = Block()
         self.last_sync_transfers = {}  # by allocation
         self.frame = Frame()
         self.accesses = []
@@ -180,10 +103,13 @@ class Wave:
         """Whether the wave got to the end."""
         try:
             self.block(self.kernel.body)
+            if self.all_memory:
+                self.block(self.kernel.epilogue)
         except OutOfSteps:
             return False
         # Leaving counts as arriving at every later barrier, with DS ops done but transfers still in flight.
         self.wait("ds", 0)
+        self.complete(self.unfenced)
         return True
 
     def value(self, expr):
@@ -207,6 +133,16 @@ class Wave:
                 return compute("addi", self.value(value), 0, bits)
             case k.Widen(value, bits):
                 return compute("andi", self.value(value), (1 << bits) - 1, 64)
+            case k.Cast("extui", value, bits, _):
+                return compute("andi", self.value(value), (1 << bits) - 1, 64)
+            case k.Cast(_, value, _, to):
+                return compute("addi", self.value(value), 0, to)
+            case k.Argument(name):
+                return self.variables[name]
+            case k.Generic(ring):
+                return self.value(k.Row(ring, 0)) if ring else OUTSIDE_LDS
+            case k.Advance(pointer, words):
+                return compute("addi", self.value(pointer), self.value(words), 64)
         raise TypeError(expr)
 
     def blend(self, lanes, new, old):
@@ -223,21 +159,107 @@ class Wave:
                 access.completed, access.signals_before_completion = self.clock, self.signals
         self.clock += 1
 
+    def retire(self, counter, number):
+        """Completes the oldest entries."""
+        queue = self.counters[counter]
+        self.complete([access for access, _ in queue[:number]])
+        del queue[:number]
+
     def wait(self, counter, count):
-        queue = self.frame.marks if counter == "mark" else self.counters[counter]
-        excess = max(len(queue) - count, 0)
-        retired = queue[:excess]
-        del queue[:excess]
-        self.complete([access for mark in retired for access in mark] if counter == "mark" else retired)
+        if counter == "mark":
+            marks = self.frame.marks
+            excess = max(len(marks) - count, 0)
+            self.complete([access for mark in marks[:excess] for access in mark])
+            del marks[:excess]
+            return
+        queue = self.counters[counter]
+        excess = len(queue)
+        while count and excess:
+            excess -= 1
+            count -= queue[excess][1]
+        self.retire(counter, excess)
 
     def drain_sync_transfers(self, allocation=None):
         for name, access in self.last_sync_transfers.items():
             if allocation in (None, name) and access.completed == inf:
-                self.wait("vm", self.counters["vm"][::-1].index(access))
+                self.retire("vm", self.counters["vm"].index((access, True)) + 1)
 
-    def global_access(self):
-        if self.kernel.chip != "gfx1250":
-            self.counters["vm"].append(None)
+    def enqueue(self, counter, access, addresses=0):
+        """An ordinary access."""
+        is_pinned = counter in self.current.pinned and type(addresses) is tuple
+        if is_pinned:
+            self.current.pinned.remove(counter)
+        self.counters[counter].append((access, is_pinned or not self.guaranteed))
+
+    def use(self, reads):
+        self.summed += [read for read in reads if read.statement.width == 1]
+        self.current.used += reads
+        if not self.guaranteed:
+            self.complete(reads)
+
+    def record(self, accesses, statement, allocation, words, writes):
+        accesses.append(Access(statement, self.number, allocation, words, writes, self.clock, self.waits))
+        accesses[-1].after_flag = "acquire" in self.flag_actions
+        self.clock += 1
+        return accesses[-1]
+
+    def global_access(self, statement):
+        addresses = self.value(statement.index) if statement.index else self.builtins["x"]
+        if statement.store:
+            self.complete(self.summed)
+            self.summed = []
+        allocation, words = ("src", 0) if statement.source else "out", footprint(addresses, self.lanes, 1)
+        access = self.record(self.others, statement, allocation, words, statement.store)
+        self.unfenced.append(access)
+        if not statement.store:
+            self.summed.append(access)
+        if not (statement.store and self.kernel.chip == "gfx1250"):  # where stores have their own counter
+            self.enqueue("vm", access, addresses)
+
+    def global_sides(self):
+        """What the transfers do to global memory. Of a tile, only the first row."""
+        for access in self.accesses:
+            if access.is_transfer and type(row := access.payload[2]) is int:
+                lanes, _, _, columns = access.payload
+                width = access.statement.width // (2 if access.statement.kind.startswith("tensor") else 1)
+                words = footprint(columns, lanes, width)
+                yield replace(
+                    access, allocation=("src", row), words=words, writes=not access.writes, payload=()
+                )
+
+    def field(self, access):
+        """The memory of a field, and the offsets of its bytes."""
+        if not access.private:
+            self.enqueue("vm", None)
+        offset = self.uniform(self.value(access.offset))
+        return self.fields[access.private], range(offset, offset + access.bits // 8)
+
+    def load_field(self, load):
+        memory, offsets = self.field(load)
+        if load.private and not all(offset in memory for offset in offsets):
+            raise IllegalKernel("private memory is read before it is written")
+        data = bytes(memory.get(offset, 0) for offset in offsets)
+        self.assign(load.name, int.from_bytes(data, "little", signed=True))
+
+    def store_field(self, store):
+        memory, offsets = self.field(store)
+        data = self.uniform(self.value(store.value)).to_bytes(len(offsets), "little", signed=True)
+        memory.update(zip(offsets, data, strict=True))
+
+    def signal(self, signal):
+        if signal.action == "set":
+            self.fence("release")
+            for access in self.accesses:
+                access.before_flag = access.completed < inf
+        # Only the clearing needs an order, so the others pass for reads.
+        self.enqueue("ds", self.record(self.others, signal, "signal", 1, signal.action == "clear"))
+        self.flag_actions.add(signal.action)
+        if signal.action in ("await", "peek"):
+            self.fence("acquire")
+            if seen := signal.action == "await" or self.inputs.peek_sees_flag:
+                self.flag_actions.add("acquire")
+            if signal.name:
+                self.assign(signal.name, int(seen))
 
     def uniform(self, value):
         if type(value) is tuple and len({value[lane] for lane in self.lanes}) > 1:
@@ -256,11 +278,8 @@ class Wave:
         words, extent = footprint(addresses, lanes, statement.width), self.extents[allocation]
         if words >> extent.stop or words & (1 << extent.start) - 1:
             raise IllegalKernel("an access leaves its allocation")
-        self.accesses.append(
-            Access(statement, self.number, allocation, words, writes, self.clock, self.waits)
-        )
-        self.clock += 1
-        return self.accesses[-1]
+        accesses = self.others if type(statement) is k.Atomic else self.accesses
+        return self.record(accesses, statement, allocation, words, writes)
 
     def transfer(self, transfer):
         allocation, addresses = self.locate(transfer)
@@ -281,7 +300,8 @@ class Wave:
         if access.words.bit_count() != len(lanes) * transfer.width:
             raise IllegalKernel("lanes of one transfer collide")
         access.iteration, access.payload = self.iteration, (lanes, addresses, rows, columns)
-        self.counters[k.COUNTER[transfer.kind]].append(access)
+        self.counters[k.COUNTER[transfer.kind]].append((access, True))
+        self.current.pinned.clear()
         if transfer.kind == "sync":
             self.last_sync_transfers[allocation] = access
         else:
@@ -289,24 +309,48 @@ class Wave:
 
     def ds_op(self, statement, writes):
         allocation, addresses = self.locate(statement)
-        self.drain_sync_transfers(allocation)
+        if not self.guaranteed:
+            self.drain_sync_transfers(allocation)
         access = self.issue(statement, allocation, addresses, self.lanes, writes)
-        self.counters["ds"].append(access)
+        self.enqueue("ds", access, addresses)
         return access
+
+    def read(self, read):
+        if type(read.view) is k.Advance and self.uniform(self.value(read.view)) < OUTSIDE_LDS // 2:
+            return
+        reads = (self.ds_op(read, writes=False),)
+        if not read.into:
+            self.use(reads)
+        else:  # inactive lanes keep their old value
+            kept = () if self.lanes == self.all_lanes else self.held[read.into]
+            self.held[read.into] = (*(each for each in kept if each.completed == inf), *reads)
+
+    def store(self, store):
+        reads = self.held.get(store.value, ())
+        self.complete([read for read in reads if read.statement.width == 1 or not self.guaranteed])
+        self.ds_op(store, writes=True)
 
     def fence(self, order):
         if order == "release":
             self.drain_sync_transfers()
         self.wait("ds", 0)
 
+    def fence_global_memory(self):
+        """It orders ordinary accesses for the workgroup, but waits for nothing in vmcnt."""
+        self.complete(self.unfenced)
+        self.unfenced = []
+
     def barrier(self, barrier):
-        if self.lanes != self.all_lanes or self.signals != self.waits:
+        if self.lanes != self.all_lanes or self.signals - self.waits != (barrier.kind == "wait"):
             raise IllegalKernel("a barrier is divergent, or lies inside a split one")
         if barrier.kind in k.FENCED_BARRIERS:
             self.fence("release")
-        self.signals += 1
-        self.block(barrier.body)
-        self.waits += 1
+        if barrier.kind in ("gpu", "memfence-global"):
+            self.fence_global_memory()
+        self.signals += barrier.kind != "wait"
+        for statement in barrier.body:
+            self.execute(statement)
+        self.waits += barrier.kind != "signal"
 
     def branch(self, branch):
         outer, condition = self.lanes, self.value(branch.condition)
@@ -338,8 +382,10 @@ class Wave:
         self.steps -= len(block) + 1
         if self.steps < 0:
             raise OutOfSteps
+        outer, self.current = self.current, Block()
         for statement in block:
             self.execute(statement)
+        self.current = outer
 
     def execute(self, statement):
         match statement:
@@ -348,12 +394,7 @@ class Wave:
             case k.Transfer():
                 self.transfer(statement)
             case k.Read():
-                reads = (self.ds_op(statement, writes=False),)
-                if not statement.into:
-                    self.complete(reads)
-                else:  # inactive lanes keep their old value
-                    kept = () if self.lanes == self.all_lanes else self.held[statement.into]
-                    self.held[statement.into] = (*(read for read in kept if read.completed == inf), *reads)
+                self.read(statement)
             case k.Barrier():
                 self.barrier(statement)
             case k.Wait():
@@ -364,17 +405,33 @@ class Wave:
                 self.frame.marks.append(self.frame.unmarked)
                 self.frame.unmarked = []
             case k.Use():
-                self.complete(self.held[statement.name])
+                self.use(self.held[statement.name])
             case k.Store():
-                self.complete(self.held.get(statement.value, ()))
-                self.ds_op(statement, writes=True)
-            case k.Fence():
-                self.fence(statement.order)
+                self.store(statement)
+            case k.Fence(order):
+                self.fence(order)
+                if order == "release":
+                    self.fence_global_memory()
             case k.LoadFlag(name, index):
-                self.global_access()
+                self.enqueue("vm", None)
                 self.assign(name, signed(self.inputs.flags.get(self.uniform(self.value(index)), 0), 32))
             case k.GlobalAccess():
-                self.global_access()
+                self.global_access(statement)
+            case k.Pin():
+                self.complete(self.current.used)
+                self.current.used, self.current.pinned = [], {"vm", "ds"}
+            case k.LoadField():
+                self.load_field(statement)
+            case k.StoreField():
+                self.store_field(statement)
+            case k.Signal():
+                self.signal(statement)
+            case k.Atomic(kind):
+                update = self.ds_op(statement, writes=True)
+                self.use([update] if kind == "addf" else [])
+            case k.Assume(condition):
+                if where(self.lanes, self.value(condition), False):
+                    raise BrokenAssumption
             case k.For(name, start, stop, step, body):
                 counter, bound = k.Var(name), f"{name} bound"
                 self.variables |= {name: self.value(start), bound: self.value(stop)}
@@ -389,49 +446,35 @@ class Wave:
                 raise TypeError(statement)
 
 
-def conflict(a, b):
-    """Whether the order of two overlapping accesses matters."""
-    if not (a.writes and b.writes):
-        return a.writes or b.writes
-    if not (a.is_transfer or b.is_transfer):
-        return False
-    if a.statement is b.statement and a.iteration == b.iteration:
-        ours, theirs = a.sources(), b.sources()
-        return any(theirs.get(word, source) != source for word, source in ours.items())
-    return True
+def check_flag(waves):
+    actions = set().union(*(wave.flag_actions for wave in waves))
+    if actions - {"clear"} and not actions >= {"clear", "set"}:
+        raise IllegalKernel("the flag is never cleared, or never set")
 
 
-def find_races(accesses):
-    """Each race once per pair of statements and pair of waves."""
-    races, unpublished, phase = {}, {}, 0
-    for access in sorted(accesses, key=lambda access: access.waits_before_issue):
-        if access.waits_before_issue > phase:
-            phase = access.waits_before_issue
-            unpublished = {
-                key: alike
-                for key, alike in unpublished.items()
-                if alike[-1].signals_before_completion >= phase
-            }
-        for (_, _, words), alike in unpublished.items():
-            if words & access.words:
-                for other in alike:
-                    if not other.precedes(access) and conflict(other, access):
-                        races[Race(other.statement, access.statement, other.wave, access.wave)] = None
-        # Of the repeats of an access, the one that ends last races with all that the others do, unless it
-        # is excused as a duplicate transfer. Only one iteration can be, so two repeats stand for all.
-        alike = unpublished.setdefault((access.statement, access.wave, access.words), [])
-        alike.append(access)
-        alike.sort(key=lambda access: access.completed)
-        del alike[:-2]
-    return list(races)
-
-
-def simulate(kernel, inputs, steps=10_000):
-    """`steps` bounds the statements that one wave may run."""
+def launch(kernel, inputs, steps, guaranteed, all_memory):
     count = -(-kernel.threads // k.WAVE_SIZE[kernel.chip])
-    waves = [Wave(kernel, inputs, number, steps) for number in range(count)]
+    waves = [Wave(kernel, inputs, number, steps, guaranteed, all_memory) for number in range(count)]
     stopped = [wave for wave in waves if not wave.run()]
+    check_flag(waves)
+    accesses = [access for wave in waves for access in wave.accesses]
+    if all_memory:
+        accesses += [access for wave in waves for access in (*wave.others, *wave.global_sides())]
     # Nothing is known about what follows a barrier that a stopped wave has yet to reach.
     horizon = min((wave.signals for wave in stopped), default=inf)
-    accesses = [access for wave in waves for access in wave.accesses if access.waits_before_issue <= horizon]
-    return Run(find_races(accesses), finished=not stopped)
+    accesses = [access for access in accesses if access.waits_before_issue <= horizon]
+    return Run(find_races(accesses, any_conflict if all_memory else conflict), finished=not stopped)
+
+
+def simulate(kernel, inputs, steps=10_000, guaranteed=False, all_memory=False):
+    """Runs each launch. `steps` bounds the statements that one wave may run.
+
+    `all_memory` adds the pairs that asynclint does not report, but that its edits must keep in order.
+    """
+    try:
+        runs = [
+            launch(replace(kernel, block=b), inputs, steps, guaranteed, all_memory) for b in kernel.blocks
+        ]
+    except BrokenAssumption:
+        return Run([], finished=True, is_excluded=True)
+    return Run([race for run in runs for race in run.races], all(run.finished for run in runs))

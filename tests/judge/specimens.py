@@ -4,13 +4,20 @@ from time import monotonic
 
 from . import kernel as k
 from .edits import shrink
-from .generate import SAMPLES
-from .properties import Case, describe_inputs
-from .simulator import IllegalKernel
+from .properties import UNSAFE_EDIT, Case
+from .simulator import IllegalKernel, simulate
 
 
 def spellings_behind(remark, spellings):
     return [spelling for spelling in spellings if f"variant '{spelling.__name__}'" in remark.detail]
+
+
+def races_on_flag(case):
+    """Without the barrier after its clearing, a flag means nothing."""
+    if not k.every(case.kernel, k.Signal):
+        return False
+    races = simulate(case.kernel, case.samples[0], all_memory=True).races
+    return any(isinstance(race.first, k.Signal) for race in races)
 
 
 def shrunk(case, remark, spellings, seconds):
@@ -21,8 +28,9 @@ def shrunk(case, remark, spellings, seconds):
         if monotonic() > deadline or not k.has_transfers(kernel):
             return False
         try:
-            smaller = Case(kernel, case.check)
-            if not all(smaller.run(inputs).finished for inputs in SAMPLES if case.run(inputs).finished):
+            smaller = Case(kernel, case.check, fix=case.fix if remark.kind == UNSAFE_EDIT else None)
+            ends = all(smaller.run(inputs).finished for inputs in case.samples if case.run(inputs).finished)
+            if not ends or races_on_flag(smaller):
                 return False
         except (KeyError, IllegalKernel):  # a deletion took away a definition or a guard
             return False
@@ -31,18 +39,13 @@ def shrunk(case, remark, spellings, seconds):
     return shrink(case.kernel, still_fails)
 
 
-def comment(title, case, remarks):
-    inputs, races = case.evidence
+def comment(title, remarks):
     lines = [title, *(line for remark in remarks for line in f"{remark.kind}: {remark.detail}".splitlines())]
-    if races:
-        lines += [f"simulated with {describe_inputs(inputs)}:", *case.describe_races(races)[:10]]
-    else:
-        lines.append("the simulator shows no race on its sample inputs")
     return [f"// {line}\n" for line in lines]
 
 
 def specimen(title, case, spellings):
     """The MLIR below a comment, whose line numbers allow for the comment itself."""
-    height = len(comment(title, case, case.judge(spellings)))
-    placed = Case(case.kernel, case.check, height)
-    return "".join(comment(title, placed, placed.judge(spellings))) + case.text
+    height = len(comment(title, case.judge(spellings)))
+    placed = Case(case.kernel, case.check, height, case.fix)
+    return "".join(comment(title, placed.judge(spellings))) + case.text

@@ -21,7 +21,7 @@ def dump(node, indent=""):
         value = getattr(node, field.name)
         if value == field.default:
             continue
-        if field.name in BLOCKS:
+        if field.name in BLOCKS and isinstance(value, tuple):
             lines = "".join(f"{indent}  {dump(item, indent + '  ')},\n" for item in value)
             arguments.append(f"{field.name}=(\n{lines}{indent})")
         else:
@@ -33,7 +33,9 @@ def dump(node, indent=""):
 def build(tree):
     match tree:
         case ast.Call(ast.Name(name), arguments, keywords):
-            return getattr(k, name)(*map(build, arguments), **{each.arg: build(each.value) for each in keywords})
+            return getattr(k, name)(
+                *map(build, arguments), **{each.arg: build(each.value) for each in keywords}
+            )
         case ast.Tuple(items):
             return tuple(map(build, items))
     return ast.literal_eval(tree)
