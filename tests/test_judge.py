@@ -12,7 +12,7 @@ from asynclint.syntax.source import Location
 from tests.judge import __main__ as campaign
 from tests.judge import kernel as k
 from tests.judge import stored, variants
-from tests.judge.generate import FAMILIES, kernels, numbered_kernel, sample
+from tests.judge.generate import FAMILIES, MIX, kernels, numbered_kernel, sample
 from tests.judge.kernel import Barrier, Call, Fence, For, GlobalAccess, If, Mark, Op, Use, Var, Wait
 from tests.judge.printer import print_kernel
 from tests.judge.properties import FAILURES, IMPOSSIBLE, Case
@@ -395,7 +395,7 @@ def test_a_campaign_counts_and_keeps_failures(check, kind, monkeypatch, capsys, 
 
 def test_a_campaign_writes_its_kernels(tmp_path):
     assert campaign.main(["--kernels", "3", "--write", str(tmp_path)]) == 0
-    texts = {print_kernel(numbered_kernel(0, number)).text for number in range(3)}
+    texts = {print_kernel(numbered_kernel(0, number, MIX)).text for number in range(3)}
     assert {path.read_text() for path in tmp_path.iterdir()} == texts
 
 
@@ -404,7 +404,7 @@ def test_a_campaign_writes_its_kernels(tmp_path):
 
 @pytest.fixture(scope="module")
 def cases():
-    return [Case(numbered_kernel(0, number)) for number in range(1200)]
+    return [Case(numbered_kernel(0, number, MIX)) for number in range(1200)]
 
 
 def features(kernel):

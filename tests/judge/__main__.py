@@ -18,7 +18,7 @@ from tqdm import tqdm
 from asynclint.api import check_text
 
 from . import stored, variants
-from .generate import FAMILIES, numbered_kernel
+from .generate import FAMILIES, MIX, numbered_kernel
 from .printer import print_kernel
 from .properties import (
     CRASH,
@@ -105,7 +105,7 @@ def spellings_for(options, number):
 
 def case_for(options, number):
     """Kernels that are built to tempt the tuner are always edited."""
-    kernel, every = numbered_kernel(options.seed, number), options.edits_every
+    kernel, every = numbered_kernel(options.seed, number, MIX), options.edits_every
     is_edited = every and (number % every == 0 or kernel.family == "ordering")
     return Case(
         kernel, partial(guarded, check_text), fix=partial(guarded, fix_and_tune) if is_edited else None
@@ -178,7 +178,7 @@ def report(outcomes):
 def write_kernels(options, numbers):
     options.write.mkdir(parents=True, exist_ok=True)
     for number in numbers:
-        kernel = numbered_kernel(options.seed, number)
+        kernel = numbered_kernel(options.seed, number, MIX)
         (options.write / f"{kernel.family}-{options.seed}-{number}.mlir").write_text(
             print_kernel(kernel).text
         )

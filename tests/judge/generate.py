@@ -35,6 +35,9 @@ EDGE_SAMPLES = tuple(
     Inputs({"word": word}, {}, word.to_bytes(8, "little", signed=True)[:4] * 64) for word in EDGES
 )
 FAMILIES = ("pipelines", "scrambles", *PROBES)
+LONG_MIX = (*["pipelines"] * 3, "scrambles")
+# A pipeline takes the analysis ten to twenty times as long as a probe.
+MIX = (*LONG_MIX, *PROBES, *PROBES, *["values"] * 4, "fields", "counts")
 
 
 def samples_for(kernel):
@@ -45,10 +48,8 @@ def samples_for(kernel):
     return SAMPLES if kernel.family in ("pipelines", "scrambles", "pointers") else SAMPLES[:1]
 
 
-def build(dice):
-    group = Workgroup(dice)
-    # A pipeline takes the analysis ten to twenty times as long as a probe.
-    family = dice.pick(*["pipelines"] * 3, "scrambles", *PROBES, *PROBES, *["values"] * 4, "fields", "counts")
+def build(dice, mix=MIX):
+    group, family = Workgroup(dice), dice.pick(*mix)
     if family in PROBES:
         return PROBES[family](Probe(group, family))
     if family == "scrambles":
@@ -60,9 +61,9 @@ def build(dice):
     return kernel
 
 
-def numbered_kernel(seed, number):
+def numbered_kernel(seed, number, mix=LONG_MIX):
     """The same kernel in any process, so that a campaign can be split up and repeated in part."""
-    return build(Dice(Random(f"{seed}/{number}").randrange))
+    return build(Dice(Random(f"{seed}/{number}").randrange), mix)
 
 
 @st.composite
