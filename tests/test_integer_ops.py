@@ -77,7 +77,15 @@ def result_of(name, operands, before, after, head):
     form = SimpleNamespace(
         inputs=(integer(before),), result=integer(after), keywords=(), attributes={}, head=head, items=head
     )
-    return VALUES[name](SimpleNamespace(form=form, operands=operands, value=operands.__getitem__))
+    return VALUES[name](
+        SimpleNamespace(
+            name=name,
+            form=form,
+            operands=operands,
+            value=operands.__getitem__,
+            operand=lambda _: SimpleNamespace(name=""),
+        )
+    )
 
 
 def agrees(name, values, expected, before, after, head=()):

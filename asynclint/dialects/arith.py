@@ -39,6 +39,8 @@ from asynclint.syntax.source import MlirError
 from asynclint.syntax.tree import Angle, Part, String
 
 _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+_LEFT_SHIFTS = ("arith.shli", "index.shl", "llvm.shl")
+_RIGHT_SHIFTS = ("arith.shrui", "arith.shrsi", "index.shru", "index.shrs", "llvm.lshr", "llvm.ashr")
 _MAX_OPAQUE_INPUTS = 8
 _Binary: TypeAlias = Callable[[Term, Term, int], Term]  # takes the operands and their width
 
@@ -144,6 +146,13 @@ def _binary(function: _Binary, site: Site) -> Value:
     if len(site.operands) > 2:
         raise site.error("has too many operands")
     a, b = site.value(0), site.value(1)
+    if (
+        site.name in _RIGHT_SHIFTS
+        and isinstance(b, int)
+        and 2 * b >= bits
+        and site.operand(0).name in _LEFT_SHIFTS
+    ):
+        a = combine(lambda term: low_bits(term, bits), a)  # the pair extracts a field, even of a counter
     if isinstance(a, int) and isinstance(b, int):
         return wrap(function(a, b, bits), bits)
     return combine(lambda x, y: fit(function(x, y, bits), bits), a, b)
