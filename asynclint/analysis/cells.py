@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
+from asynclint.analysis import waits
 from asynclint.analysis.groups import split_off
 from asynclint.analysis.layout import CELL_ADDRESSES
 from asynclint.analysis.ledger import Entry
@@ -162,7 +163,7 @@ def run_arrive(machine: Machine, effect: Arrive) -> None:
         _define_state(machine, effect.result, words)
         for name, by_waves in arrivals.items():
             observe(machine, effect, name, {wave: 0 for wave, count in enumerate(by_waves) if count})
-    machine.count(effect)
+    waits.count(machine, effect)
     arrive(machine, arrivals, Counter.ASYNC_LOAD if effect.after_loads else Counter.DS)
 
 

@@ -9,7 +9,7 @@ from asynclint.analysis.record import Lead
 from asynclint.analysis.state import Env
 from asynclint.domain.facts import Constraint, constraint, facts_of
 from asynclint.domain.substitution import assign, substitute
-from asynclint.domain.terms import Atom, Symbol, Term, atoms_of
+from asynclint.domain.terms import Atom, Symbol, Term, atoms_of, bounds
 
 _MAX_TRIES = 400
 _NEIGHBOURS = 130
@@ -20,7 +20,7 @@ _LARGE = 1024
 
 class Inputs(NamedTuple):
     arguments: tuple[tuple[Symbol, int], ...]
-    memory: tuple[tuple[Term, int], ...] = ()  # by address
+    memory: tuple[tuple[Term, int, int], ...] = ()  # each address, its width in bits and its value
     noise: int = 0  # seeds the rest of memory, which is otherwise 0
 
 
@@ -83,7 +83,7 @@ def _inputs(symbols: Sequence[Symbol], values: dict[Atom, int], wanted: int, noi
         atom: value for atom, value in values.items() if isinstance(atom, Symbol) and atom.role != "pointer"
     }
     loads = (
-        (substitute(atom.args[0], known | chosen), value)
+        (substitute(atom.args[0], known | chosen), int(bounds(atom.args[1])[0]), value)
         for atom, value in values.items()
         if atom.kind == "load"
     )

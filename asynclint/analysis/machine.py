@@ -10,7 +10,7 @@ import numpy as np
 from asynclint.analysis.effort import MAX_HAZARDS, MAX_PERIOD, Effort, Hints, Restart
 from asynclint.analysis.layout import Layout
 from asynclint.analysis.ledger import Entry, Ledger, Touch
-from asynclint.analysis.queues import Queues, ticks
+from asynclint.analysis.queues import Queues
 from asynclint.analysis.record import Event, Lead, Record, Sighting
 from asynclint.analysis.resolver import DIVISIONS, Resolver
 from asynclint.analysis.state import Action, Active, Env, Group, Note, State
@@ -43,7 +43,7 @@ _MAX_DEPTH = 48  # of a value; with what one op adds, this bounds all recursion 
 _MAX_PARTS = 200
 _PASSES = 40  # over the whole kernel, on top of the effort's own budget
 _STEPS_PER_LOOP = 500  # on top of that
-Memory = Callable[[Term], Term | None]  # the value at a global address, if a witness can give one
+Memory = Callable[[Term, int], Term | None]  # so many bits at a global address, if a witness can give them
 
 
 class PathEnds(Exception):
@@ -135,13 +135,6 @@ class Machine:
                 "make fewer waits and transfers depend on unknown values",
                 laps[-1].loop.head.op if laps else None,
             )
-
-    def count(self, effect: Effect) -> None:
-        """The active waves issue an instruction or a mark."""
-        ledger, waves = self.state.ledger, self.state.groups[0].active.waves
-        for queue, times in ticks(effect, self.context.chip).items():
-            if queue in ledger.counts:
-                ledger.tick(queue, waves, times)
 
     def local(
         self,

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
+from operator import itemgetter
 from random import Random
 from typing import NamedTuple
 
@@ -17,7 +19,7 @@ from asynclint.analysis.state import Env
 from asynclint.domain.effects import Assume
 from asynclint.domain.limits import GaveUp
 from asynclint.domain.substitution import substitute
-from asynclint.domain.terms import Lanes, Poly, Term, symbols, vector
+from asynclint.domain.terms import Lanes, Poly, Term, signed, symbols, vector
 from asynclint.flow.program import Block, Program
 
 _BUFFER_BITS = 40
@@ -37,34 +39,45 @@ class _Memory:
     def __init__(self, program: Program, inputs: Inputs) -> None:
         self.pointers = [each for each in program.context.inputs.values() if each.role == "pointer"]
         self.addresses: Env = {each: n << _BUFFER_BITS for n, each in enumerate(self.pointers, 1)}
-        self.listed = {substitute(address, self.addresses): value for address, value in inputs.memory}
+        self.bytes: dict[int, int] = {}  # loads of different widths share them
+        for address, bits, value in sorted(inputs.memory, key=itemgetter(1)):
+            if isinstance(start := substitute(address, self.addresses), int):
+                # A narrower load may have fixed the low bytes. The value then at least keeps its sign.
+                fixed = [self.bytes[at] for at in takewhile(self.bytes.__contains__, range(start, start + 8))]
+                agrees = all(byte == value >> 8 * n & 0xFF for n, byte in enumerate(fixed))
+                self._fill(start, bits, value if agrees else value << 8 * len(fixed))
         self.noise = inputs.noise
-        self.read: dict[str, int] = {}
+        self.is_zero = not self.noise and not any(self.bytes.values())
+        self.read: dict[str, tuple[int, int]] = {}  # the widest load at each place, and its value
         self.machine: Machine
 
-    def _at(self, address: int) -> int | None:
+    def _fill(self, address: int, bits: int, value: int) -> int:
+        """Gives the bytes that have no value yet theirs from `value`. Returns what a load then gets."""
+        places = range((bits + 7) // 8)
+        word = sum(self.bytes.setdefault(address + n, value >> 8 * n & 0xFF) << 8 * n for n in places)
+        return signed(word, bits) if bits > 1 else word & 1
+
+    def _at(self, address: int, bits: int) -> int | None:
         number, offset = divmod(address, 1 << _BUFFER_BITS)
         if not 0 < number <= len(self.pointers):
             return None
         name = f"{self.pointers[number - 1].name}[{offset:+}]"
-        value = self.listed.get(address)
-        if value is None:
-            value = Random(f"{self.noise} {name}").choice(_NOISE) if self.noise else 0
+        value = self._fill(address, bits, Random(f"{self.noise} {name}").choice(_NOISE) if self.noise else 0)
         if value:
-            self.read[name] = value
+            self.read[name] = max(self.read.get(name, (0, 0)), (bits, value))
         return value
 
-    def __call__(self, address: Term) -> Term | None:
+    def __call__(self, address: Term, bits: int) -> Term | None:
         if any(symbol.role != "clock" for symbol in symbols(address)):
             return None
         # Memory that is 0 throughout does not tie a replay to one cycle.
-        if not self.noise and not any(self.listed.values()):
+        if self.is_zero:
             return 0
         address = self.machine.resolver.now(address)
         if not isinstance(address, Lanes):
-            return self._at(address) if isinstance(address, int) else None
+            return self._at(address, bits) if isinstance(address, int) else None
         distinct, places = np.unique(address.array, return_inverse=True)
-        values = [self._at(int(each)) for each in distinct]
+        values = [self._at(int(each), bits) for each in distinct]
         return None if None in values else vector(np.array(values)[places].reshape(address.array.shape))
 
 
@@ -99,4 +112,5 @@ def replay(program: Program, hints: Hints, inputs: Inputs) -> Replay:
         if _is_possible(program, inputs):
             run(machine)
     arguments = tuple((symbol.name, value * symbol.scale) for symbol, value in inputs.arguments)
-    return Replay(machine.record, machine.layout, arguments + tuple(memory.read.items()), machine.spent)
+    loaded = tuple((name, value) for name, (_, value) in memory.read.items())
+    return Replay(machine.record, machine.layout, arguments + loaded, machine.spent)

@@ -80,9 +80,9 @@ def _define(machine: Machine, define: Define) -> None:
     elif define.part is not None:
         value = mail.receive(machine, define)
     elif machine.memory is not None and define.source != "opaque":
-        value = machine.memory(term)
+        value = machine.memory(term, define.bits)
     elif define.source == "load":
-        value = machine.bounded(atom("load", (term,), root.bounds), group.block.loop)
+        value = machine.bounded(atom("load", (term, define.bits), root.bounds), group.block.loop)
     if value is None:
         value = machine.local(define, "opaque", group.block.loop, root.bounds, spread(term)).term
     group.env[root] = value
@@ -90,7 +90,11 @@ def _define(machine: Machine, define: Define) -> None:
 
 def _assume(machine: Machine, assume: Assume) -> None:
     active = machine.group.active
-    if active.guard == 1 and machine.resolver.decide(machine.value(assume.condition)) == 0:
+    condition = machine.value(assume.condition)
+    if active.guard == 1:
+        condition = machine.resolver.decide(condition)
+    # One thread that is sure to come here, and to fail, is enough.
+    if active.lanes & machine.where(active.guard)[0] & ~machine.where(condition)[1]:
         if not machine.forks:
             machine.record.sightings.clear()  # these inputs are ruled out
         raise PathEnds

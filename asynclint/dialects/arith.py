@@ -244,7 +244,7 @@ def _trailing_zeros(site: Site) -> Value:
     return combine(trailing_zeros, site.value(0)) if bits_of(site.form.result) == 32 else opaque(site)
 
 
-def _elements(literal: Part, type_: Type) -> list[int] | None:
+def elements(literal: Part, type_: Type) -> list[int] | None:
     """The integers of a `dense<...>`, with a single one repeated."""
     numbers = integers(literal)
     angle = next((item for item in literal if isinstance(item, Angle)), None)
@@ -266,7 +266,7 @@ def _constant(site: Site) -> Value:
     if number is not None and type_.kind != "float":
         return wrap(number, bits_of(type_))
     is_listed = type_.kind == "vector" and type_.element.kind == "integer" and type_.count <= MAX_ELEMENTS
-    if is_listed and (numbers := _elements(literal, type_)) is not None:
+    if is_listed and (numbers := elements(literal, type_)) is not None:
         return tuple(wrap(each, bits_of(type_)) for each in numbers)
     return unknown_value(type_, lambda leaf, part: atom(f"opaque constant {literal}{part}", ()))
 

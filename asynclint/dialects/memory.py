@@ -165,12 +165,15 @@ def loaded(site: Site, space: int, address: Term, type_: Type, volatile: bool = 
         entry = table_entry(site, *constant, type_)
         return site.fresh(type_, like=address) if entry is None else entry
     offsets = iter(range(0, type_.size, type_.element.size or 1))
-    return unknown_value(
-        type_,
-        lambda leaf, _: site.define(
-            "data" if volatile else "load", add(address, next(offsets, 0)), type_bounds(leaf)
-        ),
-    )
+
+    def element(leaf: Type, _: str) -> Term:
+        if leaf.bits % 8 and type_.kind == "vector":  # several share a byte
+            return site.define("opaque", address, type_bounds(leaf))
+        root = site.define("data" if volatile else "load", add(address, next(offsets, 0)), type_bounds(leaf))
+        (site.defines or [])[-1].bits = leaf.bits
+        return root
+
+    return unknown_value(type_, element)
 
 
 def box_pieces(

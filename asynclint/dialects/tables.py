@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from asynclint.dialects.arith import _elements as elements
+from asynclint.dialects.arith import elements
 from asynclint.dialects.provenance import objects_of
 from asynclint.dialects.site import Site
 from asynclint.domain.arithmetic import CONSTRUCTORS, floor_div, mod

@@ -268,6 +268,7 @@ class Define(Effect):
     source: Literal["term", "lanes", "load", "data", "opaque"]
     term: Term = 0  # the address of memory; for an opaque value, a term that varies as widely
     part: tuple[int, int] | None = None  # if it is loaded from LDS: its offset from `term`, and its size
+    bits: int = 0  # of a value from global memory
 
     def terms(self) -> tuple[Term, ...]:
         return (self.term,)

@@ -278,10 +278,33 @@ class _Slice:
                     self.pending += self._note_terms(step)
         self.close()
         self._follow_stores()
+        self._follow_assumptions()
         for head, loop in self.structure.loops.items():
             if any(each in loop.body and each in self.branches for each in self.structure.deciders[head]):
                 self.keep(head, Holds.LOOP)
         self.close()
+
+    def _follow_assumptions(self) -> None:
+        """Keeps each assumption that a chain of others ties to a needed input, so that witnesses meet it."""
+        waiting = [
+            (node, each) for node in self.structure.order for each in self.slicer.effects[node][Assume]
+        ]
+        while bearing := [pair for pair in waiting if self._bears_on_inputs(*pair)]:
+            waiting = [pair for pair in waiting if pair not in bearing]
+            for node, assume in bearing:
+                self.keep(node, Holds(0))
+                self.pending.append(assume.condition)
+            self.close()
+
+    def _bears_on_inputs(self, node: Node, assume: Assume) -> bool:
+        if any(
+            self.structure.innermost.get(node) and root not in self.needed
+            for root in roots_of(assume.condition)
+        ):
+            return False  # it would bring in a loop that nothing else needs
+        branches = self.structure.deciders[node] if assume.condition == 0 else ()
+        terms = [assume.condition, *(each.condition.as_term() for each in branches if each.condition)]
+        return any(s.role == "argument" and s in self.needed for term in terms for s in symbols(term))
 
     def _describe_loops(self) -> None:
         for loop in self.structure.loops.values():
