@@ -404,7 +404,7 @@ def test_a_campaign_writes_its_kernels(tmp_path):
 
 @pytest.fixture(scope="module")
 def cases():
-    return [Case(numbered_kernel(0, number, MIX)) for number in range(1200)]
+    return [Case(numbered_kernel(0, number, MIX)) for number in range(2400)]
 
 
 def features(kernel):

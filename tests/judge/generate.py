@@ -36,8 +36,8 @@ EDGE_SAMPLES = tuple(
 )
 FAMILIES = ("pipelines", "scrambles", *PROBES)
 LONG_MIX = (*["pipelines"] * 3, "scrambles")
-# A pipeline takes the analysis ten to twenty times as long as a probe.
-MIX = (*LONG_MIX, *PROBES, *PROBES, *["values"] * 4, "fields", "counts")
+# A pipeline takes the analysis some thirty times as long as a probe.
+MIX = LONG_MIX + 2 * (*PROBES, *PROBES, *["values"] * 4, "fields", "counts")
 
 
 def samples_for(kernel):
