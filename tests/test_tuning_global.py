@@ -131,3 +131,16 @@ def test_a_pipeline_that_stores_its_output_at_the_end_is_tuned():
         return widened(text.replace("    gpu.return", f"    {store('%out')}\n    gpu.return"))
 
     assert tuned(storing(ring(steady=(wait(0), BARRIER))), RULES[:1]) == storing(ring())
+
+
+@pytest.mark.parametrize(("target", "expected"), [("%a", 0), ("%out", 1)])
+def test_a_tensor_transfer_reads_the_buffer_in_its_descriptor(target, expected):
+    tile = """%b = amdgpu.make_dma_base %a[%c0], %ring[%c0, %c0] : !src, !lds -> !amdgpu.tdm_base<f32>
+%d = amdgpu.make_dma_descriptor %b globalSize [1, 128] globalStride [128, 1] sharedSize [1, 128]
+  : !amdgpu.tdm_base<f32> -> !amdgpu.tdm_descriptor
+%first = arith.cmpi eq, %tid, %c0 : index
+scf.if %first {
+amdgpu.tensor_load_to_lds %d : !amdgpu.tdm_descriptor
+}"""
+    text = widened(kernel(tile, MARK, wait(0), BARRIER, store(target), chip="gfx1250"))
+    assert len(notes(text)) == expected

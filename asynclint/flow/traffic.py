@@ -10,14 +10,16 @@ from asynclint.dialects.llvm import fence_tags, is_ordered
 from asynclint.dialects.provenance import objects_of
 from asynclint.dialects.site import CONTROL, EFFECTS, Site
 from asynclint.domain.effects import GlobalAccess, Returned, Transfer, Unknown
-from asynclint.domain.terms import Term
+from asynclint.domain.terms import Symbol, Term, symbols
 from asynclint.flow.graph import Graph, Node, Parameter
+from asynclint.flow.roots import Roots
 from asynclint.flow.structure import Structure
 from asynclint.ir.attributes import string
 from asynclint.ir.reach import reached
 from asynclint.syntax.tree import Operation
 
 _State = TypeVar("_State", bound=Hashable)
+_ADDRESS_WORDS = slice(2, 4)  # of a tensor descriptor
 _TOUCHES_MEMORY = re.compile(r"load|store|atomic")
 _SYNCHRONIZES = re.compile(r"atomic|cmpxchg")
 
@@ -59,6 +61,7 @@ class Traffic:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.structure = Structure(graph)
+        self._roots = Roots(graph, self.structure)
         self._inlined = {each.op for each in graph.of[Returned]}
         self._polls = set(self._find_polls())
         self.uses: dict[Site, set[GlobalUse]] = {}
@@ -77,11 +80,32 @@ class Traffic:
             inside = {site for node in loop.body for site in node.sites}
             if any(isinstance(e, GlobalAccess) for site in inside for e in self.graph.effects.get(site, ())):
                 exits = (node for node in loop.body if any(e.target not in loop.body for e in node.edges))
-                yield from inside & reached(filter(None, (node.condition for node in exits)), inputs_of)
+                conditions = [node.condition for node in exits if node.condition]
+                yield from inside.intersection(reached(conditions, inputs_of))
 
     def _buffers(self, address: Term) -> frozenset[str] | None:
         objects = objects_of(self.graph.context, address)
         return None if objects is None else frozenset(each.name for each in objects)
+
+    def _remote_buffers(self, transfer: Transfer) -> frozenset[str] | None:
+        """A tensor descriptor has its address in two words, so there it is any pointer that they involve."""
+        if not transfer.tile:
+            return None if transfer.hidden else self._buffers(transfer.remote()[0])
+        roots = self._roots
+
+        def sources(root: Symbol) -> list[Symbol]:
+            terms = [value for _, _, value in roots.moves(root)]
+            terms += (define.term for _, define in roots.definitions(root))
+            return [inner for term in terms for inner in symbols(term)]
+
+        found = reached(
+            (each for word in transfer.remote()[_ADDRESS_WORDS] for each in symbols(word)), sources
+        )
+        if any(
+            define.source not in ("term", "lanes") for root in found for _, define in roots.definitions(root)
+        ):
+            return None
+        return frozenset(each.name for each in found if each.role == "pointer") or None
 
     def _is_opaque(self, site: Site) -> bool:
         """Whether it is a call without a body, or an op that is not modelled and may touch memory."""
@@ -99,9 +123,7 @@ class Traffic:
             yield ANYTHING
         for effect in self.graph.effects.get(site, ()):
             if isinstance(effect, Transfer):
-                # A descriptor or assembly has the address in pieces.
-                buffers = None if effect.tile or effect.hidden else self._buffers(effect.remote()[0])
-                yield GlobalUse(not effect.writes, buffers, is_transfer=True)
+                yield GlobalUse(not effect.writes, self._remote_buffers(effect), is_transfer=True)
             elif isinstance(effect, Unknown):
                 yield ANYTHING
             elif isinstance(effect, GlobalAccess):
