@@ -131,7 +131,8 @@ def test_refusal_is_the_finding_of_check(old, new, chip, rule):
     text = function(COPY).replace(old, new)
     result = asynclint.lower_text(text, chipset=chip)
     assert (result.text, [each.rule for each in result.findings]) == (None, [rule])
-    assert set(result.findings) <= set(asynclint.check_text(text, chipsets=[chip]).findings)
+    checked = asynclint.check_text(text, chipsets=[chip]).findings
+    assert set(result.findings) <= {each._replace(covers=()) for each in checked}
 
 
 def test_command(project):

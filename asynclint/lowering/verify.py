@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from asynclint.checks.chunk import syntax_error
-from asynclint.checks.finding import ChunkResult, Finding, Kernel, Related, Verdict
+from asynclint.checks.finding import ChunkResult, Finding, Kernel, Level, Related, Verdict
 from asynclint.checks.legality import unsupported_ops
 from asynclint.checks.reporter import Reporter
 from asynclint.checks.unit import Target, Unit, owner_of
@@ -153,10 +153,15 @@ class _Pair:
             fallback_workgroup_size=next(filter(None, sizes), self.options.fallback_workgroup_size),
         )
         if fault := new_fault((before.unit, before.op), (after.unit, after.op), options):
-            rule = MISMATCH if fault.level == "error" else "undecided"
+            # The addresses are equal, so BEFORE may leave its bounds for the same arguments, unreported.
+            may_be_shared = fault.rule == "lds-out-of-bounds" and fault.witness and fault.witness.values
+            level: Level = "warning" if may_be_shared else fault.level
+            rule = MISMATCH if level == "error" else "undecided"
             message = f"`check` reports `{fault.rule}` only after the lowering: {fault.message}"
-            found = self.reporter.finding(rule, self.reporter.function, message, fault.level)
-            self.findings.append(found if self.is_own else fault._replace(rule=rule, message=message))
+            found = self.reporter.finding(rule, self.reporter.function, message, level)
+            self.findings.append(
+                found if self.is_own else fault._replace(rule=rule, level=level, message=message)
+            )
 
     def run(self) -> None:
         try:
