@@ -69,18 +69,18 @@ def check_doubts(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
     if proof.stop is not None:
         yield gave_up(reporter, proof.stop)
         return
-    # A fault that is reported already accounts for the other hazards of its ops.
+    # A race that is reported lists what else its ops may race with. Other faults account for their own op.
     seen = [found.sighting.hazard for found in outcome.witnessed.values()]
     faulty = {e.op for h in seen if h.is_error for e in (h.effect, h.earlier) if e is not None}
+    races = (found.sighting for found in outcome.witnessed.values() if found.sighting.entry)
+    hazards = (each.hazard for each in races if each.hazard.is_error and each.hazard.rule in RACES)
+    racing = {e.op for h in hazards for e in (h.effect, h.earlier) if e is not None}
     warned = {hazard.rule for hazard in seen if not hazard.is_error}
     by_rule: dict[str, list[Hazard]] = {}
     for hazard in outcome.open:
         repeats = not hazard.is_error and hazard.rule in warned
-        if (
-            not repeats
-            and hazard.effect.op not in faulty
-            and not (hazard.earlier and hazard.earlier.op in faulty)
-        ):
+        ops = {effect.op for effect in (hazard.effect, hazard.earlier) if effect is not None}
+        if not repeats and racing.isdisjoint(ops) and not faulty.issuperset(ops):
             by_rule.setdefault("race" if hazard.rule in RACES else hazard.rule, []).append(hazard)
     if by_rule and (orderers := [each for each in unknowns if each.only_orders]):
         yield from _unknowns(reporter, orderers)

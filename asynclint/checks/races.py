@@ -18,6 +18,8 @@ _COUNTERS = {
     Counter.TENSOR: "tensorcnt",
 }
 
+_Suspects = dict[object, list[Effect]]  # for each op, what it may race with though no witness shows it
+
 
 class Race(NamedTuple):
     found: Witnessed
@@ -116,7 +118,9 @@ def _flow(reporter: Reporter, race: Race) -> list[Related]:
     return steps + (barriers + waits if late else waits + barriers)
 
 
-def _finding(reporter: Reporter, races: list[Race], folded: list[Race]) -> tuple[Finding, Diagnosis]:
+def _finding(
+    reporter: Reporter, races: list[Race], folded: list[Race], suspects: _Suspects
+) -> tuple[Finding, Diagnosis]:
     first = min(
         races, key=lambda race: (race.is_doubtful, race.diagnosis.access.op.start, race.found.sighting.time)
     )
@@ -130,6 +134,8 @@ def _finding(reporter: Reporter, races: list[Race], folded: list[Race]) -> tuple
     others = sorted(races + folded, key=lambda race: race.diagnosis.access.op.start)
     more = [reporter.related(race.diagnosis.access, "has the same fault") for race in others]
     more += [reporter.related(race.diagnosis.earlier, "is affected too") for race in others]
+    for effect in (side for race in others for side in (race.diagnosis.access, race.diagnosis.earlier)):
+        more += [reporter.related(each, "may be affected too") for each in suspects.pop(effect.op, ())]
     finding = reporter.finding(
         first.rule,
         access.op,
@@ -177,5 +183,10 @@ def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis
     for key, races in list(groups.items()):
         if key[0] == "conflicting-writes" and all(race.diagnosis.earlier in reads for race in races):
             folded.setdefault(reads[races[0].diagnosis.earlier], []).extend(groups.pop(key))
-    findings.update(_finding(reporter, races, folded.get(key, [])) for key, races in groups.items())
+    suspects: _Suspects = {}
+    for hazard in outcome.open:
+        if hazard.earlier is not None and hazard.rule in RACES:
+            suspects.setdefault(hazard.effect.op, []).append(hazard.earlier)
+            suspects.setdefault(hazard.earlier.op, []).append(hazard.effect)
+    findings.update(_finding(reporter, races, folded.get(key, []), suspects) for key, races in groups.items())
     return findings

@@ -43,8 +43,8 @@ class Allocation:
 
 
 def type_bounds(type_: Type) -> Bounds:
-    """The signed range of an integer type; one bit is 0 or 1. An `index` is a size, and has none."""
-    if type_.kind != "integer" or type_.name == "index" or not 0 < type_.bits <= MAX_BITS:
+    """The signed range of an integer type; one bit is 0 or 1."""
+    if type_.kind != "integer" or not 0 < type_.bits <= MAX_BITS:
         return UNBOUNDED
     return (0, 1) if type_.bits == 1 else (-(1 << type_.bits - 1), (1 << type_.bits - 1) - 1)
 

@@ -1,7 +1,7 @@
 """Truncations and left shifts: the operations that drop an integer's high bits.
 
-They are exact on data, such as arguments and loaded values. A loop counter, an id, an address or an
-`index` size that is cut to 32 bits, or shifted by less than half of its width, is assumed to fit.
+They are exact on data, such as arguments and loaded values. A loop counter, an id, an address or the
+size of a memref that is cut to 32 bits, or shifted by less than half of its width, is assumed to fit.
 """
 
 from math import inf
