@@ -72,6 +72,11 @@ class Outcome:
     def is_faulty(self) -> bool:
         return any(each.sighting.hazard.is_error for each in self.witnessed.values())
 
+    def _may_happen(self, hazard: Hazard) -> bool:
+        """A caller passes indices that are in bounds, which a replay of its callee cannot tell."""
+        is_kernel = self.proof.program.context.launch.is_kernel
+        return is_kernel or hazard.rule != "lds-out-of-bounds" or hazard in self.proof.record.leads
+
     def confirm(self, hazard: Hazard | None, candidates: Iterable[Inputs]) -> None:
         for inputs in () if hazard and hazard.identity in self.witnessed else candidates:
             if self.budget <= 0:
@@ -81,7 +86,8 @@ class Outcome:
                 result = replay(self.proof.program, self.proof.hints, inputs)
                 self.budget -= 100 + result.steps
                 for each, sighting in result.record.sightings.items():
-                    self.witnessed.setdefault(each.identity, Witnessed(sighting, result))
+                    if self._may_happen(each):
+                        self.witnessed.setdefault(each.identity, Witnessed(sighting, result))
                 if hazard and hazard.identity in self.witnessed:
                     return
 

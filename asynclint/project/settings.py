@@ -18,6 +18,7 @@ FIXABLE_RULES = OPT_IN_RULES | {
     "missing-barrier",
     "overwrite-in-use",
     "conflicting-writes",
+    "fragile-wait",
     "unmarked-transfer",
     "outstanding-at-exit",
 }
