@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from math import inf
 
 from asynclint.api import check_text
-from asynclint.syntax.garbage import collect_seldom
+from asynclint.source.garbage import collect_seldom
 from tests.fuzz_shapes import SHAPES
 
 MAX_RATIO = 12

@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asynclint.api import check_text
-from asynclint.syntax.chunks import may_hold_transfers, split_chunks
-from asynclint.syntax.statements import parse_module
+from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers, split_chunks
+from asynclint.frontends.mlir.syntax.statements import parse_module
 from tests.fuzz_mutations import mutate
 
 _COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//(?! RUN:| -----).*')

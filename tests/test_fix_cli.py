@@ -10,7 +10,7 @@ import pytest
 
 from asynclint.checks.finding import Edit
 from asynclint.project.document import apply_edits
-from asynclint.syntax.source import Location
+from asynclint.source.text import Location
 from tests.test_fix_races import BARRIER, MARK, fill, kernel, read, ring, wait
 
 GOOD = ring()

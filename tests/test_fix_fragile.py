@@ -4,12 +4,12 @@ import pytest
 
 from asynclint.api import check_text
 from asynclint.checks.chunk import check_function
-from asynclint.checks.unit import Unit
-from asynclint.domain.terms import term_scope
-from asynclint.fixes.bench import Workshop
 from asynclint.fixes.mending import find_fixes
+from asynclint.fixes.validator import Fixer
+from asynclint.frontends.mlir.syntax.chunks import split_chunks
+from asynclint.frontends.module import Module
 from asynclint.project.document import apply_edits
-from asynclint.syntax.chunks import split_chunks
+from asynclint.symbolic.terms import term_scope
 from asynclint.target.options import TargetOptions
 from tests.test_fix_races import BARRIER, MARK, delta, fill, fixed, kernel, loud, read, wait
 
@@ -22,8 +22,8 @@ REFILL = (fill(0), MARK, wait(0), "memref.store %w, %a[%tid] : !src")
 
 def made_firm(text):
     assert loud(check_text(text)) == ["fragile-wait"]
-    (unit,) = map(Unit, split_chunks(text))
-    shop = Workshop(unit, TargetOptions())
+    (unit,) = map(Module, split_chunks(text))
+    shop = Fixer(unit, TargetOptions())
     with term_scope():
         result = check_function(unit, unit.kernels[0], shop.options)
         shop.take(result)

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import pytest
 import z3
 
-from asynclint.dialects import catalogue  # noqa: F401  (it registers the ops)
-from asynclint.dialects.site import VALUES
-from asynclint.domain.arithmetic import possible_bits, wrap
-from asynclint.domain.substitution import substitute
-from asynclint.domain.terms import bounds, new_symbol, term_scope
-from asynclint.domain.values import type_bounds
-from asynclint.ir.types import Type
+from asynclint.frontends.mlir.syntax.types import Type
+from asynclint.ir.values import type_bounds
+from asynclint.semantics import catalogue  # noqa: F401
+from asynclint.semantics.site import VALUES
+from asynclint.symbolic.arithmetic import possible_bits, wrap
+from asynclint.symbolic.substitution import substitute
+from asynclint.symbolic.terms import bounds, new_symbol, term_scope
 
 WIDTHS = range(1, 65)
 
@@ -94,12 +94,12 @@ def agrees(name, values, expected, before, after, head=()):
     span = type_bounds(integer(before))
     with term_scope():
         arguments = [new_symbol("argument", "x", span) for _ in values]
-        roots = [new_symbol("root", "r", span) for _ in values]
-        for unknowns in (arguments, roots):
+        variables = [new_symbol("variable", "r", span) for _ in values]
+        for unknowns in (arguments, variables):
             for known in range(1 << len(values)):
                 operands = [v if known >> n & 1 else unknowns[n].term for n, v in enumerate(values)]
                 first = result_of(name, operands, before, after, head)
-                term = substitute(first, {r: a.term for r, a in zip(roots, arguments, strict=True)})
+                term = substitute(first, {r: a.term for r, a in zip(variables, arguments, strict=True)})
                 case = (name, head, before, after, values, known)
                 assert substitute(term, dict(zip(arguments, values, strict=True))) == wanted, case
                 for each in (first, term):

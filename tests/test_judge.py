@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, note, settings
 
 from asynclint import api
 from asynclint.checks.finding import FileResult, Finding, Kernel, Related, Witness
-from asynclint.syntax.source import Location
+from asynclint.source.text import Location
 from tests.judge import __main__ as campaign
 from tests.judge import kernel as k
 from tests.judge import stored, variants

@@ -12,7 +12,7 @@ from asynclint.checks.finding import Edit, FileResult, Finding, Fix, Kernel, Rel
 from asynclint.report.fingerprint import fingerprints
 from asynclint.report.formats import FORMATS, render
 from asynclint.report.summary import summary
-from asynclint.syntax.source import Location, Origin
+from asynclint.source.text import Location, Origin
 
 LINES = [
     "gpu.func @k() {",

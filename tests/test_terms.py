@@ -8,12 +8,12 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asynclint.domain import arithmetic
-from asynclint.domain.facts import Facts, constraint
-from asynclint.domain.intervals import lane_bounds
-from asynclint.domain.substitution import substitute
-from asynclint.domain.terms import add, bounds, mul, new_symbol, sub, term_scope, total
-from asynclint.domain.threads import Threads
+from asynclint.symbolic import arithmetic
+from asynclint.symbolic.intervals import lane_bounds
+from asynclint.symbolic.path_condition import PathCondition, constraint
+from asynclint.symbolic.substitution import substitute
+from asynclint.symbolic.terms import add, bounds, mul, new_symbol, sub, term_scope, total
+from asynclint.symbolic.threads import Threads
 
 seeded = settings(max_examples=300, derandomize=True, database=None, deadline=None)
 
@@ -72,7 +72,7 @@ def test_a_term_has_the_value_of_its_expression_and_stays_in_its_bounds(expressi
         wanted = np.array([evaluate(expression, {"x": x, "n": n, "tid": tid}, 1) for tid in range(64)])
         assert threads.array(substitute(term, {any_sign: x, natural: n})).ravel().tolist() == wanted.tolist()
         assert bounds(term)[0] <= wanted.min() and wanted.max() <= bounds(term)[1]
-        low, high = lane_bounds(term, Facts({any_sign.term: (x - 2, x + 1), natural.term: (0, n)}))
+        low, high = lane_bounds(term, PathCondition({any_sign.term: (x - 2, x + 1), natural.term: (0, n)}))
         assert ((low <= wanted.reshape(2, 32)) & (wanted.reshape(2, 32) <= high)).all()
 
 
@@ -82,7 +82,7 @@ rows = st.tuples(factors, st.integers(-6, 6), st.integers(0, 8))
 
 @seeded
 @given(st.lists(rows, min_size=1, max_size=4), factors)
-def test_facts_never_exclude_a_solution(given_rows, asked):
+def test_path_never_exclude_a_solution(given_rows, asked):
     def value(weights, x, y):
         return weights[0] * x + weights[1] * y + weights[2] * (x % 3)
 
@@ -94,19 +94,19 @@ def test_facts_never_exclude_a_solution(given_rows, asked):
         def form(weights):
             return total(map(mul, weights, (x.term, y.term, arithmetic.mod(x.term, 3))))
 
-        facts = Facts({})
+        path = PathCondition({})
         for weights, low, span in given_rows:
-            facts = facts and facts.assume(constraint(form(weights), low, low + span))
-        assert facts is not None or not points
+            path = path and path.assume(constraint(form(weights), low, low + span))
+        assert path is not None or not points
         for point in points:
-            for known in (facts, facts.forget({y})):
+            for known in (path, path.forget({y})):
                 low, high = known.range(form(asked))
                 assert low <= value(asked, *point) <= high
 
 
-def test_facts_see_what_only_divisibility_excludes():
+def test_path_see_what_only_divisibility_excludes():
     with term_scope():
-        n, q = new_symbol("argument", "n").term, new_symbol("clock", "q", (0, inf)).term
-        facts = Facts({}).assume(constraint(sub(n, mul(q, 3)), 1, 1))
-        possible = [r for r in range(3) if facts.assume(constraint(arithmetic.mod(n, 3), r, r))]
+        n, q = new_symbol("argument", "n").term, new_symbol("cycle_count", "q", (0, inf)).term
+        path = PathCondition({}).assume(constraint(sub(n, mul(q, 3)), 1, 1))
+        possible = [r for r in range(3) if path.assume(constraint(arithmetic.mod(n, 3), r, r))]
         assert possible == [1]

@@ -10,13 +10,13 @@ from conftest import Project
 
 from asynclint import check_text
 from asynclint.checks.chunk import check_chunk
+from asynclint.frontends.mlir.syntax.chunks import split_chunks
 from asynclint.report.pipeline.describe import describe_function
 from asynclint.report.pipeline.model import Buffer, Moment
 from asynclint.report.pipeline.phrases import spell_bytes
 from asynclint.report.timeline.columns import MAX_COLUMNS, make_axis, phases
 from asynclint.report.timeline.page import render_page
 from asynclint.report.timeline.rows import make_bands
-from asynclint.syntax.chunks import split_chunks
 from asynclint.target.options import TargetOptions
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -135,7 +135,7 @@ def test_bytes_are_spelled_by_buffer():
 def test_a_description_is_plain_data():
     [pipeline] = describe(RING)
     modules = set(re.findall(rb"asynclint(?:\.\w+)+", pickle.dumps(pipeline, 0)))
-    assert modules == {b"asynclint.report.pipeline.model", b"asynclint.syntax.source"}
+    assert modules == {b"asynclint.report.pipeline.model", b"asynclint.source.text"}
 
 
 @pytest.mark.parametrize("folder", ["assembly", "barriers", "calls", "cells", "races", "stores", "waits"])

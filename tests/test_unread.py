@@ -3,7 +3,7 @@
 import pytest
 
 from asynclint.api import UsageError, check_paths, check_text
-from asynclint.syntax.chunks import may_hold_transfers
+from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers
 from tests.conftest import Project
 
 ATOM = "!fly.copy_atom<!fly_rocdl.{}<32>, 32>".format

@@ -6,14 +6,14 @@ import numpy as np
 
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.placement import Pointer, Spot
-from asynclint.analysis.record import Hazard, Sighting
-from asynclint.domain.effects import Transfer
-from asynclint.domain.facts import constraint
-from asynclint.domain.footprints import first_range, repeated
-from asynclint.domain.intervals import lane_bounds
-from asynclint.domain.substitution import can_permute, permute, substitute
-from asynclint.domain.terms import Known, Poly, Term, add, bounds, memoized, sub, symbols
-from asynclint.domain.threads import Threads, lowest
+from asynclint.analysis.trace import Hazard, Occurrence
+from asynclint.ir.effects import Transfer
+from asynclint.symbolic.footprints import first_range, repeated
+from asynclint.symbolic.intervals import lane_bounds
+from asynclint.symbolic.path_condition import constraint
+from asynclint.symbolic.substitution import can_permute, permute, substitute
+from asynclint.symbolic.terms import Known, Poly, Term, add, bounds, memoized, sub, symbols
+from asynclint.symbolic.threads import Threads, lowest
 
 _RULE = "lds-out-of-bounds"
 
@@ -23,7 +23,7 @@ def _outside(machine: Machine, start: Term, lanes: int, last: int) -> tuple[int,
     if bounds(start)[0] >= 0 and bounds(start)[1] <= last:
         return None
     threads = machine.threads
-    low, high = (np.broadcast_to(each, threads.shape) for each in lane_bounds(start, machine.state.facts))
+    low, high = (np.broadcast_to(each, threads.shape) for each in lane_bounds(start, machine.state.path))
     for strays, too_high in ((high > last, True), (low < 0, False)):
         if found := threads.lanes_of(strays) & lanes:
             return lowest(found), too_high
@@ -45,8 +45,8 @@ def _check_range(
     shown = f"{name}[{first}..{first + reach})" if isinstance(first, int) else ""
     detail = f"{'past the end' if too_high else 'before the start'} of {what}, which has {size} bytes"
     hint = constraint(first, size - reach + 1, inf) if too_high else constraint(first, -inf, -1)
-    sighting = Sighting(Hazard(_RULE, transfer), thread // machine.threads.wave_size, detail, shown)
-    machine.alarm(sighting, pointer.guard == 1 and isinstance(first, int), hint)
+    occurrence = Occurrence(Hazard(_RULE, transfer), thread // machine.threads.wave_size, detail, shown)
+    machine.alarm(occurrence, pointer.guard == 1 and isinstance(first, int), hint)
     return False
 
 
@@ -93,13 +93,13 @@ def check_view(machine: Machine, transfer: Transfer, pointer: Pointer, reach: in
         if found:
             thread, low, high = found
             detail = "in the padding between the rows of its view"
-            sighting = Sighting(
+            occurrence = Occurrence(
                 Hazard(_RULE, transfer),
                 thread // machine.threads.wave_size,
                 detail,
                 f"the view[{low}..{high})",
             )
-            machine.alarm(sighting, pointer.guard == 1)
+            machine.alarm(occurrence, pointer.guard == 1)
 
 
 def check_source(machine: Machine, transfer: Transfer) -> None:
@@ -108,15 +108,15 @@ def check_source(machine: Machine, transfer: Transfer) -> None:
     for dimension, term, size in machine.program.indices.get(transfer, ()):
         if active.guard != 1 or (machine.state.open_trips and isinstance(term, Poly)):
             continue
-        index = substitute(machine.value(term), machine.state.facts.exact)
-        if all(symbol.role == "clock" for symbol in symbols(index)) and (
+        index = substitute(machine.value(term), machine.state.path.exact)
+        if all(symbol.role == "cycle_count" for symbol in symbols(index)) and (
             stray := _outside(machine, index, active.lanes, size - 1)
         ):
             value = permute(index, stray[0])
             detail = (
                 f"index {value} is outside dimension {dimension} of the source, which has {size} elements"
             )
-            sighting = Sighting(
+            occurrence = Occurrence(
                 Hazard("source-out-of-bounds", transfer), stray[0] // machine.threads.wave_size, detail
             )
-            machine.alarm(sighting, isinstance(value, int))
+            machine.alarm(occurrence, isinstance(value, int))

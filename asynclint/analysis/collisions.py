@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.placement import Spot
 from asynclint.analysis.races import source_of
-from asynclint.domain.effects import Transfer
-from asynclint.domain.intervals import lane_bounds
-from asynclint.domain.substitution import can_permute, permute
-from asynclint.domain.terms import (
+from asynclint.ir.effects import Transfer
+from asynclint.symbolic.intervals import lane_bounds
+from asynclint.symbolic.substitution import can_permute, permute
+from asynclint.symbolic.terms import (
     LANE,
     WAVE,
     Atom,
@@ -20,9 +20,9 @@ from asynclint.domain.terms import (
     Term,
     add,
     content,
+    divergence,
     mul,
     split_constant,
-    spread,
     sub,
     vector,
 )
@@ -53,7 +53,7 @@ class _Pairs:
     def equal(self, ours: Term, theirs: Term) -> Flags:
         if (gap := self.gap(ours, theirs)) is None:
             return self.none
-        low, high = lane_bounds(gap, self.machine.state.facts)
+        low, high = lane_bounds(gap, self.machine.state.path)
         found: Flags = self.none | ((low == 0) & (high == 0))
         return found
 
@@ -68,7 +68,7 @@ class _Pairs:
         """Where the two differ by `width` or more, whatever the unknowns are."""
         if (gap := self.gap(ours, theirs)) is None:
             return self._apart_by_bounds(ours, theirs, width)
-        low, high = lane_bounds(gap, self.machine.state.facts)
+        low, high = lane_bounds(gap, self.machine.state.path)
         found: Flags = self.none | (low >= width) | (high <= -width)
         if isinstance(gap, Poly):
             found |= self._apart_by_stride(gap, width)
@@ -77,10 +77,10 @@ class _Pairs:
         return found
 
     def _apart_by_bounds(self, ours: Term, theirs: Term, width: int) -> Flags:
-        facts, shape = self.machine.state.facts, self.threads.shape
-        low, high = lane_bounds(ours, facts)
+        path, shape = self.machine.state.path, self.threads.shape
+        low, high = lane_bounds(ours, path)
         least, most = (
-            np.roll(np.broadcast_to(b, shape), -self.distance, 1) for b in lane_bounds(theirs, facts)
+            np.roll(np.broadcast_to(b, shape), -self.distance, 1) for b in lane_bounds(theirs, path)
         )
         found: Flags = (low >= most + width) | (least >= high + width)
         return found
@@ -94,7 +94,9 @@ class _Pairs:
 
     def _apart_by_one_part(self, term: Poly, width: int) -> Flags:
         """All else being equal, the one unknown that varies by lane differs."""
-        varying = [(m, k) for m, k in term.parts if spread(k) == LANE or any(a.spread == LANE for a in m)]
+        varying = [
+            (m, k) for m, k in term.parts if divergence(k) == LANE or any(a.divergence == LANE for a in m)
+        ]
         match varying:
             case [((atom,), int(factor))] if abs(factor) >= width:
                 return self.equal(term.constant, term.constant) & self._differs(atom)
@@ -102,12 +104,12 @@ class _Pairs:
 
     def _differs(self, atom: Atom) -> Flags:
         """A rotation or an exclusive or by what the lanes share keeps their values distinct."""
-        varying = [arg for arg in atom.args if spread(arg) == LANE]
+        varying = [arg for arg in atom.args if divergence(arg) == LANE]
         if len(varying) == 1 and atom.kind == "xor":
             return self.apart(varying[0], varying[0], 1)
         if atom.kind in ("mod", "urem", "srem") and isinstance(modulus := atom.args[1], int) and modulus > 0:
             unknown, known = split_constant(atom.args[0])
-            if spread(unknown) < LANE and isinstance(gap := self.gap(known, known), Known):
+            if divergence(unknown) < LANE and isinstance(gap := self.gap(known, known), Known):
                 found: Flags = self.threads.array(gap) % modulus != 0
                 return found
         return self.none
@@ -117,7 +119,7 @@ def _same_data(pairs: _Pairs, transfer: Transfer, ours: Term, theirs: Term) -> F
     """Where two lanes that meet also read the same source."""
     found = ~pairs.none
     source = source_of(pairs.machine, transfer)
-    for term in [each for each in source if spread(each) == LANE] or source:
+    for term in [each for each in source if divergence(each) == LANE] or source:
         # Either both bytes come from one place, or the source moves along with the destination.
         same = pairs.equal(term, term) & pairs.aligned(ours, theirs, transfer.width)
         found &= same | pairs.equal(sub(term, ours), sub(term, theirs))

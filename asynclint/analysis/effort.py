@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from math import lcm
 from typing import NamedTuple, NoReturn
 
-from asynclint.domain.effects import Transfer
-from asynclint.domain.terms import Symbol
-from asynclint.flow.structure import Loop
+from asynclint.cfg.structure import Loop
+from asynclint.ir.effects import Transfer
+from asynclint.symbolic.terms import Symbol
 
 MAX_PERIOD = 120
 _PERIODS_LEARNED_SINGLY = 6
@@ -48,9 +48,9 @@ class Hints:
     rotations: dict[Loop, int] = field(default_factory=dict)  # how often carried values have made that longer
     modulus: int = 1  # a value that is given up keeps its remainder by this
     splits: bool = False  # waves take separate paths between barriers
-    uneven: set[Loop] = field(default_factory=set)  # loops around one whose trip count varies
+    variable_trip: set[Loop] = field(default_factory=set)  # loops around one whose trip count varies
     irregular: set[Symbol] = field(default_factory=set)  # counters whose step varies
-    wild: set[Symbol] = field(default_factory=set)  # carried values that never repeat
+    aperiodic: set[Symbol] = field(default_factory=set)  # carried values that never repeat
     tracked: set[Transfer] = field(default_factory=set)  # transfers whose global side matters
 
     def share_periods(self, loops: Iterable[Loop]) -> None:

@@ -5,11 +5,11 @@ from math import inf
 from random import Random
 from typing import NamedTuple
 
-from asynclint.analysis.record import Lead
-from asynclint.analysis.state import Env
-from asynclint.domain.facts import Constraint, constraint, facts_of
-from asynclint.domain.substitution import assign, substitute
-from asynclint.domain.terms import Atom, Symbol, Term, atoms_of, bounds
+from asynclint.analysis.state.workgroup import Env
+from asynclint.analysis.trace import Candidate
+from asynclint.symbolic.path_condition import Constraint, constraint, path_condition_of
+from asynclint.symbolic.substitution import assign, substitute
+from asynclint.symbolic.terms import Atom, Symbol, Term, atoms_of, bounds
 
 _MAX_TRIES = 400
 _NEIGHBOURS = 130
@@ -48,22 +48,23 @@ class _Search:
         self.wanted, self.tries = wanted, _MAX_TRIES
 
     def solve(self, constraints: list[Constraint]) -> list[tuple[Atom, int]] | None:
-        facts = facts_of(constraints)
-        if any(low > high for low, high in facts.intervals.values()):
+        path = path_condition_of(constraints)
+        if any(low > high for low, high in path.intervals.values()):
             return None
-        unknowns = [atom for form in facts.intervals for atom in atoms_of(form) if _is_chosen(atom)]
+        unknowns = [atom for form in path.intervals for atom in atoms_of(form) if _is_chosen(atom)]
         if not unknowns:
             return []
         atom = min(
-            unknowns, key=lambda each: (each.depth, isinstance(each, Symbol) and each.role != "clock", each)
+            unknowns,
+            key=lambda each: (each.depth, isinstance(each, Symbol) and each.role != "cycle_count", each),
         )
-        for value in _nearest(_preferred(atom, self.wanted), *facts.range(atom.term)):
+        for value in _nearest(_preferred(atom, self.wanted), *path.range(atom.term)):
             self.tries -= 1
             if self.tries < 0:
                 return None
             rest = [
                 constraint(assign(form, atom.term, value), low, high)
-                for form, low, high in facts.constraints()
+                for form, low, high in path.constraints()
             ]
             if (
                 False not in rest
@@ -95,35 +96,35 @@ def _solved(symbols: Sequence[Symbol], constraints: Sequence[Constraint], wanted
         yield _inputs(symbols, dict(found), wanted)
 
 
-def likely_inputs(symbols: Sequence[Symbol], leads: list[Lead]) -> Iterator[Inputs]:
+def likely_inputs(symbols: Sequence[Symbol], candidates: list[Candidate]) -> Iterator[Inputs]:
     """Inputs that follow the paths on which the proof met a hazard."""
     for wanted in (0, _LARGE):
-        for lead in leads:
-            yield from _solved(symbols, lead.facts + lead.past, wanted)
+        for candidate in candidates:
+            yield from _solved(symbols, candidate.path + candidate.past, wanted)
 
 
-def other_inputs(symbols: Sequence[Symbol], leads: list[Lead], has_loads: bool) -> Iterator[Inputs]:
+def other_inputs(symbols: Sequence[Symbol], candidates: list[Candidate], has_loads: bool) -> Iterator[Inputs]:
     for wanted in _SMALL:
         yield _inputs(symbols, {}, wanted)
-        yield from _solved(symbols, leads[0].facts + leads[0].past, wanted)
-    for lead in leads:
+        yield from _solved(symbols, candidates[0].path + candidates[0].past, wanted)
+    for candidate in candidates:
         # Paths that met share a lead, whose early decisions may rule out its late ones.
         for latest in (0, 1, 2, 4):
-            yield from _solved(symbols, lead.facts + lead.past[:latest], 0)
+            yield from _solved(symbols, candidate.path + candidate.past[:latest], 0)
     random = Random(0)
     pool = [
         0,
         *_SMALL[:10],
-        *(int(b) + d for each in leads[0].facts for b in each[1:] if abs(b) != inf for d in (-1, 0, 1)),
+        *(int(b) + d for each in candidates[0].path for b in each[1:] if abs(b) != inf for d in (-1, 0, 1)),
     ]
     for trial in range(1, _RANDOM_TRIALS + 1):
         values: dict[Atom, int] = {s: next(_nearest(random.choice(pool), *s.bounds)) for s in symbols}
         yield _inputs(symbols, values, 0, trial if has_loads else 0)
-    for lead in leads[:2]:
-        constraints = lead.facts + lead.past
+    for candidate in candidates[:2]:
+        constraints = candidate.path + candidate.past
         is_hard = any(each.form.depth or any(len(m) > 1 for m, _ in each.form.parts) for each in constraints)
         if is_hard and _Search(0).solve(list(constraints)) is None:
-            from asynclint.domain.solver import Solver
+            from asynclint.symbolic.solver import Solver
 
             if (model := Solver().model(constraints)) is not None:
                 yield _inputs(symbols, model, 0)

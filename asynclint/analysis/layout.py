@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asynclint.dialects.context import Context
-from asynclint.domain.footprints import first_range
-from asynclint.domain.limits import GaveUp
-from asynclint.domain.terms import Known, Symbol, Term, bounds, sub
-from asynclint.domain.values import Allocation
+from asynclint.ir.values import Allocation
+from asynclint.semantics.context import Context
+from asynclint.symbolic.footprints import first_range
+from asynclint.symbolic.limits import GaveUp
+from asynclint.symbolic.terms import Known, Symbol, Term, bounds, sub
 
 # Allocations lie far apart, so that an address past the end still shows which one it is from.
 _REGION_BITS = 22
 _ALIGNMENT = 128
 _MASKED_FROM = 0x7F00_0000  # compilers switch a lane off with a pointer such as 0x7fffffff, or -1
 MAX_ALLOCATIONS = 500
-CELL_ADDRESSES = 1 << 19  # a descriptor has room for only so much of a cell's address
+LDS_BARRIER_ADDRESSES = 1 << 19  # a descriptor has room for only so much of a cell's address
 
 
 class Slot(NamedTuple):
@@ -38,7 +38,7 @@ class Layout:
         for number, each in enumerate(allocations, 1):
             size = capacity if each.size is None else min(each.size, 1 << _REGION_BITS - 2)
             self.slots.append(
-                Slot(each.name, (number << _REGION_BITS) + origin % CELL_ADDRESSES, origin, size, each)
+                Slot(each.name, (number << _REGION_BITS) + origin % LDS_BARRIER_ADDRESSES, origin, size, each)
             )
             origin += size + -size % _ALIGNMENT
         self.addresses: dict[Symbol, Term] = {

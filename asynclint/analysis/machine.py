@@ -9,18 +9,20 @@ import numpy as np
 
 from asynclint.analysis.effort import MAX_HAZARDS, MAX_PERIOD, Effort, Hints, Restart
 from asynclint.analysis.layout import Layout
-from asynclint.analysis.ledger import Entry, Ledger, Touch
-from asynclint.analysis.queues import Queues
-from asynclint.analysis.record import Event, Lead, Record, Sighting
 from asynclint.analysis.resolver import DIVISIONS, Resolver
-from asynclint.analysis.state import Action, Active, Env, Group, Note, State
-from asynclint.domain.effects import PHASE_SHIFT, PHASES, BarrierWait, Effect, InitBarrier, Poll, Signal
-from asynclint.domain.facts import Constraint, Facts
-from asynclint.domain.footprints import Footprint
-from asynclint.domain.intervals import lane_bounds
-from asynclint.domain.limits import GaveUp
-from asynclint.domain.substitution import substitute
-from asynclint.domain.terms import (
+from asynclint.analysis.state.queues import Queues
+from asynclint.analysis.state.scoreboard import IssuedAccess, PendingAccess, Scoreboard
+from asynclint.analysis.state.workgroup import Action, Active, Env, Group, Note, State
+from asynclint.analysis.trace import Candidate, Event, Occurrence, Record
+from asynclint.cfg.program import Program
+from asynclint.cfg.structure import Loop
+from asynclint.ir.effects import PHASE_SHIFT, PHASES, BarrierWait, Effect, InitBarrier, Poll, Signal
+from asynclint.symbolic.footprints import Footprint
+from asynclint.symbolic.intervals import lane_bounds
+from asynclint.symbolic.limits import GaveUp
+from asynclint.symbolic.path_condition import Constraint, PathCondition
+from asynclint.symbolic.substitution import substitute
+from asynclint.symbolic.terms import (
     UNBOUNDED,
     Atom,
     Bounds,
@@ -33,11 +35,9 @@ from asynclint.domain.terms import (
     mul,
     new_symbol,
 )
-from asynclint.domain.threads import lowest
-from asynclint.flow.program import Program
-from asynclint.flow.structure import Loop
+from asynclint.symbolic.threads import lowest
 
-_MAX_LEADS = 4
+_MAX_CANDIDATES = 4
 _MAX_QUOTIENT_PERIOD = 16  # a quotient may be half of a remainder, as in `k - k / 3 * 3`
 _MAX_DEPTH = 48  # of a value; with what one op adds, this bounds all recursion over terms
 _MAX_PARTS = 200
@@ -94,14 +94,16 @@ class Machine:
         self.record = Record()
         everyone = Active(threads.all_lanes, 1, threads.all_waves)
         start = Group(threads.all_waves, program.blocks[0], everyone, self.layout.addresses | (inputs or {}))
-        self.state = State([start], Ledger(Queues(program.of, threads)), Facts({}), threads.all_waves)
+        self.state = State(
+            [start], Scoreboard(Queues(program.of, threads)), PathCondition({}), threads.all_waves
+        )
         self.phases = _phases_told_apart(program)
         scopes = {step.scope for step in program.of[Signal]} | {
             step.scope for step in program.of[BarrierWait]
         }
-        self.has_cells = bool(program.of[InitBarrier] or scopes - {"workgroup"})
+        self.has_lds_barriers = bool(program.of[InitBarrier] or scopes - {"workgroup"})
         self.pending: deque[State] = deque()
-        self.seen: dict[Hashable, list[Facts]] = {}
+        self.seen: dict[Hashable, list[PathCondition]] = {}
         self.visits: dict[object, int] = {}
         self.has_forked = False
         self.alarms = 0
@@ -129,11 +131,11 @@ class Machine:
     def spend(self, steps: int) -> None:
         self.spent += steps
         if self.spent > self.budget:
-            laps = self.group.laps if self.state.groups else ()
+            loop_frames = self.group.loop_frames if self.state.groups else ()
             raise GaveUp(
                 f"its paths were not all followed within {self.effort.steps:,} steps",
                 "make fewer waits and transfers depend on unknown values",
-                laps[-1].loop.head.op if laps else None,
+                loop_frames[-1].loop.head.op if loop_frames else None,
             )
 
     def local(
@@ -142,14 +144,14 @@ class Machine:
         role: SymbolRole,
         loop: Loop | None,
         span: Bounds = UNBOUNDED,
-        agreement: int = 0,
+        divergence: int = 0,
         waves: int = 0,
     ) -> Symbol:
         """The unknown that a group has for one purpose. Each iteration of `loop` gives it a new meaning."""
         wave = lowest(waves or self.group.waves)
-        full = (key, span, agreement, wave)
+        full = (key, span, divergence, wave)
         if full not in self._locals:
-            self._locals[full] = new_symbol(role, "a value that is not tracked", span, agreement)
+            self._locals[full] = new_symbol(role, "a value that is not tracked", span, divergence)
             self.homes[self._locals[full]] = (key, loop, wave)
             while loop is not None:
                 self.locals_in.setdefault((loop, wave), set()).add(self._locals[full])
@@ -164,7 +166,7 @@ class Machine:
             return term
         if not self.forks and not isinstance(term := self.resolver.now(term), Poly):
             return term
-        return self.local((term, loop), "opaque", loop, term.bounds, term.spread).term
+        return self.local((term, loop), "opaque", loop, term.bounds, term.divergence).term
 
     def period(self, loop: Loop) -> int:
         """Groups that wait for each other need cycles of one length."""
@@ -185,9 +187,9 @@ class Machine:
         for symbol in division.symbols if self.forks else ():
             key, loop, _ = self.homes.get(symbol, (None, None, 0))
             is_carried = isinstance(key, Symbol)
-            if is_carried and key in self.program.loose and self.effort.frugal:
+            if is_carried and key in self.program.predicate_only and self.effort.frugal:
                 continue
-            if loop and (is_carried or symbol.role == "clock") and not symbol.spread:
+            if loop and (is_carried or symbol.role == "cycle_count") and not symbol.divergence:
                 known = self.hints.modulus if is_carried else self.period(loop)
                 if 0 < (longer := known * _repeats_after(division.term, symbol)) <= MAX_PERIOD:
                     if is_carried:
@@ -198,7 +200,7 @@ class Machine:
 
     def note(self, note: Note) -> None:
         if not self.forks:
-            self.log.append((note, self.state.facts.exact))
+            self.log.append((note, self.state.path.exact))
         elif note not in self.group.notes:
             self.group.notes += (note,)
 
@@ -207,45 +209,52 @@ class Machine:
         if not isinstance(condition, Poly):
             return (self.threads.where(condition),) * 2
         low, high = (
-            np.broadcast_to(each, self.threads.shape) for each in lane_bounds(condition, self.state.facts)
+            np.broadcast_to(each, self.threads.shape) for each in lane_bounds(condition, self.state.path)
         )
         return self.threads.lanes_of(low > 0), self.threads.lanes_of(high > 0)
 
     def iteration(self) -> tuple[int, ...]:
         if self.action is not None:
             return self.action.iteration
-        exact = self.state.facts.exact
-        cycles = ((lap, exact.get(lap.clock, 0) if lap.cycles else 0) for lap in self.group.laps)
-        return tuple(self.period(lap.loop) * n + lap.phase for lap, n in cycles if isinstance(n, int))
+        exact = self.state.path.exact
+        cycles = (
+            (loop_frame, exact.get(loop_frame.cycle_count, 0) if loop_frame.cycles else 0)
+            for loop_frame in self.group.loop_frames
+        )
+        return tuple(
+            self.period(loop_frame.loop) * n + loop_frame.phase
+            for loop_frame, n in cycles
+            if isinstance(n, int)
+        )
 
-    def alarm(self, sighting: Sighting, exact: bool = True, hint: Constraint | bool = True) -> None:
+    def alarm(self, occurrence: Occurrence, exact: bool = True, hint: Constraint | bool = True) -> None:
         """A proof keeps what leads to a hazard. A replay keeps the hazard, if it does happen."""
-        record, hazard = self.record, sighting.hazard
+        record, hazard = self.record, occurrence.hazard
         self.alarms += 1
-        if len(record.leads or record.sightings) >= MAX_HAZARDS:
+        if len(record.candidates or record.occurrences) >= MAX_HAZARDS:
             reason = f"more than {MAX_HAZARDS:,} pairs of its ops may race"
             raise GaveUp(reason, "mend the races that are reported, and check again", hazard.effect.op)
         if self.forks:
-            leads = record.leads.setdefault(hazard, [])
-            if len(leads) < _MAX_LEADS:
+            candidates = record.candidates.setdefault(hazard, [])
+            if len(candidates) < _MAX_CANDIDATES:
                 past, link = [], self.state.past
                 while link is not None:
                     past.append(link[0])
                     link = link[1]
-                facts = self.state.facts.constraints() + ([] if isinstance(hint, bool) else [hint])
-                leads.append(Lead(tuple(facts), tuple(past)))
-        elif exact and hazard not in record.sightings:
+                path = self.state.path.constraints() + ([] if isinstance(hint, bool) else [hint])
+                candidates.append(Candidate(tuple(path), tuple(past)))
+        elif exact and hazard not in record.occurrences:
             iteration = self.iteration() if self.state.groups else ()
-            record.sightings[hazard] = sighting._replace(iteration=iteration, time=len(record.trace))
+            record.occurrences[hazard] = occurrence._replace(iteration=iteration, time=len(record.trace))
         elif exact:
-            record.repeats.append(sighting._replace(time=len(record.trace)))
+            record.repeats.append(occurrence._replace(time=len(record.trace)))
 
-    def trace(self, effect: Effect, waves: int, touch: Touch | None = None) -> int:
+    def trace(self, effect: Effect, waves: int, touch: IssuedAccess | None = None) -> int:
         if not self.forks:
             self.record.trace.append(Event("step", effect, waves, self.iteration(), touch))
         return len(self.record.trace) - 1
 
-    def completed(self, cause: Effect, entries: Iterable[Entry]) -> None:
+    def completed(self, cause: Effect, entries: Iterable[PendingAccess]) -> None:
         found = self.record.completes[cause]
         for entry in entries:
             found.add(entry.touch.effect)
@@ -254,8 +263,8 @@ class Machine:
                     Event("complete", cause, entry.owners, self.iteration(), entry.touch, entry.serial)
                 )
 
-    def published(self, cause: Effect, entries: list[Entry], waves: int) -> None:
-        self.completed(cause, (entry for entry in entries if entry.stamps is not None))
+    def published(self, cause: Effect, entries: list[PendingAccess], waves: int) -> None:
+        self.completed(cause, (entry for entry in entries if entry.scores is not None))
         for entry in () if self.forks else entries:
             self.record.trace.append(
                 Event("publish", cause, waves, self.iteration(), entry.touch, entry.serial)

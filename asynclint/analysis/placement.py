@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from asynclint.analysis.layout import Slot
-from asynclint.analysis.ledger import Touch
 from asynclint.analysis.machine import Machine
-from asynclint.domain.arithmetic import negate
-from asynclint.domain.effects import Access, Transfer
-from asynclint.domain.footprints import Run, footprint
-from asynclint.domain.intervals import lane_bounds
-from asynclint.domain.substitution import assign
-from asynclint.domain.terms import (
+from asynclint.analysis.state.scoreboard import IssuedAccess
+from asynclint.ir.effects import Access, Transfer
+from asynclint.symbolic.arithmetic import negate
+from asynclint.symbolic.footprints import Run, footprint
+from asynclint.symbolic.intervals import lane_bounds
+from asynclint.symbolic.substitution import assign
+from asynclint.symbolic.terms import (
     Known,
     Poly,
     Term,
@@ -22,9 +22,9 @@ from asynclint.domain.terms import (
     atoms_of,
     bounds,
     content,
+    divergence,
     mul,
     split_constant,
-    spread,
     vector,
 )
 
@@ -118,14 +118,16 @@ def _blurred(machine: Machine, spot: Spot, run: Run) -> Run:
     threads, active = machine.threads, machine.threads.mask(spot.lanes)
     stride = gcd(*(content(factor) for _, factor in spot.unknown.parts))
     starts = threads.array(add(spot.start, spot.unknown.constant))  # type: ignore[arg-type]
-    low, high = lane_bounds(split_constant(spot.unknown)[0], machine.state.facts)
+    low, high = lane_bounds(split_constant(spot.unknown)[0], machine.state.path)
     first = np.ceil(np.clip(low, -run.width - starts, run.size - starts) / stride)
     last = np.floor(np.clip(high, -run.width - starts, run.size - starts) / stride)
     repeats = int(np.broadcast_to(last - first, threads.shape)[active].max()) + 1
     return run._replace(start=vector(starts + first * stride), stride=stride, repeats=max(repeats, 1))
 
 
-def touches(machine: Machine, effect: Transfer | Access, places: list[tuple[Spot, int, int]]) -> list[Touch]:
+def touches(
+    machine: Machine, effect: Transfer | Access, places: list[tuple[Spot, int, int]]
+) -> list[IssuedAccess]:
     """`places` has each spot with its width and pattern. A touch has one guard and one unknown."""
     grouped: dict[tuple[Term, Term, int], tuple[list[Run], list[Run]]] = {}
     for spot, width, pattern in places:
@@ -134,7 +136,7 @@ def touches(machine: Machine, effect: Transfer | Access, places: list[tuple[Spot
             (spot.guard, spot.unknown, 0 if spot.unknown == 0 else run.origin), ([], [])
         )
         runs.append(run if spot.unknown == 0 else _blurred(machine, spot, run))
-        if spot.unknown != 0 and not spread(spot.unknown):
+        if spot.unknown != 0 and not divergence(spot.unknown):
             start = add(spot.start, _MARGIN)
             if isinstance(start, Known) and 0 <= bounds(start)[0] <= bounds(start)[1] < 15 * _MARGIN:
                 unshifted.append(run._replace(size=32 * _MARGIN, start=start))
@@ -144,5 +146,7 @@ def touches(machine: Machine, effect: Transfer | Access, places: list[tuple[Spot
         exact = guard == 1 and unknown == 0
         if exact or machine.forks:  # a replay shows only what does happen
             bytes_ = footprint(tuple(runs), machine.threads)
-            found.append(Touch(effect, bytes_, guard, unknown if relative else 0, relative, None, exact))
+            found.append(
+                IssuedAccess(effect, bytes_, guard, unknown if relative else 0, relative, None, exact)
+            )
     return found

@@ -3,19 +3,19 @@
 from itertools import product
 
 from asynclint.analysis.effort import Restart
-from asynclint.analysis.ledger import Entry, Kind, Touch, kind_of
 from asynclint.analysis.machine import Machine
-from asynclint.analysis.mail import overwrite
-from asynclint.analysis.queues import SYNC_DMA
-from asynclint.analysis.record import Hazard, Sighting
-from asynclint.analysis.resolver import clocks_of
+from asynclint.analysis.resolver import cycle_counts_of
+from asynclint.analysis.state.forwarding import overwrite
+from asynclint.analysis.state.queues import SYNC_DMA
+from asynclint.analysis.state.scoreboard import IssuedAccess, Kind, PendingAccess, kind_of
+from asynclint.analysis.trace import Hazard, Occurrence
 from asynclint.analysis.waits import count
-from asynclint.domain.arithmetic import minimum
-from asynclint.domain.effects import Access, Family, Transfer
-from asynclint.domain.footprints import Footprint, meetings, partners
-from asynclint.domain.substitution import can_permute, permute, substitute
-from asynclint.domain.terms import Known, Poly, Term, add, memoized, mul, spread, sub, vector
-from asynclint.domain.threads import members
+from asynclint.ir.effects import Access, Family, Transfer
+from asynclint.symbolic.arithmetic import minimum
+from asynclint.symbolic.footprints import Footprint, meetings, partners
+from asynclint.symbolic.substitution import can_permute, permute, substitute
+from asynclint.symbolic.terms import Known, Poly, Term, add, divergence, memoized, mul, sub, vector
+from asynclint.symbolic.threads import members
 
 _CHECKS_PER_STEP = 4
 # The kinds of open access that each kind of new one must not meet.
@@ -27,13 +27,13 @@ _CONFLICTS = {
 }
 
 
-def _rule(new: Touch, entry: Entry, same_wave: bool) -> str:
+def _rule(new: IssuedAccess, entry: PendingAccess, same_wave: bool) -> str:
     effect, earlier = new.effect, entry.touch.effect
     if not earlier.writes:
         return "overwrite-in-use"
     if effect.writes and not (isinstance(effect, Access) and effect.atomic):
         return "conflicting-writes"
-    waited = entry.stamps is None or (isinstance(earlier, Access) and not same_wave)
+    waited = entry.scores is None or (isinstance(earlier, Access) and not same_wave)
     return "missing-barrier" if waited else "read-before-wait"
 
 
@@ -53,18 +53,22 @@ def same_in(first: tuple[Term, ...], threads: Known, second: tuple[Term, ...], o
     )
 
 
-def _by_one_clock(machine: Machine, term: Term) -> Term:
+def _by_one_cycle_count(machine: Machine, term: Term) -> Term:
     """Puts a term of another group's clocks in those of the running group, or in numbers."""
-    facts = machine.state.facts
-    values = {clock: facts.exact[clock] for clock in clocks_of(term) if clock in facts.exact}
-    for clock, lap in product(clocks_of(term), machine.group.laps):
-        low, high = facts.range(sub(clock.term, lap.clock.term))
-        if low == high and clock not in values:
-            values[clock] = add(lap.clock.term, int(low))
+    path = machine.state.path
+    values = {
+        cycle_count: path.exact[cycle_count]
+        for cycle_count in cycle_counts_of(term)
+        if cycle_count in path.exact
+    }
+    for cycle_count, loop_frame in product(cycle_counts_of(term), machine.group.loop_frames):
+        low, high = path.range(sub(cycle_count.term, loop_frame.cycle_count.term))
+        if low == high and cycle_count not in values:
+            values[cycle_count] = add(loop_frame.cycle_count.term, int(low))
     return substitute(term, values)
 
 
-def _is_duplicate(machine: Machine, new: Touch, old: Touch, wave: int, owner: int) -> bool:
+def _is_duplicate(machine: Machine, new: IssuedAccess, old: IssuedAccess, wave: int, owner: int) -> bool:
     """Whether two waves on separate paths run one transfer with the same source and destination."""
     if (
         new.effect is not old.effect
@@ -81,7 +85,7 @@ def _is_duplicate(machine: Machine, new: Touch, old: Touch, wave: int, owner: in
     ours, theirs = (add(lane, each * threads.wave_size) for each in (wave, owner))
     assert isinstance(ours, Known) and isinstance(theirs, Known)
     first, second = (
-        tuple(_by_one_clock(machine, term) for term in each) for each in (new.source, old.source)
+        tuple(_by_one_cycle_count(machine, term) for term in each) for each in (new.source, old.source)
     )
     is_unsure = not machine.forks and any(isinstance(term, Poly) for term in first + second)
     return is_unsure or same_in(first, ours, second, theirs)
@@ -98,7 +102,7 @@ def _is_atomic(effect: Transfer | Access) -> bool:
 @memoized
 def _are_complementary(first: Footprint, guard: Term, second: Footprint, other_guard: Term) -> bool:
     """Whether of any two threads that share bytes, at most one is active."""
-    if not spread(guard) and not spread(other_guard):
+    if not divergence(guard) and not divergence(other_guard):
         return mul(guard, other_guard) == 0
     threads, paired = first.threads, partners(first, second)
     if paired is None:
@@ -112,10 +116,10 @@ def _are_complementary(first: Footprint, guard: Term, second: Footprint, other_g
     return movable and mul(permute(guard, ours), permute(other_guard, theirs)) == 0
 
 
-def _check(machine: Machine, new: Touch, present: int, entry: Entry) -> None:
+def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAccess) -> None:
     old = entry.touch
     # Atomics do not race with each other, but a cell must be set up before it is polled.
-    if _is_atomic(new.effect) and _is_atomic(old.effect) and not machine.has_cells:
+    if _is_atomic(new.effect) and _is_atomic(old.effect) and not machine.has_lds_barriers:
         return
     first, second = old.footprint, new.footprint
     if old.unshifted and new.unshifted and old.shift == new.shift:
@@ -126,7 +130,7 @@ def _check(machine: Machine, new: Touch, present: int, entry: Entry) -> None:
     if old.guard != 1 and new.guard != 1 and _are_complementary(first, old.guard, second, new.guard):
         return
     # A wave's ordinary accesses keep their order.
-    in_order = entry.stamps is None or (isinstance(old.effect, Access) and isinstance(new.effect, Access))
+    in_order = entry.scores is None or (isinstance(old.effect, Access) and isinstance(new.effect, Access))
     pairs = [
         (wave, owner)
         for owner, waves in met
@@ -140,18 +144,18 @@ def _check(machine: Machine, new: Touch, present: int, entry: Entry) -> None:
             shared = (
                 "" if machine.forks else machine.layout.spell(first.by_wave[owner] & second.by_wave[wave])
             )
-            machine.alarm(Sighting(hazard, wave, "", shared, owner, entry))
+            machine.alarm(Occurrence(hazard, wave, "", shared, owner, entry))
             return
 
 
-def issue(machine: Machine, effect: Transfer | Access, *touches: Touch) -> None:
+def issue(machine: Machine, effect: Transfer | Access, *touches: IssuedAccess) -> None:
     """Checks an access against the ledger, and enters it."""
-    ledger, kind, waves = machine.state.ledger, kind_of(effect), machine.group.active.waves
+    scoreboard, kind, waves = machine.state.scoreboard, kind_of(effect), machine.group.active.waves
     present = machine.threads.waves_with(machine.group.active.lanes)
     twin = machine.action.twin if machine.action and effect.writes else None
     for touch in touches:
         for other in _CONFLICTS[kind]:
-            near = ledger.pools[other].near(touch.footprint)
+            near = scoreboard.pools[other].near(touch.footprint)
             machine.spend(len(near) // _CHECKS_PER_STEP)
             for entry in near:
                 if twin not in entry.tags:
@@ -159,14 +163,16 @@ def issue(machine: Machine, effect: Transfer | Access, *touches: Touch) -> None:
     if effect.writes:
         overwrite(machine, touches)
     count(machine, effect)
-    stamps = ledger.stamps(effect)
+    scores = scoreboard.scores(effect)
     if _is_sync(effect):
-        ledger.tick(SYNC_DMA, waves)
-    holders = frozenset((effect.holder,) if isinstance(effect, Access) and effect.holder is not None else ())
+        scoreboard.count_event(SYNC_DMA, waves)
+    load_results = frozenset(
+        (effect.load_result,) if isinstance(effect, Access) and effect.load_result is not None else ()
+    )
     for touch in touches:
         serial = machine.trace(effect, waves, touch)
         if owners := touch.footprint.waves & present:
             tags = frozenset(() if twin is None else (twin,))
-            ledger.pools[kind].add(Entry(touch, owners, stamps, 0, tags, holders, serial))
+            scoreboard.pools[kind].add(PendingAccess(touch, owners, scores, 0, tags, load_results, serial))
     if not touches:
         machine.trace(effect, waves)

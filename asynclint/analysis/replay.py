@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asynclint.analysis.control.exploration import run
 from asynclint.analysis.effort import REPLAY, Hints, Restart
 from asynclint.analysis.inputs import Inputs
 from asynclint.analysis.layout import Layout
 from asynclint.analysis.machine import Machine
-from asynclint.analysis.record import Record
-from asynclint.analysis.running import run
-from asynclint.analysis.state import Env
-from asynclint.domain.effects import Assume
-from asynclint.domain.limits import GaveUp
-from asynclint.domain.substitution import substitute
-from asynclint.domain.terms import Lanes, Poly, Term, signed, symbols, vector
-from asynclint.flow.program import Block, Program
+from asynclint.analysis.state.workgroup import Env
+from asynclint.analysis.trace import Record
+from asynclint.cfg.program import Program, SlicedBlock
+from asynclint.ir.effects import Assume
+from asynclint.symbolic.limits import GaveUp
+from asynclint.symbolic.substitution import substitute
+from asynclint.symbolic.terms import Lanes, Poly, Term, signed, symbols, vector
 
 _BUFFER_BITS = 40
 _NOISE = (0, 0, 1, 1, 2, 3, 4, 5, 7)
@@ -68,7 +68,7 @@ class _Memory:
         return value
 
     def __call__(self, address: Term, bits: int) -> Term | None:
-        if any(symbol.role != "clock" for symbol in symbols(address)):
+        if any(symbol.role != "cycle_count" for symbol in symbols(address)):
             return None
         # Memory that is 0 throughout does not tie a replay to one cycle.
         if self.is_zero:
@@ -83,8 +83,8 @@ class _Memory:
 
 def _certain_assumptions(program: Program) -> Iterator[Assume]:
     """Those that every thread comes to, whichever way it branches."""
-    seen: set[Block] = set()
-    block: Block | None = program.blocks[0]
+    seen: set[SlicedBlock] = set()
+    block: SlicedBlock | None = program.blocks[0]
     while block is not None and block not in seen:
         seen.add(block)
         yield from (step for step in block.steps if isinstance(step, Assume) and step.condition != 0)

@@ -5,12 +5,12 @@ from math import inf
 from typing import Protocol
 
 from asynclint.analysis.effort import Effort
-from asynclint.analysis.record import Record
-from asynclint.analysis.state import Note, State
-from asynclint.domain.arithmetic import expose_remainders, mod
-from asynclint.domain.facts import FAR, Constraint, Facts, constraint
-from asynclint.domain.substitution import assign, substitute
-from asynclint.domain.terms import (
+from asynclint.analysis.state.workgroup import Note, State
+from asynclint.analysis.trace import Record
+from asynclint.symbolic.arithmetic import expose_remainders, mod
+from asynclint.symbolic.path_condition import FAR, Constraint, PathCondition, constraint
+from asynclint.symbolic.substitution import assign, substitute
+from asynclint.symbolic.terms import (
     Atom,
     Poly,
     Symbol,
@@ -48,8 +48,10 @@ class Host(Protocol):
     def find_period(self, division: Atom) -> None: ...
 
 
-def clocks_of(term: Term) -> list[Symbol]:
-    return [symbol for symbol in term.symbols if symbol.role == "clock"] if isinstance(term, Poly) else []
+def cycle_counts_of(term: Term) -> list[Symbol]:
+    return (
+        [symbol for symbol in term.symbols if symbol.role == "cycle_count"] if isinstance(term, Poly) else []
+    )
 
 
 def _base_remainder(atom: Atom) -> Term:
@@ -57,48 +59,48 @@ def _base_remainder(atom: Atom) -> Term:
     return mod(split_constant(atom.args[0])[0], atom.args[1])
 
 
-def _unwrapped(atom: Atom, facts: Facts) -> Term | None:
+def _unwrapped(atom: Atom, path: PathCondition) -> Term | None:
     """A truncation as a linear term, on a path where it drops no bits that vary."""
     dividend, modulus = atom.args
-    if not isinstance(modulus, int) or modulus < FAR or clocks_of(dividend):
+    if not isinstance(modulus, int) or modulus < FAR or cycle_counts_of(dividend):
         return None
-    low, high = facts.range(dividend)
+    low, high = path.range(dividend)
     is_linear = high - low < modulus and low // modulus == high // modulus
     return sub(dividend, int(low) // modulus * modulus) if is_linear else None
 
 
-def _atom_value(atom: Atom, facts: Facts) -> tuple[Term, Note | None] | None:
+def _atom_value(atom: Atom, path: PathCondition) -> tuple[Term, Note | None] | None:
     if atom.kind in _CONDITIONS:
         operand = atom.args[0]
-        low, high = facts.range(operand)
+        low, high = path.range(operand)
         if atom.kind == "negative":
             outcomes = [(1, -inf, -1), (0, 0, inf)]
         else:
             outcomes = [(1, 0, 0), (0, -inf, -1), (0, 1, inf)]
         for value, least, most in outcomes:
             if least <= low and high <= most:
-                return value, Note(operand, least, most) if clocks_of(operand) else None
-    elif atom.kind == "mod" and (whole := _unwrapped(atom, facts)) is not None:
+                return value, Note(operand, least, most) if cycle_counts_of(operand) else None
+    elif atom.kind == "mod" and (whole := _unwrapped(atom, path)) is not None:
         return whole, None
     elif atom.kind == "mod" and isinstance(base := _base_remainder(atom), Poly) and base is not atom.term:
-        low, high = facts.intervals.get(base, base.bounds) if clocks_of(base) else facts.range(base)
+        low, high = path.intervals.get(base, base.bounds) if cycle_counts_of(base) else path.range(base)
         if low == high:
             return mod(add(split_constant(atom.args[0])[1], int(low)), atom.args[1]), None
-    elif atom.kind == "load" and not atom.spread:
+    elif atom.kind == "load" and not atom.divergence:
         known = [
-            each for form in facts.intervals if form.depth for each in atoms_of(form) if each.kind == "load"
+            each for form in path.intervals if form.depth for each in atoms_of(form) if each.kind == "load"
         ]
         for other in known if atom not in known else ():
             inner = atoms_of(other.term)[:-1]
             is_alike = (atom.bounds, atom.args[1:]) == (other.bounds, other.args[1:]) and atom not in inner
-            is_same = is_alike and facts.range(sub(atom.args[0], other.args[0])) == (0, 0)
+            is_same = is_alike and path.range(sub(atom.args[0], other.args[0])) == (0, 0)
             # The other must be as simple as it gets, or it would turn back into this one.
-            if is_same and not any(_atom_value(each, facts) for each in inner):
+            if is_same and not any(_atom_value(each, path) for each in inner):
                 return other.term, None
-    low, high = facts.intervals.get(atom.term, (0, 1))
-    if low != high or (isinstance(atom, Symbol) and atom.role == "clock"):
+    low, high = path.intervals.get(atom.term, (0, 1))
+    if low != high or (isinstance(atom, Symbol) and atom.role == "cycle_count"):
         return None
-    return int(low), Note(atom.term, low, high) if clocks_of(atom.term) else None
+    return int(low), Note(atom.term, low, high) if cycle_counts_of(atom.term) else None
 
 
 def _cases(condition: Atom) -> list[Constraint | bool]:
@@ -121,10 +123,10 @@ def _deciding(term: Poly, is_compared: bool = False) -> frozenset[Atom]:
     """The atoms that are worth a split: not those of masks, nor what a comparison can take as it is."""
     found: set[Atom] = set()
     for atom in (atom for monomial, _ in term.parts for atom in monomial):
-        if is_compared and not clocks_of(atom.term):
+        if is_compared and not cycle_counts_of(atom.term):
             continue
         found.add(atom)
-        for arg in () if atom.spread and atom.kind in _CONDITIONS else atom.args:
+        for arg in () if atom.divergence and atom.kind in _CONDITIONS else atom.args:
             if isinstance(arg, Poly):
                 found |= _deciding(arg, is_compared or atom.kind in _CONDITIONS)
     return frozenset(found)
@@ -140,23 +142,23 @@ class Resolver:
         """Applies what the path has decided."""
         if not isinstance(term, Poly):
             return term
-        facts = self.host.state.facts
-        if term not in facts.memo:
-            facts.memo[term] = self._simplified(term, facts)
-        found: tuple[Term, list[Note]] = facts.memo[term]
+        path = self.host.state.path
+        if term not in path.memo:
+            path.memo[term] = self._simplified(term, path)
+        found: tuple[Term, list[Note]] = path.memo[term]
         for note in found[1]:
             self.host.note(note)
         return found[0]
 
-    def _simplified(self, term: Term, facts: Facts) -> tuple[Term, list[Note]]:
-        notes, memo = [], facts.memo
+    def _simplified(self, term: Term, path: PathCondition) -> tuple[Term, list[Note]]:
+        notes, memo = [], path.memo
         while isinstance(term, Poly):
             for atom in atoms_of(term):
                 divides = atom.kind in DIVISIONS and term.depth <= _MAX_DEPTH
                 if divides and (not self.host.effort.frugal or atom in _deciding(term)):
                     self.host.find_period(atom)
                 if (atom,) not in memo:
-                    memo[atom,] = _atom_value(atom, facts)
+                    memo[atom,] = _atom_value(atom, path)
                 if (found := memo[atom,]) is not None:
                     term = assign(term, atom.term, found[0])
                     notes += [found[1]] if found[1] else []
@@ -172,16 +174,16 @@ class Resolver:
             if not wanted(atom):
                 continue
             if host.effort.frugal and atom not in _deciding(term):
-                host.record.has_saved |= atom.kind in _CONDITIONS and not atom.spread
+                host.record.has_saved |= atom.kind in _CONDITIONS and not atom.divergence
                 continue
-            if atom.kind in _CONDITIONS and not atom.spread:
+            if atom.kind in _CONDITIONS and not atom.divergence:
                 raise Fork(_cases(atom))
             part = (
                 _base_remainder(atom) if atom.kind == "mod" and isinstance(atom.args[1], int) else atom.term
             )
             part = part if isinstance(part, Poly) and part.atom is not None else atom.term
-            if not part.spread and not (isinstance(atom, Symbol) and atom.role == "clock"):
-                low, high = self.host.state.facts.range(part)
+            if not part.divergence and not (isinstance(atom, Symbol) and atom.role == "cycle_count"):
+                low, high = self.host.state.path.range(part)
                 if high - low < MAX_CASES:
                     raise Fork([constraint(part, value, value) for value in range(int(low), int(high) + 1)])
 
@@ -195,23 +197,25 @@ class Resolver:
     def mask(self, condition: Term) -> Term:
         """The same for a condition that may differ between threads."""
         condition = self.simplify(condition)
-        if self.host.effort.frugal and isinstance(condition, Poly) and condition.spread:
+        if self.host.effort.frugal and isinstance(condition, Poly) and condition.divergence:
             self.host.record.has_saved |= any(
-                a.kind in _CONDITIONS and not a.spread for a in atoms_of(condition)
+                a.kind in _CONDITIONS and not a.divergence for a in atoms_of(condition)
             )
             return condition
         return self.choose(condition)
 
     def now(self, term: Term) -> Term:
         """Puts in each clock whose value is known. What follows from it holds for this cycle only."""
-        exact = self.host.state.facts.exact
-        known = {clock: exact[clock] for clock in clocks_of(term) if clock in exact}
-        for clock in known:
-            self.host.note(Note(clock.term))
+        exact = self.host.state.path.exact
+        known = {
+            cycle_count: exact[cycle_count] for cycle_count in cycle_counts_of(term) if cycle_count in exact
+        }
+        for cycle_count in known:
+            self.host.note(Note(cycle_count.term))
         return self.simplify(substitute(term, known)) if known else term
 
     def now_if_known(self, term: Term) -> Term:
-        exact = self.host.state.facts.exact
+        exact = self.host.state.path.exact
         return self.now(term) if all(symbol in exact for symbol in symbols(term)) else term
 
     def pin(self, term: Term) -> Term:
@@ -227,10 +231,10 @@ class Resolver:
     def decide(self, condition: Term) -> Term:
         """0 or 1 for a condition that all threads agree on, wherever the path may be split."""
         condition = self.mask(condition)
-        if isinstance(condition, Poly) and not condition.spread:
+        if isinstance(condition, Poly) and not condition.divergence:
             condition = self.pin(condition)
-        if isinstance(condition, Poly) and not condition.spread and self.host.forks:
-            low, high = self.host.state.facts.range(condition)
+        if isinstance(condition, Poly) and not condition.divergence and self.host.forks:
+            low, high = self.host.state.path.range(condition)
             if low >= 1 or high <= 0:
                 return int(low >= 1)
             raise Fork([constraint(condition, 1, inf), constraint(condition, -inf, 0)])

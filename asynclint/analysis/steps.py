@@ -3,17 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
-from asynclint.analysis import barriers, cells, mail, waits
-from asynclint.analysis.lagging import perform
-from asynclint.analysis.ledger import Touch
+from asynclint.analysis import waits
+from asynclint.analysis.control.skew import perform
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.placement import Pointer, alternatives, masked, spots, touches
 from asynclint.analysis.races import issue
+from asynclint.analysis.state import barriers, lds_barriers
+from asynclint.analysis.state import forwarding as forwarded
+from asynclint.analysis.state.scoreboard import IssuedAccess
 from asynclint.analysis.transfers import run_transfer
-from asynclint.dialects.provenance import objects_of
-from asynclint.domain import effects
-from asynclint.domain.effects import Access, Assume, Define, Effect, GlobalAccess, Unknown
-from asynclint.domain.terms import Poly, Term, atom, mul, spread
+from asynclint.ir import effects
+from asynclint.ir.effects import Access, Assume, Define, Effect, GlobalAccess, Unknown
+from asynclint.semantics.provenance import objects_of
+from asynclint.symbolic.terms import Poly, Term, atom, divergence, mul
 
 
 def _access(machine: Machine, access: Access) -> None:
@@ -30,16 +32,18 @@ def _access(machine: Machine, access: Access) -> None:
         )
     key = tuple(pointers)
     found = (
-        [Touch(access, machine.faultless[key])] if key in machine.faultless else _place(machine, access, key)
+        [IssuedAccess(access, machine.faultless[key])]
+        if key in machine.faultless
+        else _place(machine, access, key)
     )
     is_followed = access in machine.program.contents
-    contents = mail.contents(machine, access, pointers[0][0].address, found) if is_followed else {}
+    contents = forwarded.contents(machine, access, pointers[0][0].address, found) if is_followed else {}
     perform(machine, _issue_access, access, *found)
     if contents:
-        machine.state.mail = machine.state.mail | contents
+        machine.state.forwarded = machine.state.forwarded | contents
 
 
-def _place(machine: Machine, access: Access, pointers: tuple[tuple[Pointer, int], ...]) -> list[Touch]:
+def _place(machine: Machine, access: Access, pointers: tuple[tuple[Pointer, int], ...]) -> list[IssuedAccess]:
     sides = [(side, width) for pointer, width in pointers for side in alternatives(machine, pointer)]
     if access.flat:
         sides = [(side, width) for side, width in sides if objects_of(machine.context, side.address) is None]
@@ -53,7 +57,7 @@ def _place(machine: Machine, access: Access, pointers: tuple[tuple[Pointer, int]
     return found
 
 
-def _issue_access(machine: Machine, access: Access, *found: Touch) -> None:
+def _issue_access(machine: Machine, access: Access, *found: IssuedAccess) -> None:
     waits.wait_for_sync_dma(machine, access, found)
     issue(machine, access, *found)
 
@@ -70,7 +74,7 @@ def _masked_global_access(machine: Machine, access: GlobalAccess) -> None:
 
 
 def _define(machine: Machine, define: Define) -> None:
-    group, root = machine.group, define.symbol
+    group, variable = machine.group, define.symbol
     term = machine.value(define.term)
     value: Term | None = None
     if define.source == "term":
@@ -78,14 +82,14 @@ def _define(machine: Machine, define: Define) -> None:
     elif define.source == "lanes":
         value = mul(machine.threads.indicator(group.active.lanes), group.active.guard)
     elif define.part is not None:
-        value = mail.receive(machine, define)
+        value = forwarded.receive(machine, define)
     elif machine.memory is not None and define.source != "opaque":
         value = machine.memory(term, define.bits)
     elif define.source == "load":
-        value = machine.bounded(atom("load", (term, define.bits), root.bounds), group.block.loop)
+        value = machine.bounded(atom("load", (term, define.bits), variable.bounds), group.block.loop)
     if value is None:
-        value = machine.local(define, "opaque", group.block.loop, root.bounds, spread(term)).term
-    group.env[root] = value
+        value = machine.local(define, "opaque", group.block.loop, variable.bounds, divergence(term)).term
+    group.env[variable] = value
 
 
 def _assume(machine: Machine, assume: Assume) -> None:
@@ -96,7 +100,7 @@ def _assume(machine: Machine, assume: Assume) -> None:
     # One thread that is sure to come here, and to fail, is enough.
     if active.lanes & machine.where(active.guard)[0] & ~machine.where(condition)[1]:
         if not machine.forks:
-            machine.record.sightings.clear()  # these inputs are ruled out
+            machine.record.occurrences.clear()  # these inputs are ruled out
         raise PathEnds
 
 
@@ -130,9 +134,9 @@ STEPS: dict[type[Effect], Callable[[Machine, Any], bool | None]] = {
     effects.Signal: barriers.run_signal,
     effects.BarrierWait: barriers.run_wait,
     effects.Join: barriers.run_join,
-    effects.InitBarrier: cells.initialize,
-    effects.Arrive: cells.run_arrive,
-    effects.Poll: cells.run_poll,
+    effects.InitBarrier: lds_barriers.initialize,
+    effects.Arrive: lds_barriers.run_arrive,
+    effects.Poll: lds_barriers.run_poll,
     Define: _define,
     Assume: _assume,
     Unknown: _unknown,

@@ -5,21 +5,32 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
-from asynclint.analysis import cells
 from asynclint.analysis.bounds import check_allocation, check_source, check_view
 from asynclint.analysis.collisions import colliding_wave
-from asynclint.analysis.lagging import perform, require_lockstep
-from asynclint.analysis.ledger import Touch
+from asynclint.analysis.control.skew import perform, require_lockstep
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.placement import Pointer, Spot, alternatives, masked, spots, switched_off, touches
 from asynclint.analysis.races import issue, same_in, source_of
-from asynclint.analysis.record import Hazard, Sighting
-from asynclint.domain.effects import Counter, Tile, Transfer
-from asynclint.domain.footprints import meetings, repeated
-from asynclint.domain.substitution import can_permute, permute
-from asynclint.domain.terms import LANE, Known, Poly, Term, add, memoized, mul, split_constant, spread, vector
-from asynclint.domain.threads import Threads, lowest, members
-from asynclint.domain.values import leaves
+from asynclint.analysis.state import lds_barriers
+from asynclint.analysis.state.scoreboard import IssuedAccess
+from asynclint.analysis.trace import Hazard, Occurrence
+from asynclint.ir.effects import Counter, Tile, Transfer
+from asynclint.ir.values import leaves
+from asynclint.symbolic.footprints import meetings, repeated
+from asynclint.symbolic.substitution import can_permute, permute
+from asynclint.symbolic.terms import (
+    LANE,
+    Known,
+    Poly,
+    Term,
+    add,
+    divergence,
+    memoized,
+    mul,
+    split_constant,
+    vector,
+)
+from asynclint.symbolic.threads import Threads, lowest, members
 
 _DWORD = 4
 
@@ -38,12 +49,12 @@ def _first_lanes(value: Known, lanes: int, pitch: int, threads: Threads) -> tupl
 def _uniform(machine: Machine, transfer: Transfer, pointer: Pointer, pitch: int, what: str) -> Term:
     """The value that each wave takes from its first active lane."""
     threads, (unknown, constant) = machine.threads, split_constant(pointer.address)
-    if spread(pointer.address) < LANE:
+    if divergence(pointer.address) < LANE:
         return pointer.address
     first, strays = _first_lanes(constant, pointer.lanes, pitch, threads)
-    if spread(unknown) == LANE:
+    if divergence(unknown) == LANE:
         unknown = permute(unknown, threads.stand_ins(pointer.lanes)) if can_permute(unknown) else unknown
-        strays |= pointer.lanes if spread(unknown) == LANE else 0
+        strays |= pointer.lanes if divergence(unknown) == LANE else 0
     if isinstance(pointer.guard, Poly) and _first_lanes(constant, pointer.lanes, 0, threads)[1]:
         for wave in members(threads.waves_with(pointer.lanes)):
             guard = permute(pointer.guard, wave * threads.wave_size) if can_permute(pointer.guard) else None
@@ -55,7 +66,7 @@ def _uniform(machine: Machine, transfer: Transfer, pointer: Pointer, pitch: int,
             f"{what} differs between lane {lowest(pointer.lanes >> wave * threads.wave_size)} and lane {lane}"
         )
         machine.alarm(
-            Sighting(Hazard("divergent-lds-base", transfer), wave, detail),
+            Occurrence(Hazard("divergent-lds-base", transfer), wave, detail),
             pointer.guard == 1 and unknown == 0,
         )
     return add(unknown, first)
@@ -92,7 +103,7 @@ def _collide(
     shared = f"{spot.slot.name}[{max(starts)}..{min(starts) + width})"
     who = f"waves {waves[0]} and {waves[1]}" if waves[0] != waves[1] else "two lanes of a wave"
     machine.alarm(
-        Sighting(Hazard("conflicting-writes", transfer, transfer), waves[1], who, shared, waves[0]), exact
+        Occurrence(Hazard("conflicting-writes", transfer, transfer), waves[1], who, shared, waves[0]), exact
     )
 
 
@@ -121,13 +132,15 @@ def _check_lanes_apart(machine: Machine, transfer: Transfer, spot: Spot, width: 
 def _check_within_waves(machine: Machine, transfer: Transfer, found: list[Spot]) -> None:
     """The same within each wave, where the addresses hold unknowns or are a choice between several."""
     for first, second in combinations_with_replacement(found, 2):
-        is_open = first.slot == second.slot and (first is not second or spread(first.unknown))
+        is_open = first.slot == second.slot and (first is not second or divergence(first.unknown))
         if is_open and (wave := colliding_wave(machine, transfer, first, second)) is not None:
-            machine.alarm(Sighting(Hazard("conflicting-writes", transfer, transfer), wave), exact=False)
+            machine.alarm(Occurrence(Hazard("conflicting-writes", transfer, transfer), wave), exact=False)
             return
 
 
-def _check_waves_apart(machine: Machine, transfer: Transfer, found: list[Touch], pointer: Pointer) -> None:
+def _check_waves_apart(
+    machine: Machine, transfer: Transfer, found: list[IssuedAccess], pointer: Pointer
+) -> None:
     """The same, where only whole waves can be compared."""
     size = machine.threads.wave_size
     for first, second in [*((touch, touch) for touch in found), *combinations(found, 2)]:
@@ -142,7 +155,7 @@ def _check_waves_apart(machine: Machine, transfer: Transfer, found: list[Touch],
                     require_lockstep(machine)
                     shared = "" if machine.forks else machine.layout.spell(a.by_wave[wave] & b.by_wave[other])
                     hazard = Hazard("conflicting-writes", transfer, transfer)
-                    machine.alarm(Sighting(hazard, other, f"waves {wave} and {other}", shared, wave))
+                    machine.alarm(Occurrence(hazard, other, f"waves {wave} and {other}", shared, wave))
                     return
 
 
@@ -169,7 +182,7 @@ def _tile_pattern(
 def _tile_places(
     machine: Machine, transfer: Transfer, tile: Tile, pointer: Pointer
 ) -> Iterator[tuple[Spot, int, int]]:
-    threads, facts = machine.threads, machine.state.facts
+    threads, path = machine.threads, machine.state.path
     fields = [machine.pinned(term) for term in tile[:6]]
     shapes: dict[tuple[Term, ...], int] = {}
     for wave in members(threads.waves_with(pointer.lanes)):
@@ -179,11 +192,11 @@ def _tile_places(
     for shape, leaders in shapes.items():
         known = all(isinstance(field, int) for field in shape)
         element, count, iterations, step, interval, amount = (
-            int(min(facts.range(f)[1], 2**40)) for f in shape
+            int(min(path.range(f)[1], 2**40)) for f in shape
         )
         guard = machine.context.maybe if pointer.guard != 1 or not known else 1
         for spot in spots(machine, Pointer(pointer.address, leaders, guard)) if count > 0 else ():
-            limit, least = spot.slot.size + 1, int(max(facts.range(shape[4])[0], 2))
+            limit, least = spot.slot.size + 1, int(max(path.range(shape[4])[0], 2))
             interval = interval if known or not interval else least
             pattern, reach = _tile_pattern(
                 count * element, iterations, step * element, _DWORD * interval, _DWORD * amount, limit
@@ -193,7 +206,7 @@ def _tile_places(
             yield spot, min(reach, 2 * limit), pattern if known else (1 << min(reach, limit)) - 1
 
 
-def _run_tile(machine: Machine, transfer: Transfer, tile: Tile, pointer: Pointer) -> list[Touch]:
+def _run_tile(machine: Machine, transfer: Transfer, tile: Tile, pointer: Pointer) -> list[IssuedAccess]:
     for word in machine.program.uniform[transfer]:
         _uniform(
             machine,
@@ -219,24 +232,24 @@ def _check_pointer_mask(machine: Machine, transfer: Transfer, pointer: Pointer, 
         wave, lane = divmod(lowest(off.lanes), threads.wave_size)
         if not transfer.writes:
             detail = "so it stores zeros: a pointer out of range does not switch a store off"
-            sighting = Sighting(
+            occurrence = Occurrence(
                 Hazard("lds-out-of-bounds", transfer), wave, detail, f"outside LDS in lane {lane}"
             )
-            machine.alarm(sighting, off.guard == 1)
-        for side in sides if transfer.writes and spread(pointer.address) == LANE else ():
+            machine.alarm(occurrence, off.guard == 1)
+        for side in sides if transfer.writes and divergence(pointer.address) == LANE else ():
             if mixed := threads.waves_with(off.lanes) & threads.waves_with(side.lanes):
                 detail = "the LDS base is out of range in only some lanes of a wave, which does not mask them"
-                sighting = Sighting(Hazard("divergent-lds-base", transfer), lowest(mixed), detail)
-                machine.alarm(sighting, off.guard == side.guard == 1)
+                occurrence = Occurrence(Hazard("divergent-lds-base", transfer), lowest(mixed), detail)
+                machine.alarm(occurrence, off.guard == side.guard == 1)
 
 
-def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[Touch]:
+def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[IssuedAccess]:
     has_base = transfer.family.counter is Counter.VM
     width = transfer.pitch if has_base else transfer.width
     reach = max(transfer.width, _DWORD) if has_base else width
     sides, places = list(alternatives(machine, pointer)), []
-    if has_base and len(sides) > 1 and spread(pointer.address) == LANE:
-        machine.alarm(Sighting(Hazard("divergent-lds-base", transfer), 0), exact=False)
+    if has_base and len(sides) > 1 and divergence(pointer.address) == LANE:
+        machine.alarm(Occurrence(Hazard("divergent-lds-base", transfer), 0), exact=False)
     if has_base or not transfer.writes:
         _check_pointer_mask(machine, transfer, pointer, sides)
     for side in sides:
@@ -248,23 +261,23 @@ def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[T
             check_view(machine, transfer, side, reach)
         for spot in here:
             places.append((spot, width, 0))
-            if transfer.writes and not spread(spot.unknown):
+            if transfer.writes and not divergence(spot.unknown):
                 _check_lanes_apart(machine, transfer, spot, width)
     found = touches(machine, transfer, places)
-    if transfer.writes and (len(sides) > 1 or any(spread(spot.unknown) for spot, _, _ in places)):
+    if transfer.writes and (len(sides) > 1 or any(divergence(spot.unknown) for spot, _, _ in places)):
         _check_waves_apart(machine, transfer, found, pointer)
         if not has_base and machine.forks:
             _check_within_waves(machine, transfer, [spot for spot, _, _ in places])
     return found
 
 
-def _run_known_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[Touch]:
+def _run_known_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[IssuedAccess]:
     """Most transfers go to a place that an earlier one has shown to be faultless."""
     view = transfer.view
     layout = tuple([machine.value(term) for term in leaves(view)]) if view else ()
     key = (pointer, transfer.family, transfer.width, layout, view and view.type.element)
     if key in machine.faultless:
-        return [Touch(transfer, machine.faultless[key])]
+        return [IssuedAccess(transfer, machine.faultless[key])]
     alarms, found = machine.alarms, _run_lanes(machine, transfer, pointer)
     is_plain = transfer not in machine.program.sources and not any(isinstance(each, Poly) for each in layout)
     if is_plain and machine.alarms == alarms and len(found) == 1:
@@ -273,7 +286,7 @@ def _run_known_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> 
 
 
 def run_transfer(machine: Machine, transfer: Transfer) -> None:
-    found: list[Touch] = []
+    found: list[IssuedAccess] = []
     active, tile, arrivals = machine.group.active, transfer.tile, {}
     machine.record.ran.add(transfer)
     if transfer.is_legal:
@@ -293,6 +306,6 @@ def run_transfer(machine: Machine, transfer: Transfer) -> None:
             source = (pointer.address, *source_of(machine, transfer))
             found = [touch._replace(source=source) for touch in found]
         if tile and tile.arrives != 0:
-            arrivals = cells.tile_arrivals(machine, transfer, tile)
+            arrivals = lds_barriers.tile_arrivals(machine, transfer, tile)
     perform(machine, issue, transfer, *found)
-    cells.arrive(machine, arrivals, Counter.TENSOR)
+    lds_barriers.arrive(machine, arrivals, Counter.TENSOR)

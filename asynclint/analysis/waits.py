@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from asynclint.analysis.effort import ENTRIES_PER_STEP
-from asynclint.analysis.ledger import ACCESSES, TRANSFERS, Entry, Kind, Touch
 from asynclint.analysis.machine import Machine
-from asynclint.analysis.queues import SYNC_DMA, counter_of, mark_queue, stage_of, ticks
-from asynclint.analysis.record import Hazard, Sighting
-from asynclint.domain.effects import (
+from asynclint.analysis.state.queues import SYNC_DMA, counter_events, counter_of, mark_queue, stage_of
+from asynclint.analysis.state.scoreboard import ACCESSES, TRANSFERS, IssuedAccess, Kind, PendingAccess
+from asynclint.analysis.trace import Hazard, Occurrence
+from asynclint.ir.effects import (
     ASYNC_COUNTERS,
     Access,
     Counter,
@@ -22,8 +22,8 @@ from asynclint.domain.effects import (
     Transfer,
     Use,
 )
-from asynclint.domain.terms import mul
-from asynclint.domain.threads import lowest
+from asynclint.symbolic.terms import mul
+from asynclint.symbolic.threads import lowest
 
 _ALL = -1  # waves
 UNWAITED_RESULT = "unwaited-result"  # a hazard: a register is used before the read that fills it is complete
@@ -31,19 +31,19 @@ UNWAITED_RESULT = "unwaited-result"  # a hazard: a register is used before the r
 
 def count(machine: Machine, effect: Effect) -> None:
     """The active waves issue an instruction or a mark."""
-    ledger, waves = machine.state.ledger, machine.group.active.waves
-    for queue, times in ticks(effect, machine.context.chip, machine.program.as_written).items():
-        if queue in ledger.counts:
-            ledger.tick(queue, waves, times)
+    scoreboard, waves = machine.state.scoreboard, machine.group.active.waves
+    for queue, times in counter_events(effect, machine.context.chip, machine.program.as_written).items():
+        if queue in scoreboard.counts:
+            scoreboard.count_event(queue, waves, times)
 
 
 def complete(
-    machine: Machine, cause: Effect, kinds: tuple[Kind, ...], finished: Callable[[Entry], int]
+    machine: Machine, cause: Effect, kinds: tuple[Kind, ...], finished: Callable[[PendingAccess], int]
 ) -> None:
-    ledger, active = machine.state.ledger, machine.group.active
+    scoreboard, active = machine.state.scoreboard, machine.group.active
     waves, unguarded = machine.threads.waves_with(active.lanes), finished
 
-    def guarded(entry: Entry) -> int:
+    def guarded(entry: PendingAccess) -> int:
         """A wave that issued an access under this mask, or a narrower one, is here too."""
         touch = entry.touch
         within = mul(touch.guard, active.guard) == touch.guard and not any(
@@ -54,42 +54,47 @@ def complete(
     finished = finished if waves == active.waves else guarded
     machine.completed(
         cause,
-        [e for kind in kinds if ledger.pools[kind].flying for e in ledger.complete(kind, waves, finished)],
+        [
+            e
+            for kind in kinds
+            if scoreboard.pools[kind].in_flight
+            for e in scoreboard.complete(kind, waves, finished)
+        ],
     )
 
 
-def _family(entry: Entry) -> Family:
+def _family(entry: PendingAccess) -> Family:
     assert isinstance(entry.touch.effect, Transfer)
     return entry.touch.effect.family
 
 
 def _note_left(machine: Machine, wait: Effect) -> None:
-    pools, waves = machine.state.ledger.pools, machine.group.active.waves
-    machine.spend(len(pools[Kind.LOAD].flying + pools[Kind.DRAIN].flying) // ENTRIES_PER_STEP)
+    pools, waves = machine.state.scoreboard.pools, machine.group.active.waves
+    machine.spend(len(pools[Kind.LOAD].in_flight + pools[Kind.DRAIN].in_flight) // ENTRIES_PER_STEP)
     machine.record.leaves[wait].update(
-        e.touch.effect for kind in TRANSFERS for e in pools[kind].flying if e.owners & waves
+        e.touch.effect for kind in TRANSFERS for e in pools[kind].in_flight if e.owners & waves
     )
 
 
 def run_mark_wait(machine: Machine, wait: MarkWait) -> None:
-    ledger, record = machine.state.ledger, machine.record
+    scoreboard, record = machine.state.scoreboard, machine.record
 
-    def finished(entry: Entry) -> int:
+    def finished(entry: PendingAccess) -> int:
         stage = stage_of(entry.touch.effect)
         if stage is None or stage not in wait.stages:
             return 0
         queue = mark_queue(stage, wait.depth)
-        if ledger.aged(entry, queue, 1) & entry.owners:
+        if scoreboard.aged(entry, queue, 1) & entry.owners:
             record.marked.add(entry.touch.effect)
-        elif any(each == queue for each, _ in entry.stamps or ()):
+        elif any(each == queue for each, _ in entry.scores or ()):
             record.unmarked.setdefault(entry.touch.effect, wait)
-        return ledger.aged(entry, queue, wait.count + 1)
+        return scoreboard.aged(entry, queue, wait.count + 1)
 
     # The backend's count has all later transfers in asynccnt, but loads and stores overtake each other.
     overtaken: dict[Counter, int] = {}
     if not machine.program.as_written and wait.count:
         for kind, other in ((Kind.LOAD, Counter.ASYNC_STORE), (Kind.DRAIN, Counter.ASYNC_LOAD)):
-            for entry in ledger.pools[kind].flying:
+            for entry in scoreboard.pools[kind].in_flight:
                 if _family(entry).counter in ASYNC_COUNTERS:
                     overtaken[other] = overtaken.get(other, 0) | entry.owners & ~finished(entry)
     complete(machine, wait, TRANSFERS, lambda each: finished(each) & ~overtaken.get(_family(each).counter, 0))
@@ -97,12 +102,12 @@ def run_mark_wait(machine: Machine, wait: MarkWait) -> None:
 
 
 def run_counter_wait(machine: Machine, wait: CounterWait) -> None:
-    def finished(entry: Entry) -> int:
+    def finished(entry: PendingAccess) -> int:
         counter = counter_of(entry.touch.effect)
         count, effect = wait.counts.get(counter), entry.touch.effect
         if count and isinstance(effect, Access) and effect.flat and not machine.program.as_written:
             return 0
-        return 0 if count is None else machine.state.ledger.aged(entry, counter, count) if count else _ALL
+        return 0 if count is None else machine.state.scoreboard.aged(entry, counter, count) if count else _ALL
 
     complete(machine, wait, tuple(Kind) if Counter.DS in wait.counts else TRANSFERS, finished)
     _note_left(machine, wait)
@@ -110,48 +115,53 @@ def run_counter_wait(machine: Machine, wait: CounterWait) -> None:
 
 def run_fence(machine: Machine, fence: Fence) -> None:
     """The backend waits only for what it sees, though in a counter that retires all that is older too."""
-    ledger = machine.state.ledger
+    scoreboard = machine.state.scoreboard
 
-    def transfer_finished(entry: Entry) -> int:
+    def transfer_finished(entry: PendingAccess) -> int:
         if _family(entry).counter is not Counter.VM:
             return 0
         if fence.vm and (fence.unconditional or not entry.touch.effect.hidden):
             return _ALL
-        return _ALL if _family(entry) is Family.SYNC else ledger.aged(entry, SYNC_DMA, 1)
+        return _ALL if _family(entry) is Family.SYNC else scoreboard.aged(entry, SYNC_DMA, 1)
 
     if fence.lds:
         waiting = _ALL if fence.unconditional else 0
-        for entry in (each for kind in ACCESSES for each in ledger.pools[kind].flying):
+        for entry in (each for kind in ACCESSES for each in scoreboard.pools[kind].in_flight):
             if machine.program.as_written and not entry.touch.effect.hidden:
                 waiting |= entry.owners
         complete(machine, fence, ACCESSES, lambda entry: waiting if entry.touch.effect.hidden else _ALL)
-    if fence.vm or (fence.sync_dma and SYNC_DMA in ledger.counts):
+    if fence.vm or (fence.sync_dma and SYNC_DMA in scoreboard.counts):
         complete(machine, fence, (Kind.LOAD,), transfer_finished)
 
 
 def run_use(machine: Machine, use: Use) -> None:
     if not use.hidden:
-        complete(machine, use, ACCESSES, lambda entry: 0 if use.holders.isdisjoint(entry.holders) else _ALL)
+        complete(
+            machine,
+            use,
+            ACCESSES,
+            lambda entry: 0 if use.load_results.isdisjoint(entry.load_results) else _ALL,
+        )
         return
     active = machine.group.active
-    for entry in (each for kind in ACCESSES for each in machine.state.ledger.pools[kind].flying):
+    for entry in (each for kind in ACCESSES for each in machine.state.scoreboard.pools[kind].in_flight):
         waves = entry.owners & machine.threads.waves_with(active.lanes)
-        if waves and not use.holders.isdisjoint(entry.holders):
+        if waves and not use.load_results.isdisjoint(entry.load_results):
             hazard = Hazard(UNWAITED_RESULT, use, entry.touch.effect)
-            machine.alarm(Sighting(hazard, lowest(waves), entry=entry), active.guard == 1)
+            machine.alarm(Occurrence(hazard, lowest(waves), entry=entry), active.guard == 1)
 
 
 def run_returned(machine: Machine, returned: Returned) -> None:
     """The next call starts its mark queues afresh, and cannot wait for what this one left."""
     first, waves = mark_queue(min(Stage), returned.depth), machine.group.waves
 
-    def change(entry: Entry) -> Entry:
-        stamps = tuple(stamp for stamp in entry.stamps or () if stamp[0] < first)
-        return entry._replace(stamps=stamps) if entry.owners & waves else entry
+    def change(entry: PendingAccess) -> PendingAccess:
+        scores = tuple(score for score in entry.scores or () if score[0] < first)
+        return entry._replace(scores=scores) if entry.owners & waves else entry
 
     for kind in TRANSFERS:
-        pool = machine.state.ledger.pools[kind]
-        pool.flying = list(map(change, pool.flying))
+        pool = machine.state.scoreboard.pools[kind]
+        pool.in_flight = list(map(change, pool.in_flight))
 
 
 def _backend_sees_alias(transfer: Scopes, access: Scopes, is_blinded_by_tbaa: bool) -> bool:
@@ -162,15 +172,15 @@ def _backend_sees_alias(transfer: Scopes, access: Scopes, is_blinded_by_tbaa: bo
     )
 
 
-def wait_for_sync_dma(machine: Machine, access: Access, touches: tuple[Touch, ...]) -> None:
+def wait_for_sync_dma(machine: Machine, access: Access, touches: tuple[IssuedAccess, ...]) -> None:
     """As written, the backend waits for a wave's non-async transfers before it accesses their allocation."""
-    ledger, scopes = machine.state.ledger, access.scopes
+    scoreboard, scopes = machine.state.scoreboard, access.scopes
     is_recent = machine.context.fences_drain_dma  # both changes came with LLVM 22
-    if SYNC_DMA not in ledger.counts or access.hidden or not machine.program.as_written:
+    if SYNC_DMA not in scoreboard.counts or access.hidden or not machine.program.as_written:
         return
     origins = {run.origin for touch in touches for run in touch.footprint.runs}
-    flying, awaited, waves = ledger.pools[Kind.LOAD].flying, {}, 0
-    for entry in reversed(flying):  # vmcnt is in order, so all that is older completes too
+    in_flight, awaited, waves = scoreboard.pools[Kind.LOAD].in_flight, {}, 0
+    for entry in reversed(in_flight):  # vmcnt is in order, so all that is older completes too
         effect = entry.touch.effect
         assert isinstance(effect, Transfer)
         aliases = any(run.origin in origins for run in entry.touch.footprint.runs)

@@ -8,15 +8,15 @@ from asynclint.checks.doubts import gave_up
 from asynclint.checks.finding import ChunkResult, Finding, Kernel, Verdict
 from asynclint.checks.kernel import Checked, check_kernel
 from asynclint.checks.reporter import Reporter
-from asynclint.checks.unit import Unit
 from asynclint.checks.unread import unread_chunk, unread_findings
-from asynclint.domain.effects import Transfer
-from asynclint.domain.limits import GaveUp, as_gave_up
-from asynclint.domain.terms import term_scope
-from asynclint.syntax.chunks import Chunk
-from asynclint.syntax.source import MlirError
-from asynclint.syntax.tree import Operation
-from asynclint.syntax.unread import other_language
+from asynclint.frontends.mlir.syntax.chunks import Chunk
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.frontends.mlir.unread import other_language
+from asynclint.frontends.module import Module
+from asynclint.ir.effects import Transfer
+from asynclint.source.text import InputError
+from asynclint.symbolic.limits import GaveUp, as_gave_up
+from asynclint.symbolic.terms import term_scope
 from asynclint.target.options import TargetOptions
 
 _UNDECIDING_RULES = frozenset({"undecided", "fragile-wait", "syntax-error"})
@@ -31,7 +31,9 @@ class CheckedFunction(NamedTuple):
 Observer = Callable[[CheckedFunction], None]  # sees each function's result while its terms are valid
 
 
-def syntax_error(unit: Unit, error: MlirError, function: str = "", near: Operation | None = None) -> Finding:
+def syntax_error(
+    unit: Module, error: InputError, function: str = "", near: Operation | None = None
+) -> Finding:
     """An error that has no place of its own is put at `near`."""
     offset = near.start if near and error.offset < 0 else error.offset
     start = min(max(offset, 0), len(unit.source.text))
@@ -40,13 +42,13 @@ def syntax_error(unit: Unit, error: MlirError, function: str = "", near: Operati
     return Finding("syntax-error", "error", str(error), location, function=function)
 
 
-def check_function(unit: Unit, function: Operation, options: TargetOptions) -> CheckedFunction:
+def check_function(unit: Module, function: Operation, options: TargetOptions) -> CheckedFunction:
     """Call within a `term_scope`."""
     result = CheckedFunction(Reporter(unit, function), [], [])
     try:
         for target in unit.targets_of(function, options):
             result.runs.append(check_kernel(result.reporter, target, options.llvm_version))
-    except MlirError as error:
+    except InputError as error:
         result.failures.append(syntax_error(unit, error, result.reporter.name, function))
     except (GaveUp, RecursionError) as error:
         result.failures.append(gave_up(result.reporter, as_gave_up(error)))
@@ -79,7 +81,7 @@ def _kernel(result: CheckedFunction, findings: list[Finding]) -> Kernel:
 def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observer] = ()) -> ChunkResult:
     if language := other_language(chunk.text):
         return ChunkResult((unread_chunk(chunk, language),))
-    unit = Unit(chunk)
+    unit = Module(chunk)
     unread = unread_findings(unit)
     findings = [syntax_error(unit, error) for error in unit.errors]
     findings += unread.values()  # ahead of the analysis's own, which cannot say what to give instead

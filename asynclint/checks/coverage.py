@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
-from asynclint.analysis.record import Hazard
+from asynclint.analysis.trace import Hazard
 from asynclint.checks.digests import Digests
 from asynclint.checks.finding import Finding
 from asynclint.checks.kernel import Checked
 from asynclint.checks.reporter import Reporter
-from asynclint.domain.effects import Effect
-from asynclint.syntax.digest import digest
+from asynclint.ir.effects import Effect
+from asynclint.source.digest import digest
 
 # Any race may hide behind one of these, so each stands for the whole of its kernel's LDS traffic.
 WHOLE_KERNEL_RULES = frozenset({"undecided", "fragile-wait"})
@@ -42,7 +42,7 @@ def _hazards(run: Checked) -> Iterable[Hazard]:
     """Those without a witness too, since a reported fault silences the other hazards of its ops."""
     if run.outcome is None:
         return ()
-    seen = (found.sighting.hazard for found in run.outcome.witnessed.values())
+    seen = (found.occurrence.hazard for found in run.outcome.witnessed.values())
     return (*seen, *run.outcome.open)
 
 

@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-from asynclint.analysis.queues import counter_of, stage_of, ticks
-from asynclint.analysis.record import Sighting
-from asynclint.checks.chronicle import Chronicle, Step
-from asynclint.domain.effects import (
+from asynclint.analysis.state.queues import counter_events, counter_of, stage_of
+from asynclint.analysis.trace import Occurrence
+from asynclint.checks.trace_index import Step, TraceIndex
+from asynclint.ir.effects import (
     Access,
     CounterWait,
     Effect,
@@ -51,7 +51,7 @@ def _waits(steps: list[Step], earlier: Effect, chip: Chip) -> list[tuple[int, Ef
     found: list[tuple[int, Effect, int]] = []
     age = 0
     for time, effect in steps:
-        age += ticks(effect, chip).get(counter, 0)
+        age += counter_events(effect, chip).get(counter, 0)
         if isinstance(effect, Mark | MarkWait) and stage in effect.stages and effect.depth <= earlier.depth:
             if isinstance(effect, Mark):
                 marks[effect.depth] = marks.get(effect.depth, 0) + 1
@@ -62,28 +62,28 @@ def _waits(steps: list[Step], earlier: Effect, chip: Chip) -> list[tuple[int, Ef
     return found
 
 
-def diagnose(seen: Sighting, chronicle: Chronicle, chip: Chip) -> Diagnosis:
+def diagnose(seen: Occurrence, trace_index: TraceIndex, chip: Chip) -> Diagnosis:
     entry, access, earlier, owner = seen.entry, seen.hazard.effect, seen.hazard.earlier, seen.other_wave
     assert entry is not None and earlier is not None and owner is not None
     issued, now, crosses = entry.serial, seen.time, owner != seen.wave
-    meeting = chronicle.last_meeting(owner, seen.wave, now) if crosses else None
-    ours = chronicle.last_meeting(seen.wave, seen.wave, now) if meeting else None
+    meeting = trace_index.last_meeting(owner, seen.wave, now) if crosses else None
+    ours = trace_index.last_meeting(seen.wave, seen.wave, now) if meeting else None
     paired = (ours[1], meeting[1]) if ours and meeting and ours[1].op is not meeting[1].op else None
     meeting = meeting if meeting and meeting[0] > issued else None
-    spot = chronicle.wave(seen.wave).stops.last_before(now)
+    spot = trace_index.wave(seen.wave).stops.last_before(now)
     result = Diagnosis(
         "barrier", access, earlier, barrier=meeting and meeting[1], spot=spot and spot[1], paired=paired
     )
-    phase_wait = chronicle.wave(seen.wave).phase_waits.last_before(now)
+    phase_wait = trace_index.wave(seen.wave).phase_waits.last_before(now)
     if phase_wait and any(isinstance(tag, tuple) for tag in entry.tags):
         return result._replace(cause="phase", wait=phase_wait[1])
-    if entry.stamps is None:
+    if entry.scores is None:
         if isinstance(earlier, Transfer):
-            return result._replace(wait=chronicle.completer(issued, owner))
+            return result._replace(wait=trace_index.completer(issued, owner))
         return result._replace(cause="wait") if meeting else result
     if isinstance(earlier, Access) and crosses and not meeting:
         return result
-    issuer = chronicle.wave(owner)
+    issuer = trace_index.wave(owner)
     last = issuer.waits.last_before(now)
     waits = _waits(issuer.steps.between(issued + 1, last[0] + 1), earlier, chip) if last else []
     in_time = [each for each in waits if meeting is None or each[0] < meeting[0]]

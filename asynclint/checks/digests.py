@@ -11,8 +11,8 @@ from dataclasses import fields
 from enum import Enum
 from functools import cached_property
 
-from asynclint.dialects.site import Site, evaluate
-from asynclint.domain.effects import (
+from asynclint.cfg.graph import Block, Graph
+from asynclint.ir.effects import (
     Access,
     CounterWait,
     Define,
@@ -21,20 +21,20 @@ from asynclint.domain.effects import (
     Transfer,
     Unknown,
 )
-from asynclint.domain.limits import GaveUp
-from asynclint.domain.terms import Atom, Lanes, Poly, Symbol, Term, symbols
-from asynclint.domain.values import leaves
-from asynclint.flow.graph import Graph, Node
-from asynclint.ir.reach import reached
-from asynclint.syntax.digest import digest
-from asynclint.syntax.source import MlirError
+from asynclint.ir.values import leaves
+from asynclint.semantics.site import Site, evaluate
+from asynclint.source.digest import digest
+from asynclint.source.text import InputError
+from asynclint.symbolic.closure import reached
+from asynclint.symbolic.limits import GaveUp
+from asynclint.symbolic.terms import Atom, Lanes, Poly, Symbol, Term, symbols
 
 _NUMBERING = re.compile(r"[\d_]+")
 _COMMUTATIVE = ("and", "or", "xor", "product")  # their operands stand in the order of evaluation
 # Fields that number values, word a message, or concern the global side.
 _NOT_TRAFFIC = ("op", "holder", "holders", "reason", "advice", "indices", "remote")
 # What the analysis could not evaluate is left out. It has its own finding.
-_UNEVALUATED = (MlirError, GaveUp, RecursionError)
+_UNEVALUATED = (InputError, GaveUp, RecursionError)
 
 
 def _terms(effect: Effect) -> tuple[Term, ...]:
@@ -43,8 +43,8 @@ def _terms(effect: Effect) -> tuple[Term, ...]:
     return ()
 
 
-def _roots(terms: Iterable[Term]) -> list[Symbol]:
-    return [symbol for term in terms for symbol in symbols(term) if symbol.role == "root"]
+def _variables(terms: Iterable[Term]) -> list[Symbol]:
+    return [symbol for term in terms for symbol in symbols(term) if symbol.role == "variable"]
 
 
 class Digests:
@@ -53,7 +53,7 @@ class Digests:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._known: dict[Term, str] = {}
-        self._root_digests: dict[Symbol, str] = {}
+        self._variable_digests: dict[Symbol, str] = {}
         self._sources_of: dict[Symbol, list[Term]] = {}
         self._buffers = self._name_buffers()
 
@@ -91,16 +91,18 @@ class Digests:
                 self._known[term] = digest(self._term(term.constant), *sorted(parts))
         return self._known[term]
 
-    def _sources(self, root: Symbol) -> list[Term]:
+    def _sources(self, variable: Symbol) -> list[Term]:
         """The terms that a root is assigned, or is loaded from."""
-        if root not in self._sources_of:
+        if variable not in self._sources_of:
             context = self._graph.context
-            found = self._sources_of[root] = [each.term for _, each in context.definitions.get(root, ())]
-            if parameter := context.parameters.get(root):
+            found = self._sources_of[variable] = [
+                each.term for _, each in context.definitions.get(variable, ())
+            ]
+            if parameter := context.parameters.get(variable):
                 for value in parameter.incoming:
                     with suppress(*_UNEVALUATED):
-                        found.append(parameter.passed(value)[root.term])
-        return self._sources_of[root]
+                        found.append(parameter.passed(value)[variable.term])
+        return self._sources_of[variable]
 
     @cached_property
     def _effects(self) -> list[Effect]:
@@ -110,24 +112,26 @@ class Digests:
     def _carried_buffers(self) -> dict[Symbol, list[str]]:
         """The buffers that each root may point into."""
         users: dict[Symbol, list[Symbol]] = defaultdict(list)
-        used = _roots(term for effect in self._effects for term in _terms(effect))
-        for root in reached(used, lambda root: _roots(self._sources(root))):
-            for symbol in (symbol for term in self._sources(root) for symbol in symbols(term)):
-                users[symbol].append(root)
+        used = _variables(term for effect in self._effects for term in _terms(effect))
+        for variable in reached(used, lambda variable: _variables(self._sources(variable))):
+            for symbol in (symbol for term in self._sources(variable) for symbol in symbols(term)):
+                users[symbol].append(variable)
         found: dict[Symbol, list[str]] = defaultdict(list)
         for buffer, name in self._buffers.items():
-            for root in reached([buffer], lambda symbol: users.get(symbol, ())):
-                found[root].append(name)
+            for variable in reached([buffer], lambda symbol: users.get(symbol, ())):
+                found[variable].append(name)
         return found
 
-    def _root(self, root: Symbol) -> str:
-        if root not in self._root_digests:
-            sources = sorted(map(self._term, self._sources(root)))
-            self._root_digests[root] = digest(*sources, *sorted(self._carried_buffers.get(root, ())))
-        return self._root_digests[root]
+    def _variable(self, variable: Symbol) -> str:
+        if variable not in self._variable_digests:
+            sources = sorted(map(self._term, self._sources(variable)))
+            self._variable_digests[variable] = digest(
+                *sources, *sorted(self._carried_buffers.get(variable, ()))
+            )
+        return self._variable_digests[variable]
 
     def _value(self, term: Term) -> str:
-        return digest(self._term(term), *sorted(map(self._root, _roots([term]))))
+        return digest(self._term(term), *sorted(map(self._variable, _variables([term]))))
 
     def _place(self, effect: Effect) -> str:
         """What kind of effect it is, and which bytes it touches."""
@@ -182,7 +186,7 @@ class Digests:
         )
         return digest(type(effect).__name__, spelling, *settings, *map(self._value, own))
 
-    def _steps(self) -> dict[Node, list[tuple[Site, Effect]]]:
+    def _steps(self) -> dict[Block, list[tuple[Site, Effect]]]:
         """The effects of each node that bear on LDS. Global accesses do if a wait counts them."""
         graph = self._graph
         is_counted = any(any(wait.counts.values()) for wait in graph.of[CounterWait])
@@ -201,7 +205,7 @@ class Digests:
         """The steps and the branches between them, depth first."""
         steps = self._steps()
         shortcuts = _Shortcuts([node for node in self._graph.nodes if not steps[node]])
-        places: dict[Node, int] = {}
+        places: dict[Block, int] = {}
         pending, place = [self._graph.nodes[0]], 0
         while pending:
             node = shortcuts.end(pending.pop())
@@ -240,8 +244,8 @@ class Digests:
 class _Shortcuts:
     """Skips the branches and loops in which nothing of interest happens."""
 
-    def __init__(self, empty: list[Node]) -> None:
-        self._next: dict[Node, Node] = {}
+    def __init__(self, empty: list[Block]) -> None:
+        self._next: dict[Block, Block] = {}
         count = -1
         while count < len(self._next):
             count = len(self._next)
@@ -251,7 +255,7 @@ class _Shortcuts:
                     if len(targets) == 1:
                         self._next[node] = targets.pop()
 
-    def end(self, node: Node) -> Node:
+    def end(self, node: Block) -> Block:
         passed = []
         while node in self._next:
             passed.append(node)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from asynclint.analysis.outcome import Outcome
-from asynclint.analysis.record import RACES, Hazard
+from asynclint.analysis.prove import Outcome
+from asynclint.analysis.trace import RACES, Hazard
 from asynclint.checks.finding import Finding, Related
 from asynclint.checks.reporter import Reporter, noun_of
-from asynclint.domain.effects import Unknown
-from asynclint.domain.limits import GaveUp
+from asynclint.ir.effects import Unknown
+from asynclint.symbolic.limits import GaveUp
 
 _DOUBTS = {
     "lds-out-of-bounds": "this transfer may leave its allocation or view",
@@ -70,9 +70,9 @@ def check_doubts(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
         yield gave_up(reporter, proof.stop)
         return
     # A race that is reported lists what else its ops may race with. Other faults account for their own op.
-    seen = [found.sighting.hazard for found in outcome.witnessed.values()]
+    seen = [found.occurrence.hazard for found in outcome.witnessed.values()]
     faulty = {e.op for h in seen if h.is_error for e in (h.effect, h.earlier) if e is not None}
-    races = (found.sighting for found in outcome.witnessed.values() if found.sighting.entry)
+    races = (found.occurrence for found in outcome.witnessed.values() if found.occurrence.entry)
     hazards = (each.hazard for each in races if each.hazard.is_error and each.hazard.rule in RACES)
     racing = {e.op for h in hazards for e in (h.effect, h.earlier) if e is not None}
     warned = {hazard.rule for hazard in seen if not hazard.is_error}

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from asynclint.analysis.outcome import Outcome
+from asynclint.analysis.prove import Outcome
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter, witness_of
-from asynclint.domain.effects import Counter, Poll, Signal, Transfer
+from asynclint.ir.effects import Counter, Poll, Signal, Transfer
 
 _REMEDIES = {
     "lds-out-of-bounds": "make the buffer larger, or correct the LDS index",
@@ -17,7 +17,7 @@ _REMEDIES = {
 
 def check_faults(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
     for found in outcome.witnessed.values():
-        seen = found.sighting
+        seen = found.occurrence
         rule, effect = seen.hazard.rule, seen.hazard.effect
         if rule not in _REMEDIES:
             continue

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from asynclint.syntax.source import Location
+from asynclint.source.text import Location
 
 Level = Literal["error", "warning", "note"]
 Verdict = Literal["proved", "undecided", "faulty", "no-transfers"]

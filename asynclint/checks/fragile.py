@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from asynclint.analysis.outcome import Outcome
-from asynclint.analysis.record import Hazard
-from asynclint.checks.chronicle import Chronicle
+from asynclint.analysis.prove import Outcome
+from asynclint.analysis.trace import Hazard
 from asynclint.checks.diagnosis import Diagnosis, diagnose
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter, noun_of, witness_of
-from asynclint.domain.effects import Access, CounterWait, Effect, Fence, MarkWait, Use
+from asynclint.checks.trace_index import TraceIndex
+from asynclint.ir.effects import Access, CounterWait, Effect, Fence, MarkWait, Use
 
 _SETTLED = "the compiled assembly settles whether it is safe"
 
@@ -20,8 +20,10 @@ def _pending(hazard: Hazard) -> Effect:
 
 def _fragile_hazards(guaranteed: Outcome, written: Outcome) -> Iterator[Hazard]:
     """Those that the kernel does not have as written, on ops that have no error."""
-    shared = {hazard.identity for hazard in written.proof.record.leads} | written.witnessed.keys()
-    errors = (each.sighting.hazard for each in written.witnessed.values() if each.sighting.hazard.is_error)
+    shared = {hazard.identity for hazard in written.proof.record.candidates} | written.witnessed.keys()
+    errors = (
+        each.occurrence.hazard for each in written.witnessed.values() if each.occurrence.hazard.is_error
+    )
     faulty = {effect.op for hazard in errors for effect in (hazard.effect, _pending(hazard))}
     for hazard in guaranteed.hazards:
         if hazard.identity not in shared and not faulty.issuperset((hazard.effect.op, _pending(hazard).op)):
@@ -88,7 +90,7 @@ def check_fragile(
             (hazard, cause)
         )
     findings: dict[Finding, Diagnosis | None] = {}
-    chronicles: dict[int, Chronicle] = {}
+    trace_indexes: dict[int, TraceIndex] = {}
     for members in groups.values():
         first, cause = min(members, key=lambda each: each[0].identity not in guaranteed.witnessed)
         found = guaranteed.witnessed.get(first.identity)
@@ -105,9 +107,9 @@ def check_fragile(
             remedy=f"{remedy}; {_SETTLED}",
         )
         findings[finding] = None
-        if found and found.sighting.entry and found.sighting.other_wave is not None:
-            if id(found.replay) not in chronicles:
-                chronicles[id(found.replay)] = Chronicle(found.replay.record.trace)
+        if found and found.occurrence.entry and found.occurrence.other_wave is not None:
+            if id(found.replay) not in trace_indexes:
+                trace_indexes[id(found.replay)] = TraceIndex(found.replay.record.trace)
             chip = guaranteed.proof.program.context.chip
-            findings[finding] = diagnose(found.sighting, chronicles[id(found.replay)], chip)
+            findings[finding] = diagnose(found.occurrence, trace_indexes[id(found.replay)], chip)
     return findings

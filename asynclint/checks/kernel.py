@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from asynclint.analysis.outcome import Outcome, analyse
+from asynclint.analysis.prove import Outcome, analyse
+from asynclint.cfg.graph import Graph
+from asynclint.cfg.inlining import flatten
+from asynclint.cfg.slicing import Slicer
 from asynclint.checks.diagnosis import Diagnosis
 from asynclint.checks.doubts import check_doubts, gave_up
 from asynclint.checks.faults import check_faults
@@ -13,14 +16,11 @@ from asynclint.checks.races import check_races
 from asynclint.checks.registers import check_registers
 from asynclint.checks.reporter import Reporter
 from asynclint.checks.sizes import never_run, other_sizes, threads_of, transfers_run
-from asynclint.checks.unit import Target
 from asynclint.checks.waits import check_ineffective, check_transfers
-from asynclint.dialects.context import Context
-from asynclint.domain.effects import Transfer
-from asynclint.domain.limits import GaveUp
-from asynclint.flow.flatten import flatten
-from asynclint.flow.graph import Graph
-from asynclint.flow.slicing import Slicer
+from asynclint.frontends.module import Target
+from asynclint.ir.effects import Transfer
+from asynclint.semantics.context import Context
+from asynclint.symbolic.limits import GaveUp
 from asynclint.target.launch import Launch, SizeBounds
 from asynclint.target.options import MAX_THREADS, WorkgroupSize
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
+from asynclint.cfg.graph import Graph
 from asynclint.checks.finding import Finding, Level, Related
 from asynclint.checks.reporter import Reporter
-from asynclint.dialects.context import DYNAMIC_LDS
-from asynclint.dialects.site import Site
-from asynclint.domain.effects import Transfer
-from asynclint.domain.usage import Side, Usage
-from asynclint.flow.graph import Graph
-from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, LDS, PRIVATE, spell
+from asynclint.frontends.mlir.syntax.types import FAT_BUFFER, GENERIC, GLOBAL, LDS, PRIVATE, spell
+from asynclint.ir.effects import Transfer
+from asynclint.ir.usage import Side, Usage
+from asynclint.semantics.context import DYNAMIC_LDS
+from asynclint.semantics.site import Site
 from asynclint.target.chips import CHIPS, Chip
 
 _LANE_WIDTHS = (1, 4, 8, 16)

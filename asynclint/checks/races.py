@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from asynclint.analysis.outcome import Outcome, Witnessed
-from asynclint.analysis.queues import counter_of
-from asynclint.analysis.record import RACES
-from asynclint.checks.chronicle import Chronicle
+from asynclint.analysis.prove import Outcome, Witnessed
+from asynclint.analysis.state.queues import counter_of
+from asynclint.analysis.trace import RACES
 from asynclint.checks.diagnosis import Diagnosis, diagnose
 from asynclint.checks.finding import Finding, Related
 from asynclint.checks.reporter import Reporter, noun_of, witness_of
-from asynclint.domain.effects import Access, Counter, CounterWait, Effect, MarkWait, Transfer
+from asynclint.checks.trace_index import TraceIndex
+from asynclint.ir.effects import Access, Counter, CounterWait, Effect, MarkWait, Transfer
 
 _COUNTERS = {
     Counter.VM: "vmcnt",
@@ -27,11 +27,11 @@ class Race(NamedTuple):
 
     @property
     def rule(self) -> str:
-        return self.found.sighting.hazard.rule
+        return self.found.occurrence.hazard.rule
 
     @property
     def is_doubtful(self) -> bool:
-        return self.found.sighting.hazard.is_doubtful
+        return self.found.occurrence.hazard.is_doubtful
 
 
 def count_of(wait: Effect, earlier: Effect) -> int:
@@ -40,7 +40,7 @@ def count_of(wait: Effect, earlier: Effect) -> int:
 
 
 def _message(reporter: Reporter, race: Race) -> str:
-    seen, earlier = race.found.sighting, race.diagnosis.earlier
+    seen, earlier = race.found.occurrence, race.diagnosis.earlier
     other = f"the {noun_of(earlier)} at {reporter.line(earlier)}"
     if earlier is race.diagnosis.access:
         other = "an earlier run of this transfer"
@@ -94,12 +94,12 @@ def _out_of_step(reporter: Reporter, race: Race) -> str:
     """Says why a barrier that lies between the accesses in the text may not order them."""
     if race.diagnosis.paired is None:
         return ""
-    seen, (ours, theirs) = race.found.sighting, map(reporter.line, race.diagnosis.paired)
+    seen, (ours, theirs) = race.found.occurrence, map(reporter.line, race.diagnosis.paired)
     return f" (wave {seen.wave}'s barrier at {ours} pairs with wave {seen.other_wave}'s at {theirs})"
 
 
 def _flow(reporter: Reporter, race: Race) -> list[Related]:
-    diagnosis, seen = race.diagnosis, race.found.sighting
+    diagnosis, seen = race.diagnosis, race.found.occurrence
     earlier, wait, barrier = diagnosis.earlier, diagnosis.wait, diagnosis.barrier
     verb = "writes" if isinstance(earlier, Transfer | Access) and earlier.writes else "reads"
     steps = [reporter.related(earlier, f"wave {seen.other_wave} {verb} these bytes")]
@@ -122,7 +122,7 @@ def _finding(
     reporter: Reporter, races: list[Race], folded: list[Race], suspects: _Suspects
 ) -> tuple[Finding, Diagnosis]:
     first = min(
-        races, key=lambda race: (race.is_doubtful, race.diagnosis.access.op.start, race.found.sighting.time)
+        races, key=lambda race: (race.is_doubtful, race.diagnosis.access.op.start, race.found.occurrence.time)
     )
     alike = [race.diagnosis for race in races + folded if race.diagnosis[:1] == first.diagnosis[:1]]
     diagnosis = first.diagnosis._replace(
@@ -130,7 +130,7 @@ def _finding(
     )
     access, flow = diagnosis.access, _flow(reporter, first)
     verb = "writes" if first.rule in ("overwrite-in-use", "conflicting-writes") else "reads"
-    label = f"wave {first.found.sighting.wave} {verb} here"
+    label = f"wave {first.found.occurrence.wave} {verb} here"
     others = sorted(races + folded, key=lambda race: race.diagnosis.access.op.start)
     more = [reporter.related(race.diagnosis.access, "has the same fault") for race in others]
     more += [reporter.related(race.diagnosis.earlier, "is affected too") for race in others]
@@ -151,7 +151,7 @@ def _finding(
 
 
 def _collision(reporter: Reporter, found: Witnessed) -> Finding:
-    seen = found.sighting
+    seen = found.occurrence
     message = f"{seen.detail} write different data to {seen.bytes} in this transfer"
     remedy = "give each wave, and each lane that has an address of its own, separate bytes"
     return reporter.finding(
@@ -163,14 +163,14 @@ def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis
     chip = outcome.proof.program.context.chip
     findings: dict[Finding, Diagnosis | None] = {}
     groups: dict[tuple[str, object], list[Race]] = {}
-    chronicles: dict[int, Chronicle] = {}
+    trace_indexes: dict[int, TraceIndex] = {}
     for found in outcome.witnessed.values():
-        if found.sighting.hazard.rule in RACES and found.sighting.entry is None:
+        if found.occurrence.hazard.rule in RACES and found.occurrence.entry is None:
             findings[_collision(reporter, found)] = None
-        elif found.sighting.hazard.rule in RACES:
-            if id(found.replay) not in chronicles:
-                chronicles[id(found.replay)] = Chronicle(found.replay.record.trace)
-            race = Race(found, diagnose(found.sighting, chronicles[id(found.replay)], chip))
+        elif found.occurrence.hazard.rule in RACES:
+            if id(found.replay) not in trace_indexes:
+                trace_indexes[id(found.replay)] = TraceIndex(found.replay.record.trace)
+            race = Race(found, diagnose(found.occurrence, trace_indexes[id(found.replay)], chip))
             groups.setdefault((race.rule, race.diagnosis.place), []).append(race)
     # A transfer that is read too early is usually overwritten too early as well.
     reads = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from asynclint.analysis.outcome import Outcome, Witnessed
+from asynclint.analysis.prove import Outcome, Witnessed
 from asynclint.analysis.waits import UNWAITED_RESULT
 from asynclint.checks.finding import Finding, Related
 from asynclint.checks.reporter import Reporter, witness_of
@@ -11,9 +11,9 @@ from asynclint.checks.reporter import Reporter, witness_of
 def check_registers(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
     """One finding for the kernel's first such use, which lists the others."""
     found: list[Witnessed] = [
-        each for each in outcome.witnessed.values() if each.sighting.hazard.rule == UNWAITED_RESULT
+        each for each in outcome.witnessed.values() if each.occurrence.hazard.rule == UNWAITED_RESULT
     ]
-    hazards = sorted((each.sighting.hazard for each in found), key=lambda hazard: hazard.effect.op.start)
+    hazards = sorted((each.occurrence.hazard for each in found), key=lambda hazard: hazard.effect.op.start)
     if not hazards or (read := hazards[0].earlier) is None:
         return
     locate = reporter.unit.locate
@@ -24,6 +24,6 @@ def check_registers(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
         hazards[0].effect.op,
         f"uses a register while the read at {reporter.line(read)} may still be filling it",
         related=related,
-        witness=witness_of(next(each for each in found if each.sighting.hazard is hazards[0])),
+        witness=witness_of(next(each for each in found if each.occurrence.hazard is hazards[0])),
         remedy="nothing waits for a read in assembly by itself; wait for the LDS counter before this",
     )

@@ -3,11 +3,11 @@
 from math import prod
 from typing import Any
 
-from asynclint.analysis.outcome import Witnessed
+from asynclint.analysis.prove import Witnessed
 from asynclint.checks.finding import Finding, Level, Related, Role, Witness
-from asynclint.checks.unit import Unit
-from asynclint.domain.effects import Access, BarrierWait, Effect, Mark, Poll, Signal, Transfer
-from asynclint.syntax.tree import Operation
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.frontends.module import Module
+from asynclint.ir.effects import Access, BarrierWait, Effect, Mark, Poll, Signal, Transfer
 from asynclint.target.launch import Launch
 
 
@@ -25,12 +25,12 @@ def noun_of(effect: Effect) -> str:
 
 
 def witness_of(found: Witnessed) -> Witness:
-    seen = found.sighting
+    seen = found.occurrence
     return Witness(seen.wave, seen.iteration, found.replay.values, seen.bytes, seen.other_wave)
 
 
 class Reporter:
-    def __init__(self, unit: Unit, function: Operation) -> None:
+    def __init__(self, unit: Module, function: Operation) -> None:
         self.unit = unit
         self.function = function
         self.name = unit.name(function)

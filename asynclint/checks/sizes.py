@@ -3,12 +3,12 @@
 from itertools import product
 from math import prod
 
-from asynclint.analysis.outcome import Outcome
+from asynclint.analysis.prove import Outcome
+from asynclint.cfg.graph import Graph
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter
-from asynclint.dialects.context import Context
-from asynclint.flow.graph import Graph
-from asynclint.syntax.tree import Operation
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.semantics.context import Context
 from asynclint.target.launch import Launch, SizeBounds
 from asynclint.target.options import WorkgroupSize
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 
 from asynclint.checks.finding import Finding
-from asynclint.checks.unit import Unit, owner_of
-from asynclint.ir.reach import reached
-from asynclint.syntax.chunks import Chunk
-from asynclint.syntax.source import Location
-from asynclint.syntax.tree import Operation
-from asynclint.syntax.unread import Language, Stage, unread_transfers
+from asynclint.frontends.mlir.syntax.chunks import Chunk
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.frontends.mlir.unread import Language, Stage, unread_transfers
+from asynclint.frontends.module import Module, owner_of
+from asynclint.source.text import Location
+from asynclint.symbolic.closure import reached
 
 
 def unread_chunk(chunk: Chunk, language: Language) -> Finding:
@@ -17,7 +17,7 @@ def unread_chunk(chunk: Chunk, language: Language) -> Finding:
     return Finding("undecided", "warning", message, location, remedy=language.instead)
 
 
-def unread_findings(unit: Unit) -> dict[Operation | None, Finding]:
+def unread_findings(unit: Module) -> dict[Operation | None, Finding]:
     """A finding for each function that nothing calls and that runs such a transfer. None is for the rest."""
     first: dict[Operation | None, tuple[Operation, Stage]] = {}
     for op, stage in unread_transfers(unit.module):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from asynclint.analysis.outcome import Outcome
+from asynclint.analysis.prove import Outcome
+from asynclint.cfg.graph import Graph
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter, witness_of
-from asynclint.domain.effects import Counter, CounterWait, Effect, GlobalAccess, MarkWait, Transfer
-from asynclint.flow.graph import Graph
+from asynclint.ir.effects import Counter, CounterWait, Effect, GlobalAccess, MarkWait, Transfer
 
 
 def _unmarked(outcome: Outcome) -> dict[Effect, Effect]:
@@ -36,19 +36,19 @@ def check_transfers(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
             ],
             remedy="add `rocdl.asyncmark` after the last transfer of the batch",
         )
-    left = [f for f in outcome.witnessed.values() if f.sighting.hazard.rule == "outstanding-at-exit"]
+    left = [f for f in outcome.witnessed.values() if f.occurrence.hazard.rule == "outstanding-at-exit"]
     left = sorted(
-        (f for f in left if f.sighting.hazard.effect not in unmarked),
-        key=lambda f: f.sighting.hazard.effect.op.start,
+        (f for f in left if f.occurrence.hazard.effect not in unmarked),
+        key=lambda f: f.occurrence.hazard.effect.op.start,
     )
     if left:
         yield reporter.finding(
             "outstanding-at-exit",
-            left[0].sighting.hazard.effect.op,
+            left[0].occurrence.hazard.effect.op,
             "this transfer may still be writing LDS when the kernel ends",
             "warning",
             related=[
-                reporter.related(found.sighting.hazard.effect, "may be in flight too") for found in left
+                reporter.related(found.occurrence.hazard.effect, "may be in flight too") for found in left
             ],
             witness=witness_of(left[0]),
             remedy="wait for all transfers before the kernel returns",

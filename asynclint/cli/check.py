@@ -64,7 +64,7 @@ def run(args: Namespace) -> int:
     from asynclint.project.baseline import read_baseline, write_baseline
     from asynclint.project.errors import UsageError
     from asynclint.project.run import line_reader, read_inputs
-    from asynclint.syntax.source import STDIN
+    from asynclint.source.text import STDIN
 
     if args.write_baseline is not None and (args.baseline is not None or args.diff):
         raise UsageError(f"{'--diff' if args.diff else '--baseline'} and --write-baseline exclude each other")

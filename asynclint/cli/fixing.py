@@ -20,7 +20,7 @@ from asynclint.project.run import line_reader
 from asynclint.project.settings import INTERNAL_ERROR
 from asynclint.project.writing import write_file
 from asynclint.report.wording import leading_path, plural
-from asynclint.syntax.source import STDIN
+from asynclint.source.text import STDIN
 
 
 class Fixed(NamedTuple):

@@ -12,7 +12,7 @@ from asynclint.cli import check, explain, lower, lsp, timeline, verify
 from asynclint.cli.console import EXIT_CLOSED_PIPE, EXIT_INTERRUPTED, EXIT_TROUBLE, complain, discard_stdout
 from asynclint.project.errors import UsageError, show_traceback_if_asked
 from asynclint.report.wording import printable
-from asynclint.syntax.garbage import collect_seldom
+from asynclint.source.garbage import collect_seldom
 
 # Each is a module with `add_arguments(parser)` and `run(args) -> int`. Its docstring is its help.
 _COMMANDS = {

@@ -27,7 +27,7 @@ def run(args: Namespace) -> int:
     from asynclint.report.pipeline.describe import describe_function
     from asynclint.report.pipeline.model import Pipeline
     from asynclint.report.timeline.page import render_page
-    from asynclint.syntax.source import STDIN
+    from asynclint.source.text import STDIN
 
     refuse_overwriting(args.output, [args.file])
     settings = options.make_resolver(args).settings(args.file)

@@ -22,7 +22,7 @@ def run(args: Namespace) -> int:
     from asynclint.project.lowerings import Input, verify_inputs
     from asynclint.project.reading import read_text
     from asynclint.project.run import line_reader
-    from asynclint.syntax.source import STDIN
+    from asynclint.source.text import STDIN
 
     paths = [args.before] if args.after is None else [args.before, args.after]
     if paths == [STDIN, STDIN]:

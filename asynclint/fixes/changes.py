@@ -6,13 +6,13 @@ from itertools import count
 from typing import Literal, TypeAlias
 
 from asynclint.checks.finding import Fix
-from asynclint.domain.effects import Stage
-from asynclint.fixes.counts import recount
-from asynclint.fixes.outline import Outline, Point, Queue
+from asynclint.fixes.kernel_index import KernelIndex, Point, Queue
 from asynclint.fixes.patches import Lines, Patch, as_edits
-from asynclint.fixes.spelling import Speller
-from asynclint.syntax.source import Source
-from asynclint.syntax.tree import Operation
+from asynclint.frontends.mlir.counts import recount
+from asynclint.frontends.mlir.spelling import Speller
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.ir.effects import Stage
+from asynclint.source.text import Source
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ _ORDER = (AddMark, AddWait, AddBarrier, Recount, RemoveBarrier)  # of what goes 
 class Editor:
     """Turns changes into patches of one kernel's text."""
 
-    def __init__(self, source: Source, lines: Lines, outline: Outline) -> None:
+    def __init__(self, source: Source, lines: Lines, kernel_index: KernelIndex) -> None:
         self._source = source
         self._lines = lines
-        self._outline = outline
-        self.speller = Speller(outline, lines.code)
+        self._kernel_index = kernel_index
+        self.speller = Speller(kernel_index, lines.code)
 
     def patches(self, changes: Changes) -> list[Patch]:
         ordered = sorted(enumerate(changes), key=lambda pair: _ORDER.index(type(pair[1])))
@@ -103,7 +103,7 @@ class Editor:
             case AddBarrier(point, _):
                 yield self._insert(point, speller.draining_barrier())
             case Recount(op, queue, number):
-                patches, constant = recount(self._outline, op, queue, number, self._free_name(op))
+                patches, constant = recount(self._kernel_index, op, queue, number, self._free_name(op))
                 yield from [lines.before(op, [constant])] if constant else []
                 yield from patches
             case RemoveBarrier(ops):
@@ -116,7 +116,7 @@ class Editor:
         if isinstance(change, RemoveBarrier):
             return f"remove the barrier at {self._line(change.ops[len(change.ops) // 2])}"
         if isinstance(change, Recount):
-            old = self._outline.count(change.op, change.queue) or 0
+            old = self._kernel_index.count(change.op, change.queue) or 0
             verb = "lower" if change.count < old else "raise"
             return f"{verb} the count of the wait at {self._line(change.op)} from {old} to {change.count}"
         where = f"{'after' if change.point.after else 'before'} {self._line(change.point.op)}"
@@ -124,7 +124,7 @@ class Editor:
             return f"add a {'mark' if isinstance(change, AddMark) else 'barrier'} {where}"
         if change.moved is None:
             return f"add a wait with the count {change.count} {where}"
-        is_same = change.count == self._outline.count(change.moved, change.queue)
+        is_same = change.count == self._kernel_index.count(change.moved, change.queue)
         return f"move the wait at {self._line(change.moved)} {where}" + (
             "" if is_same else f", with the count {change.count}"
         )

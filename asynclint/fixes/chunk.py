@@ -3,18 +3,18 @@
 from collections.abc import Collection
 
 from asynclint.checks.finding import ChunkResult
-from asynclint.fixes.bench import Workshop
 from asynclint.fixes.mending import find_fixes
 from asynclint.fixes.tuning import tune
+from asynclint.fixes.validator import Fixer
 
 
 def extend_result(
-    result: ChunkResult, shop: Workshop, fixable: Collection[str], tuning: Collection[str]
+    result: ChunkResult, fixer: Fixer, fixable: Collection[str], tuning: Collection[str]
 ) -> ChunkResult:
     """`fixable` are the rules whose findings get fixes, and `tuning` the opt-in rules to run."""
-    fixes = find_fixes(shop, [finding for finding in result.findings if finding.rule in fixable])
+    fixes = find_fixes(fixer, [finding for finding in result.findings if finding.rule in fixable])
     findings = [finding._replace(fix=fixes.get(finding)) for finding in result.findings]
-    for note in tune(shop, result.kernels, tuning) if tuning else ():
+    for note in tune(fixer, result.kernels, tuning) if tuning else ():
         findings.append(note if note.rule in fixable else note._replace(fix=None))
     findings.sort(key=lambda finding: finding.location[:2])
     return result._replace(findings=tuple(findings))

@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
-from asynclint.fixes.bench import Bench
 from asynclint.fixes.changes import AddWait, Change, Changes, Recount
 from asynclint.fixes.remedies import Remedies
 from asynclint.fixes.trials import Problem, Trial
+from asynclint.fixes.validator import Validator
 
 _MAX_STEPS = 4
 _MOST_PROBLEMS = 250  # in one step, since each costs a pass over its block; a lower count costs nothing
@@ -31,8 +31,8 @@ def _merged(changes: Iterable[Change]) -> Changes:
     return tuple(chosen.values())
 
 
-def _proposals(bench: Bench, trial: Trial, problems: Iterable[Problem]) -> Iterator[Change]:
-    remedies, made, effort = Remedies(bench, trial), set(trial.changes), 0
+def _proposals(validator: Validator, trial: Trial, problems: Iterable[Problem]) -> Iterator[Change]:
+    remedies, made, effort = Remedies(validator, trial), set(trial.changes), 0
     for problem in problems:
         new = [change for change in remedies.likeliest(problem) if change not in made]
         yield from new
@@ -41,15 +41,15 @@ def _proposals(bench: Bench, trial: Trial, problems: Iterable[Problem]) -> Itera
             return
 
 
-def joint_trials(bench: Bench, targets: list[Problem]) -> list[Trial]:
+def joint_trials(validator: Validator, targets: list[Problem]) -> list[Trial]:
     """Each takes the likeliest remedy of all that the last one left. The caller must see what they mend."""
     faults = frozenset(fault for target in targets for fault in target.faults)
-    trials, left = [bench.base], targets
+    trials, left = [validator.base], targets
     while left and len(trials) <= _MAX_STEPS:
         last = trials[-1]
-        changes = _merged((*last.changes, *_proposals(bench, last, left)))
+        changes = _merged((*last.changes, *_proposals(validator, last, left)))
         if changes == last.changes:
             break
-        trials.append(bench.trial(changes))
-        left = bench.left(trials[-1], faults)
+        trials.append(validator.trial(changes))
+        left = validator.left(trials[-1], faults)
     return trials[1:]

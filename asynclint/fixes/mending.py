@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from asynclint.checks.finding import Finding, Fix
-from asynclint.fixes.bench import Bench, Workshop
 from asynclint.fixes.joint import joint_trials
 from asynclint.fixes.search import Search
 from asynclint.fixes.trials import FRAGILE, Problem, Trial
-from asynclint.syntax.tree import Operation
+from asynclint.fixes.validator import Fixer, Validator
+from asynclint.frontends.mlir.syntax.tree import Operation
 
 _MANY = 16  # findings of one kernel, past which a search for each would take too long
 
@@ -19,49 +19,51 @@ def _urgency(problem: Problem) -> int:
     return 2 if problem.diagnosis is None else int(problem.diagnosis.cause != "count")
 
 
-def _joint_fix(bench: Bench, targets: dict[Finding, Problem]) -> tuple[Finding, Fix] | None:
+def _joint_fix(validator: Validator, targets: dict[Finding, Problem]) -> tuple[Finding, Fix] | None:
     """It goes with one finding only, since a report would repeat all of its edits for each."""
     # What mends an error often mends a warning too.
     chosen = [finding for finding in targets if finding.level == "error"] or list(targets)
     chosen.sort(key=lambda finding: finding.location[:2])
-    for trial in reversed(joint_trials(bench, [targets[finding] for finding in chosen])):
+    for trial in reversed(joint_trials(validator, [targets[finding] for finding in chosen])):
         for finding in chosen[:_MANY]:
-            if Search(bench, targets[finding]).mends(trial):
-                return finding, bench.editor.fix(trial.changes)
+            if Search(validator, targets[finding]).mends(trial):
+                return finding, validator.editor.fix(trial.changes)
     return None
 
 
-def _fixes(bench: Bench, wanted: dict[tuple[str, Operation], Finding]) -> Iterator[tuple[Finding, Fix]]:
+def _fixes(
+    validator: Validator, wanted: dict[tuple[str, Operation], Finding]
+) -> Iterator[tuple[Finding, Fix]]:
     # Several chips may each have the finding, and it is gone when it is gone on all.
     targets: dict[Finding, Problem] = {}
-    for problem in bench.base.problems:
+    for problem in validator.base.problems:
         if isinstance(problem.op, Operation) and (finding := wanted.get((problem.rule, problem.op))):
             first = targets.get(finding, problem)
             targets[finding] = first._replace(faults=first.faults | problem.faults)
-    if len(targets) > _MANY and (joint := _joint_fix(bench, targets)):
+    if len(targets) > _MANY and (joint := _joint_fix(validator, targets)):
         yield joint
         return
     found: list[Trial] = []
     for finding, target in sorted(targets.items(), key=lambda pair: _urgency(pair[1]))[:_MANY]:
-        search = Search(bench, target)
+        search = Search(validator, target)
         # Findings with one cause share its fix.
         trial = next(filter(search.mends, found), None) or search.run()
         if trial is not None:
             found.append(trial)
-            yield finding, bench.editor.fix(trial.changes)
+            yield finding, validator.editor.fix(trial.changes)
             if len(targets) > _MANY:
                 return
 
 
-def find_fixes(shop: Workshop, findings: Sequence[Finding]) -> dict[Finding, Fix]:
+def find_fixes(fixer: Fixer, findings: Sequence[Finding]) -> dict[Finding, Fix]:
     """The fixes of those findings that have one."""
-    unit = shop.unit
+    unit = fixer.unit
     by_function: dict[str, dict[tuple[str, Operation], Finding]] = {}
     for finding in findings:
         if op := unit.op_at(unit.source.offset(finding.location)):
             by_function.setdefault(finding.function, {})[finding.rule, op] = finding
     fixes: dict[Finding, Fix] = {}
-    for kernel, outline in shop.outlines.items():
+    for kernel, kernel_index in fixer.kernel_indexes.items():
         if wanted := by_function.get(unit.name(kernel)):
-            fixes.update(_fixes(Bench(shop, outline), wanted))
+            fixes.update(_fixes(Validator(fixer, kernel_index), wanted))
     return fixes

@@ -4,11 +4,16 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import product
 from typing import Literal, TypeAlias
 
+from asynclint.cfg.traffic import ANYTHING, GlobalUse, Traffic, global_fence_scope
 from asynclint.checks.kernel import build_graph
 from asynclint.checks.reporter import Reporter
-from asynclint.dialects.llvm import only_acquires
-from asynclint.dialects.site import Site
-from asynclint.domain.effects import (
+from asynclint.fixes.kernel_index import Queue
+from asynclint.fixes.proofs import Proved
+from asynclint.fixes.validator import Validator
+from asynclint.frontends.mlir.syntax.statements import is_function
+from asynclint.frontends.mlir.syntax.symbols import function_parameters
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.ir.effects import (
     Access,
     Arrive,
     BarrierWait,
@@ -21,14 +26,9 @@ from asynclint.domain.effects import (
     Transfer,
     Unknown,
 )
-from asynclint.domain.terms import term_scope
-from asynclint.fixes.bench import Bench
-from asynclint.fixes.outline import Queue
-from asynclint.fixes.proofs import Proved
-from asynclint.flow.traffic import ANYTHING, GlobalUse, Traffic, global_fence_scope
-from asynclint.ir.symbols import function_parameters
-from asynclint.syntax.statements import is_function
-from asynclint.syntax.tree import Operation
+from asynclint.semantics.llvm import only_acquires
+from asynclint.semantics.site import Site
+from asynclint.symbolic.terms import term_scope
 
 Pairs: TypeAlias = set[tuple[GlobalUse, GlobalUse]]  # each an earlier access and a later one
 # Of an access that an edit completes later: whether it is still in flight, and has missed a barrier.
@@ -36,17 +36,19 @@ _Delay: TypeAlias = Literal["in flight", "in flight past a barrier", "complete p
 
 
 class Ordering:
-    def __init__(self, bench: Bench) -> None:
-        shop, outline = bench.shop, bench.outline
-        self._outline, function = outline, outline.function
+    def __init__(self, validator: Validator) -> None:
+        fixer, kernel_index = validator.fixer, validator.kernel_index
+        self._kernel_index, function = kernel_index, kernel_index.function
         with term_scope():
-            graph = build_graph(Reporter(shop.unit, function), (outline.launch,), shop.options.llvm_version)
+            graph = build_graph(
+                Reporter(fixer.unit, function), (kernel_index.launch,), fixer.options.llvm_version
+            )
             self._traffic = Traffic(graph)
         declared = function_parameters(function, graph.context.decoder) if is_function(function) else []
         self._unaliased = {each.name for each in declared if "llvm.noalias" in each.attributes}
         effects = [effect for each in graph.effects.values() for effect in each]
         # Whether each barrier is one meeting of all waves, and the proof sees all that it orders.
-        self.barriers_stand_alone = not bench.base.uneven and not any(
+        self.barriers_stand_alone = not validator.base.uneven and not any(
             isinstance(e, Unknown | InitBarrier | Join | Arrive)
             or (isinstance(e, Signal) and e.scope != "workgroup")
             or (isinstance(e, Transfer) and (e.family is Family.CLUSTER or (e.tile and e.tile.arrives != 0)))
@@ -56,7 +58,7 @@ class Ordering:
         self._meetings = {
             signal.op
             for signal in graph.of[Signal]
-            if any(outline.has(op, BarrierWait) for op in outline.barrier_ops(signal.op))
+            if any(kernel_index.has(op, BarrierWait) for op in kernel_index.barrier_ops(signal.op))
         }
 
     def overlaps(self, pairs: Pairs) -> set[tuple[str, ...]] | None:
@@ -73,7 +75,7 @@ class Ordering:
 
     def _uses(self, sites: Iterable[Site | None]) -> set[GlobalUse]:
         """A function ends in its caller, which may do anything."""
-        at_end = set() if self._outline.launch.is_kernel else {ANYTHING}
+        at_end = set() if self._kernel_index.launch.is_kernel else {ANYTHING}
         return set().union(*(at_end if site is None else self._traffic.uses.get(site, ()) for site in sites))
 
     def _ordinary_before(self, op: Operation) -> set[GlobalUse]:
@@ -82,14 +84,14 @@ class Ordering:
 
     def _drains(self, op: Operation, transfer: Operation | None, proved: Proved) -> bool:
         """Whether an op surely completes a transfer, or with None, the ordinary accesses."""
-        outline = self._outline
+        kernel_index = self._kernel_index
         if transfer is None:
-            return outline.count(op, Counter.VM) == 0
+            return kernel_index.count(op, Counter.VM) == 0
         if op in proved.leaves:
             return transfer not in proved.leaves[op]
-        fences = any(isinstance(e, Fence) and e.sync_dma for e in outline.effects.get(op, ()))
+        fences = any(isinstance(e, Fence) and e.sync_dma for e in kernel_index.effects.get(op, ()))
         return fences and any(
-            isinstance(e, Transfer) and e.family is Family.SYNC for e in outline.effects[transfer]
+            isinstance(e, Transfer) and e.family is Family.SYNC for e in kernel_index.effects[transfer]
         )
 
     def _overtaking(
@@ -114,7 +116,7 @@ class Ordering:
                 state = "complete past a barrier"
             if state == "complete past a barrier":
                 return None if site.op in self._meetings else state
-            return "in flight past a barrier" if self._outline.has(site.op, Signal) else state
+            return "in flight past a barrier" if self._kernel_index.has(site.op, Signal) else state
 
         return self._uses(site for site, _ in traffic.walk(traffic.sites[op], start, step))
 
@@ -131,7 +133,9 @@ class Ordering:
             later = self._overtaking(wait, "in flight", transfer, after, removed)
             pairs.update(product(self._uses(self._traffic.sites[transfer]), later))
         # Where transfers count in vmcnt, a mark wait becomes a wait for it.
-        is_vmcnt = queue is Counter.VM or (queue is None and "wave-dma" in self._outline.launch.chip.features)
+        is_vmcnt = queue is Counter.VM or (
+            queue is None and "wave-dma" in self._kernel_index.launch.chip.features
+        )
         if is_vmcnt and (earlier := self._ordinary_before(wait)):
             if ANYTHING in earlier:  # such as a load in assembly, whose result only this wait makes valid
                 pairs.add((ANYTHING, ANYTHING))

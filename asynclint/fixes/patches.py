@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from asynclint.checks.finding import Edit
-from asynclint.syntax.brackets import without_comments
-from asynclint.syntax.source import Source
-from asynclint.syntax.tree import Operation
+from asynclint.frontends.mlir.syntax.brackets import without_comments
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.source.text import Source
 
 
 class Patch(NamedTuple):
@@ -73,8 +73,8 @@ class Lines:
         return len(self.text) if end < 0 else end
 
     def _indent(self, op: Operation) -> str | None:
-        lead = self.text[self._start(op.start) : op.start]
-        return None if lead.strip() else lead
+        candidate = self.text[self._start(op.start) : op.start]
+        return None if candidate.strip() else candidate
 
     def _is_alone(self, op: Operation) -> bool:
         return self._indent(op) is not None and not self.code[op.end : self._end(op.end)].strip()

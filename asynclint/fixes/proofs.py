@@ -7,12 +7,18 @@ from typing import NamedTuple
 
 from asynclint.analysis.effort import BRIEF, USUAL
 from asynclint.analysis.inputs import likely_inputs
-from asynclint.analysis.outcome import Proof, prove
-from asynclint.analysis.record import Event, Lead
+from asynclint.analysis.prove import Proof, prove
 from asynclint.analysis.replay import replay
+from asynclint.analysis.trace import Candidate, Event
+from asynclint.cfg.graph import Graph
+from asynclint.cfg.slicing import Slicer
 from asynclint.checks.kernel import build_graph
 from asynclint.checks.reporter import Reporter
-from asynclint.domain.effects import (
+from asynclint.fixes.changes import Changes
+from asynclint.fixes.trials import Copy, Origin
+from asynclint.fixes.validator import Validator
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.ir.effects import (
     Access,
     ByKind,
     Counter,
@@ -22,15 +28,9 @@ from asynclint.domain.effects import (
     Signal,
     Transfer,
 )
-from asynclint.domain.limits import GaveUp
-from asynclint.domain.terms import term_scope
-from asynclint.fixes.bench import Bench
-from asynclint.fixes.changes import Changes
-from asynclint.fixes.trials import Copy, Origin
-from asynclint.flow.graph import Graph
-from asynclint.flow.slicing import Slicer
-from asynclint.syntax.source import MlirError
-from asynclint.syntax.tree import Operation
+from asynclint.source.text import InputError
+from asynclint.symbolic.limits import GaveUp
+from asynclint.symbolic.terms import term_scope
 
 
 class Proved(NamedTuple):
@@ -44,7 +44,7 @@ def _stricter(effect: Effect, *, order_stores: bool) -> Iterator[Effect]:
         # A check lets two stores meet, and two atomics, but not a plain store and a plain read.
         plain = replace(effect, atomic=False, ordered=False)
         if effect.writes:
-            yield replace(plain, writes=False, holder=None, stored=None, contents=None, pinned=False)
+            yield replace(plain, writes=False, load_result=None, stored=None, contents=None, pinned=False)
         yield plain
     else:
         yield effect
@@ -73,7 +73,7 @@ def _add_transfers(to: dict[Origin, set[Origin]], found: Mapping[Effect, set[Eff
 def _has_hazards(proof: Proof) -> bool:
     record, function = proof.record, proof.program.function
     outlives = any(completed for cause, completed in record.completes.items() if cause.op is function)
-    return outlives or any(each.rule != "source-out-of-bounds" for each in record.leads)
+    return outlives or any(each.rule != "source-out-of-bounds" for each in record.candidates)
 
 
 def _is_safe(proof: Proof) -> bool:
@@ -108,23 +108,23 @@ def _most_in_flight(proof: Proof, copy: Copy, wait: Operation) -> int:
     program = proof.program
     traces = (
         replay(program, proof.hints, each).record.trace
-        for each in likely_inputs(program.inputs, [Lead((), ())])
+        for each in likely_inputs(program.inputs, [Candidate((), ())])
     )
     return max((count for trace in traces for count in _left_in_flight(trace, copy, wait)), default=0)
 
 
 class Prover:
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, validator: Validator) -> None:
+        self._validator = validator
         self.work = 0  # the ops and steps of all proofs so far
 
     def _proofs(self, copy: Copy, order_stores: bool) -> Iterator[Proof]:
-        options = self._bench.shop.options
+        options = self._validator.fixer.options
         for kernel in copy.kernels:
             for target in copy.unit.targets_of(kernel, options):
                 graph = build_graph(Reporter(copy.unit, kernel), target.launches, options.llvm_version)
                 slicer = Slicer(_tightened(graph, order_stores=order_stores))
-                proof, effort = prove(slicer, BRIEF), self._bench.base.effort
+                proof, effort = prove(slicer, BRIEF), self._validator.base.effort
                 # More effort is spent only where the unedited kernel needed it, or no hazard is in sight.
                 if not _is_safe(proof) and (effort is not BRIEF or not _has_hazards(proof)):
                     proof = prove(slicer, USUAL if effort is BRIEF else effort, proof)
@@ -135,8 +135,8 @@ class Prover:
         self, changes: Changes, *, order_stores: bool = False, watch: Operation | None = None
     ) -> Proved | None:
         """None unless it holds on every chip."""
-        copy = self._bench.copy(changes)
-        self.work += len(self._bench.outline.nodes)
+        copy = self._validator.copy(changes)
+        self.work += len(self._validator.kernel_index.nodes)
         completes: dict[Origin, set[Origin]] = {}
         leaves: dict[Origin, set[Origin]] = {}
         in_flight = 0
@@ -148,6 +148,6 @@ class Prover:
                     _add_transfers(completes, proof.record.completes, copy)
                     _add_transfers(leaves, proof.record.leaves, copy)
                     in_flight = max(in_flight, _most_in_flight(proof, copy, watch) if watch else 0)
-        except (GaveUp, MlirError):
+        except (GaveUp, InputError):
             return None
         return Proved(completes, leaves, in_flight) if copy.is_intact else None

@@ -4,9 +4,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 
-from asynclint.analysis.queues import counter_of, stage_of
+from asynclint.analysis.state.queues import counter_of, stage_of
 from asynclint.checks.diagnosis import Diagnosis
-from asynclint.domain.effects import (
+from asynclint.fixes.changes import AddBarrier, AddMark, AddWait, Change, Changes, Recount
+from asynclint.fixes.kernel_index import (
+    Point,
+    Queue,
+    after,
+    block_of,
+    count_in,
+    enclosing,
+    following,
+    preceding,
+)
+from asynclint.fixes.trials import FRAGILE, Origin, Problem, Trial
+from asynclint.fixes.validator import Validator
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.ir.effects import (
     Access,
     Counter,
     CounterWait,
@@ -17,11 +31,6 @@ from asynclint.domain.effects import (
     Stage,
     Transfer,
 )
-from asynclint.fixes.bench import Bench
-from asynclint.fixes.changes import AddBarrier, AddMark, AddWait, Change, Changes, Recount
-from asynclint.fixes.outline import Point, Queue, after, block_of, count_in, enclosing, following, preceding
-from asynclint.fixes.trials import FRAGILE, Origin, Problem, Trial
-from asynclint.syntax.tree import Operation
 
 _MOST_PLACES = 3  # of one kind to try
 _RETURNS = ("return", "gpu.terminator")
@@ -34,8 +43,8 @@ def _queue(wait: Effect, earlier: Effect) -> Queue:
 class Remedies:
     """Each remedy is the trial's changes, and more."""
 
-    def __init__(self, bench: Bench, trial: Trial) -> None:
-        self._bench, self._outline, self._trial = bench, bench.outline, trial
+    def __init__(self, validator: Validator, trial: Trial) -> None:
+        self._validator, self._kernel_index, self._trial = validator, validator.kernel_index, trial
 
     def _origin(self, effect: Effect | None) -> Origin:
         return self._trial.copy.origin(effect.op) if effect else None
@@ -43,7 +52,7 @@ class Remedies:
     def _op(self, effect: Effect | None) -> Operation | None:
         """None for an op that was added, or that only another kernel runs."""
         origin = self._origin(effect)
-        return origin if isinstance(origin, Operation) and origin in self._outline.effects else None
+        return origin if isinstance(origin, Operation) and origin in self._kernel_index.effects else None
 
     def _with(self, *changes: Change) -> Changes:
         return tuple(dict.fromkeys((*self._trial.changes, *changes)))
@@ -52,7 +61,7 @@ class Remedies:
         """Before a barrier and its fence."""
         origin = self._origin(effect)
         if isinstance(origin, Operation):
-            return Point(self._outline.barrier_ops(origin)[0])
+            return Point(self._kernel_index.barrier_ops(origin)[0])
         return origin.point if origin else None
 
     def _behind(self, effect: Effect | None) -> Point | None:
@@ -61,10 +70,12 @@ class Remedies:
 
     def _batch(self, op: Operation, ops: list[Operation]) -> Operation:
         """The farthest of `ops` that does what `op` does, with nothing else to tell them apart."""
-        outline = self._outline
-        kind = Transfer if outline.has(op, Transfer) else Access
-        quiet = takewhile(lambda o: not o.regions and (o not in outline.effects or outline.has(o, kind)), ops)
-        return [op, *(each for each in quiet if each in outline.effects)][-1]
+        kernel_index = self._kernel_index
+        kind = Transfer if kernel_index.has(op, Transfer) else Access
+        quiet = takewhile(
+            lambda o: not o.regions and (o not in kernel_index.effects or kernel_index.has(o, kind)), ops
+        )
+        return [op, *(each for each in quiet if each in kernel_index.effects)][-1]
 
     def _points_before(self, access: Effect) -> list[Point]:
         """Ahead of a run of such accesses, the access itself, and each op around it."""
@@ -92,16 +103,16 @@ class Remedies:
 
     def slows_a_loop(self, problem: Problem) -> bool:
         """Whether the wait is in a loop that has no race, and a barrier past that loop lacks a wait."""
-        diagnosis, outline = problem.diagnosis, self._outline
+        diagnosis, kernel_index = problem.diagnosis, self._kernel_index
         wait, barrier = (self._op(diagnosis.wait), self._op(diagnosis.barrier)) if diagnosis else (None, None)
         if wait is None or barrier is None:
             return False
         accesses = [fault[1] for fault in problem.faults if isinstance(fault[1], Operation)]
-        return not any(outline.shares_loop(wait, op) for op in (barrier, *accesses))
+        return not any(kernel_index.shares_loop(wait, op) for op in (barrier, *accesses))
 
     def _waits(self, point: Point, earlier: Effect) -> Iterator[Changes]:
-        stage, outline = stage_of(earlier), self._outline
-        if stage is not None and any(outline.has(op, Mark, MarkWait) for op in outline.effects):
+        stage, kernel_index = stage_of(earlier), self._kernel_index
+        if stage is not None and any(kernel_index.has(op, Mark, MarkWait) for op in kernel_index.effects):
             yield self._with(AddWait(point, None, stage))
             yield self._with(AddMark(point, stage), AddWait(point, None, stage))
         yield self._with(AddWait(point, counter_of(earlier), stage))
@@ -111,7 +122,7 @@ class Remedies:
         return [self._with(AddMark(point, stage)) for point in points]
 
     def _transfer(self, origin: Origin) -> Transfer | None:
-        effects = self._outline.effects.get(origin, []) if isinstance(origin, Operation) else []
+        effects = self._kernel_index.effects.get(origin, []) if isinstance(origin, Operation) else []
         return next((effect for effect in effects if isinstance(effect, Transfer)), None)
 
     def missing_marks(self, problem: Problem) -> list[Changes]:
@@ -126,23 +137,29 @@ class Remedies:
         return list(found)
 
     def _moves(self, diagnosis: Diagnosis) -> Iterator[Changes]:
-        wait, barrier, outline = self._op(diagnosis.wait), self._op(diagnosis.barrier), self._outline
+        wait, barrier, kernel_index = (
+            self._op(diagnosis.wait),
+            self._op(diagnosis.barrier),
+            self._kernel_index,
+        )
         if wait is None or barrier is None or diagnosis.wait is None or wait not in following(barrier):
             return
         between = takewhile(lambda op: op is not wait, following(barrier))
-        if any(op.regions or outline.has(op, Transfer, Mark, Access, GlobalAccess) for op in between):
+        if any(op.regions or kernel_index.has(op, Transfer, Mark, Access, GlobalAccess) for op in between):
             return
         queue = _queue(diagnosis.wait, diagnosis.earlier)
         count = count_in(diagnosis.wait, queue)
-        if count is not None and self._bench.editor.speller.can_copy_wait(wait):
-            move = AddWait(Point(outline.barrier_ops(barrier)[0]), queue, None, count, wait)
+        if count is not None and self._validator.editor.speller.can_copy_wait(wait):
+            move = AddWait(Point(kernel_index.barrier_ops(barrier)[0]), queue, None, count, wait)
             yield tuple(c for c in self._with(move) if not (isinstance(c, Recount) and c.op is wait))
 
     def _between_fences(self, access: Operation | None) -> list[Point]:
         """Where two fences have lost the barrier between them, nearest ahead of the access first."""
-        outline = self._outline
-        fences = (op for op in outline.effects if outline.fence(op) == "release")
-        seconds = [op for fence in fences for op in following(fence)[:1] if outline.fence(op) == "acquire"]
+        kernel_index = self._kernel_index
+        fences = (op for op in kernel_index.effects if kernel_index.fence(op) == "release")
+        seconds = [
+            op for fence in fences for op in following(fence)[:1] if kernel_index.fence(op) == "acquire"
+        ]
         start = access.start if access else 0
         return [
             Point(op) for op in sorted(seconds, key=lambda op: (op.start > start, -op.start))[:_MOST_PLACES]
@@ -150,11 +167,11 @@ class Remedies:
 
     def _dominating(self, access: Operation | None) -> list[Point]:
         """The branches that lead to an access, where control flow is not nested."""
-        outline = self._outline
-        node, points = outline.nodes.get(access) if access else None, []
+        kernel_index = self._kernel_index
+        node, points = kernel_index.nodes.get(access) if access else None, []
         for _ in range(_MOST_PLACES):
-            deciders = outline.structure.deciders[node] - {node} if node else set()
-            node = max(deciders, key=outline.structure.rank.__getitem__, default=None)
+            control_dependences = kernel_index.structure.control_dependences[node] - {node} if node else set()
+            node = max(control_dependences, key=kernel_index.structure.rank.__getitem__, default=None)
             points += [Point(node.op)] if node and node.op is block_of(node.op)[-1] else []
         return points
 
@@ -169,7 +186,7 @@ class Remedies:
             *self._dominating(access),
             *self._points_after(self._op(diagnosis.earlier)),
         ]
-        speller = self._bench.editor.speller
+        speller = self._validator.editor.speller
         for point in dict.fromkeys(points):
             yield self._with(AddBarrier(point, "own"))
             if speller.own_barrier() != speller.draining_barrier():
@@ -193,21 +210,23 @@ class Remedies:
             yield from self._barriers(diagnosis)
 
     def _at_exit(self, transfer: Transfer) -> Iterator[Changes]:
-        outline = self._outline
-        for op in reversed(outline.effects):
+        kernel_index = self._kernel_index
+        for op in reversed(kernel_index.effects):
             for queue in (None, transfer.family.counter):
-                if outline.count(op, queue) and not outline.loop_depth(op) and self._is_last(op):
+                if kernel_index.count(op, queue) and not kernel_index.loop_depth(op) and self._is_last(op):
                     yield self._with(Recount(op, queue, 0))
-        ends = [Point(op) for op in outline.function.children() if op.name.endswith(_RETURNS)]
+        ends = [Point(op) for op in kernel_index.function.children() if op.name.endswith(_RETURNS)]
         variants = [list(self._waits(point, transfer)) for point in ends]
         for alike in zip(*variants, strict=True):
             yield self._with(*(change for changes in alike for change in changes))
 
     def _is_last(self, wait: Operation) -> bool:
         """Whether no transfer and no other wait can follow it."""
-        outline = self._outline
-        kinds = (Transfer, type(outline.effects[wait][0]))
-        return not any(outline.has(op, *kinds) and outline.may_precede(wait, op) for op in outline.effects)
+        kernel_index = self._kernel_index
+        kinds = (Transfer, type(kernel_index.effects[wait][0]))
+        return not any(
+            kernel_index.has(op, *kinds) and kernel_index.may_precede(wait, op) for op in kernel_index.effects
+        )
 
     def others(self, problem: Problem) -> Iterator[Changes]:
         """All but `lowered` and `missing_marks`."""
@@ -215,7 +234,7 @@ class Remedies:
             yield from self._for_race(problem.diagnosis)
             return
         if problem.rule == FRAGILE and isinstance(wait := problem.op, Operation):
-            counted = (queue for queue in (None, *Counter) if self._outline.count(wait, queue))
+            counted = (queue for queue in (None, *Counter) if self._kernel_index.count(wait, queue))
             yield from (self._with(Recount(wait, queue, 0)) for queue in counted)
         transfer = self._transfer(problem.op)
         if transfer and problem.rule == "outstanding-at-exit":

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
-from asynclint.dialects.waits import LARGEST_COUNT
-from asynclint.domain.effects import Counter
-from asynclint.fixes.bench import Bench
 from asynclint.fixes.changes import AddBarrier, AddWait, Changes, Recount
 from asynclint.fixes.remedies import Remedies
 from asynclint.fixes.trials import FRAGILE, Problem, Trial
+from asynclint.fixes.validator import Validator
+from asynclint.ir.effects import Counter
+from asynclint.semantics.waits import LARGEST_COUNT
 
 _MAX_STEPS = 6
 _BEAM = 2
@@ -31,30 +31,30 @@ def highest(known: int, limit: int, holds: Callable[[int], bool]) -> int:
 
 
 class Search:
-    def __init__(self, bench: Bench, target: Problem) -> None:
-        self._bench, self._target = bench, target
-        self._limit = min(bench.spent + _TRIALS_PER_FINDING, _TRIALS_PER_KERNEL)
+    def __init__(self, validator: Validator, target: Problem) -> None:
+        self._validator, self._target = validator, target
+        self._limit = min(validator.spent + _TRIALS_PER_FINDING, _TRIALS_PER_KERNEL)
 
     def _left(self, trial: Trial) -> list[Problem]:
-        return self._bench.left(trial, self._target.faults)
+        return self._validator.left(trial, self._target.faults)
 
     def _is_sound(self, trial: Trial) -> bool:
         """A barrier that only some waves reach pairs all later ones anew, for global memory too."""
         is_uneven = any(isinstance(each, AddBarrier) for each in trial.uneven)
-        return trial.copy.is_intact and not (is_uneven and not self._bench.base.uneven)
+        return trial.copy.is_intact and not (is_uneven and not self._validator.base.uneven)
 
     def mends(self, trial: Trial) -> bool:
-        gone = trial.faults.isdisjoint(self._target.faults) and trial.faults <= self._bench.base.faults
+        gone = trial.faults.isdisjoint(self._target.faults) and trial.faults <= self._validator.base.faults
         return gone and self._is_sound(trial) and not self._left(trial)
 
     def _has_budget(self) -> bool:
-        return self._bench.spent < self._limit
+        return self._validator.spent < self._limit
 
     def _lower(self, changes: Changes) -> Trial:
         """Each witness bounds a count, and the next may bound it further."""
-        trial = self._bench.trial(changes)
+        trial = self._validator.trial(changes)
         while self._has_budget():
-            remedies = Remedies(self._bench, trial)
+            remedies = Remedies(self._validator, trial)
             lower = (
                 remedies.lowered(each.diagnosis)
                 for each in self._left(trial)
@@ -63,11 +63,11 @@ class Search:
             again = next((each for each in lower if each and len(each) == len(changes)), None)
             if again is None:
                 break
-            trial = self._bench.trial(again)
+            trial = self._validator.trial(again)
         return trial
 
     def _recounts(self, trial: Trial, problems: list[Problem], *, slowing: bool) -> Iterator[Changes]:
-        remedies = Remedies(self._bench, trial)
+        remedies = Remedies(self._validator, trial)
         for problem in problems:
             if remedies.slows_a_loop(problem) == slowing and (changes := remedies.lowered(problem.diagnosis)):
                 yield changes
@@ -77,12 +77,12 @@ class Search:
         left = self._left(start)[:1]
         # One count that is too high may show as several findings, of which only one names it.
         related = list({id(each): each for each in left + start.problems}.values())
-        others = (changes for problem in left for changes in Remedies(self._bench, start).others(problem))
+        others = (changes for problem in left for changes in Remedies(self._validator, start).others(problem))
         slowing = self._recounts(start, left, slowing=True)
         counts = self._recounts(start, related, slowing=False)
         # Where a mark is missing, a lower count may make up for it only in part.
         marks = (
-            changes for problem in left for changes in Remedies(self._bench, start).missing_marks(problem)
+            changes for problem in left for changes in Remedies(self._validator, start).missing_marks(problem)
         )
         for group in (chain(counts, marks), others, slowing):
             yield self._try(changes for changes in group if changes != start.changes)
@@ -101,7 +101,7 @@ class Search:
         return trials
 
     def _explore(self) -> Trial | None:
-        beam, target = [self._bench.base], self._target.faults
+        beam, target = [self._validator.base], self._target.faults
         seen: set[frozenset[object]] = set()
         for _ in range(_MAX_STEPS):
             reached = []
@@ -131,7 +131,7 @@ class Search:
         return self._is_sound(trial) and bool(left) and not is_stuck and state(trial) != state(start)
 
     def _is_as_good(self, changes: Changes, best: Trial) -> bool:
-        trial = self._bench.trial(changes)
+        trial = self._validator.trial(changes)
         return self.mends(trial) and trial.faults <= best.faults
 
     def _trimmed(self, best: Trial) -> Changes:
@@ -145,7 +145,7 @@ class Search:
             if isinstance(change, AddWait) and change.moved is None and change.queue is not Counter.DS:
                 limit = LARGEST_COUNT - 1
             elif isinstance(change, Recount) and (len(best.changes) > 1 or self._target.rule == FRAGILE):
-                limit = (self._bench.outline.count(change.op, change.queue) or 0) - 1
+                limit = (self._validator.kernel_index.count(change.op, change.queue) or 0) - 1
             else:
                 continue
             changes = self._raised(changes, index, change, limit)
@@ -155,8 +155,10 @@ class Search:
         def with_count(count: int) -> Changes:
             return (*changes[:index], replace(wait, count=count), *changes[index + 1 :])
 
-        return with_count(highest(wait.count, limit, lambda n: self.mends(self._bench.trial(with_count(n)))))
+        return with_count(
+            highest(wait.count, limit, lambda n: self.mends(self._validator.trial(with_count(n))))
+        )
 
     def run(self) -> Trial | None:
         best = self._explore()
-        return best and self._bench.trial(self._trimmed(best))
+        return best and self._validator.trial(self._trimmed(best))

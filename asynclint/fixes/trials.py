@@ -7,19 +7,19 @@ from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from asynclint.analysis.effort import BRIEF, Effort
-from asynclint.analysis.outcome import Outcome
-from asynclint.analysis.record import RACES, Hazard
+from asynclint.analysis.prove import Outcome
+from asynclint.analysis.trace import RACES, Hazard
 from asynclint.checks.chunk import CheckedFunction
 from asynclint.checks.diagnosis import Diagnosis
 from asynclint.checks.finding import Finding
 from asynclint.checks.kernel import Checked
-from asynclint.checks.unit import Unit
 from asynclint.fixes.changes import AddBarrier, Addition, AddMark, AddWait, Changes
-from asynclint.fixes.outline import uneven_barriers
+from asynclint.fixes.kernel_index import uneven_barriers
 from asynclint.fixes.patches import Draft, Patch
-from asynclint.syntax.chunks import Chunk
-from asynclint.syntax.source import Location
-from asynclint.syntax.tree import Operation
+from asynclint.frontends.mlir.syntax.chunks import Chunk
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.frontends.module import Module
+from asynclint.source.text import Location
 
 Origin: TypeAlias = Operation | Addition | None  # of an op in an edited copy
 Fault: TypeAlias = tuple[str, Origin, Origin]  # a hazard, or a finding that has none
@@ -32,10 +32,10 @@ _STEPS_PER_TRIAL = 3_000  # likewise for replays
 class Copy:
     """A parsed chunk, with or without edits."""
 
-    def __init__(self, original: Unit, patches: list[Patch], kept: Collection[Operation]) -> None:
+    def __init__(self, original: Module, patches: list[Patch], kept: Collection[Operation]) -> None:
         self._original = original
         self._draft = Draft(original.source.text, patches)
-        self.unit = Unit(Chunk(self._draft.text, original.source.first_line)) if patches else original
+        self.unit = Module(Chunk(self._draft.text, original.source.first_line)) if patches else original
         kernels = self.unit.kernels if patches else sorted(kept, key=attrgetter("start"))
         self.kernels = [kernel for kernel in kernels if self.origin(kernel) in kept]
         self.is_intact = len(self.kernels) == len(kept) and len(self.unit.errors) <= len(original.errors)
@@ -91,8 +91,8 @@ class Trial(NamedTuple):
 
 
 def _hazards(outcome: Outcome) -> Iterator[Hazard]:
-    yield from outcome.proof.record.leads
-    yield from (found.sighting.hazard for found in outcome.witnessed.values())
+    yield from outcome.proof.record.candidates
+    yield from (found.occurrence.hazard for found in outcome.witnessed.values())
 
 
 def _extra_cost(outcome: Outcome) -> int:
@@ -109,8 +109,8 @@ def _fault(copy: Copy, hazard: Hazard) -> Fault:
 def _problems(copy: Copy, findings: Iterable[Finding], run: Checked | None) -> list[Problem]:
     seen: dict[tuple[str, Origin], list[Fault]] = defaultdict(list)
     for found in run.outcome.witnessed.values() if run and run.outcome else ():
-        fault = _fault(copy, found.sighting.hazard)
-        seen[found.sighting.hazard.rule, fault[1]].append(fault)
+        fault = _fault(copy, found.occurrence.hazard)
+        seen[found.occurrence.hazard.rule, fault[1]].append(fault)
 
     def problem(finding: Finding) -> Problem:
         op, rule = copy.origin_at(finding.location), finding.rule

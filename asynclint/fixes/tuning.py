@@ -11,9 +11,14 @@ from collections.abc import Collection, Iterator
 
 from asynclint.checks.finding import Finding, Kernel, Related
 from asynclint.checks.reporter import Reporter
-from asynclint.dialects.gpu import fenced_spaces
-from asynclint.dialects.waits import LARGEST_COUNT
-from asynclint.domain.effects import (
+from asynclint.fixes.changes import Change, Changes, Recount, RemoveBarrier
+from asynclint.fixes.kernel_index import Queue
+from asynclint.fixes.ordering import Ordering, Pairs
+from asynclint.fixes.proofs import Proved, Prover
+from asynclint.fixes.search import highest
+from asynclint.fixes.validator import Fixer, Validator
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.ir.effects import (
     Access,
     BarrierWait,
     Counter,
@@ -23,13 +28,8 @@ from asynclint.domain.effects import (
     Signal,
     Transfer,
 )
-from asynclint.fixes.bench import Bench, Workshop
-from asynclint.fixes.changes import Change, Changes, Recount, RemoveBarrier
-from asynclint.fixes.ordering import Ordering, Pairs
-from asynclint.fixes.outline import Queue
-from asynclint.fixes.proofs import Proved, Prover
-from asynclint.fixes.search import highest
-from asynclint.syntax.tree import Operation
+from asynclint.semantics.threads import fenced_spaces
+from asynclint.semantics.waits import LARGEST_COUNT
 
 MAX_WORK = 600_000  # for each rule, since every wait or barrier takes proofs of the whole kernel
 _RULES = ("overstrict-wait", "redundant-barrier")
@@ -37,18 +37,23 @@ _QUEUES = (None, Counter.VM, Counter.ASYNC_LOAD, Counter.TENSOR)
 
 
 class _Tuner:
-    def __init__(self, bench: Bench, prover: Prover, proved: Proved) -> None:
-        self._bench, self._outline, self._prover, self._proved = bench, bench.outline, prover, proved
-        self._reporter = Reporter(bench.shop.unit, bench.outline.function)
-        targets = bench.shop.unit.targets_of(bench.outline.function, bench.shop.options)
+    def __init__(self, validator: Validator, prover: Prover, proved: Proved) -> None:
+        self._validator, self._kernel_index, self._prover, self._proved = (
+            validator,
+            validator.kernel_index,
+            prover,
+            proved,
+        )
+        self._reporter = Reporter(validator.fixer.unit, validator.kernel_index.function)
+        targets = validator.fixer.unit.targets_of(validator.kernel_index.function, validator.fixer.options)
         self._size_is_assumed = any(target.size_is_assumed for target in targets)
         self.changes: Changes = ()
         self.unfinished: list[Finding] = []
-        effects = [effect for each in self._outline.effects.values() for effect in each]
+        effects = [effect for each in self._kernel_index.effects.values() for effect in each]
         # Other callers of a function may need its waits and barriers.
         self._own = list(dict.fromkeys(effect.op for effect in effects if not effect.depth))
         self._effects = effects
-        self._ordering = Ordering(bench)
+        self._ordering = Ordering(validator)
         self._removed: set[Operation] = set()
         self._limits: dict[str, int] = dict.fromkeys(_RULES, MAX_WORK)  # the work that each has left
         self._assumes_no_overlap = False
@@ -69,7 +74,7 @@ class _Tuner:
         self._held_back.discard(op)
         if overlaps := sorted(self._ordering.overlaps(lost) or ()):
             message += ", provided that " + " and ".join(f"`{a}` does not overlap `{b}`" for a, b in overlaps)
-        fix = None if self._assumes_no_overlap else self._bench.editor.fix((change,))
+        fix = None if self._assumes_no_overlap else self._validator.editor.fix((change,))
         return self._reporter.finding(rule, op, message, "note", fix=fix, **rest)
 
     def _within_budget(self, rule: str, ops: list[Operation]) -> Iterator[Operation]:
@@ -97,7 +102,9 @@ class _Tuner:
             isinstance(e, Transfer) and not e.writes and e.op in completed for e in self._effects
         ):
             return False
-        return queue is None or self._outline.launch.is_kernel  # else it completes a caller's transfers too
+        return (
+            queue is None or self._kernel_index.launch.is_kernel
+        )  # else it completes a caller's transfers too
 
     def _overstrict(self, op: Operation, queue: Queue, count: int) -> Finding | None:
         def lost(proved: Proved) -> Pairs:
@@ -105,7 +112,7 @@ class _Tuner:
 
         def holds(higher: int) -> bool:
             change = Recount(op, queue, higher)
-            proved = self._bench.editor.patches((change,)) and self._prover.prove((*self.changes, change))
+            proved = self._validator.editor.patches((change,)) and self._prover.prove((*self.changes, change))
             if not isinstance(proved, Proved) or not proved.completes.get(op):
                 return False
             return self._keeps_order(op, lost(proved))
@@ -127,12 +134,12 @@ class _Tuner:
 
     def waits(self) -> Iterator[Finding]:
         # Where only one of two waits can be raised, the one that runs more often is.
-        outline = self._outline
-        waits = [op for op in self._own if outline.has(op, MarkWait, CounterWait)]
+        kernel_index = self._kernel_index
+        waits = [op for op in self._own if kernel_index.has(op, MarkWait, CounterWait)]
         for op in self._within_budget(
-            "overstrict-wait", sorted(waits, key=lambda op: -outline.loop_depth(op))
+            "overstrict-wait", sorted(waits, key=lambda op: -kernel_index.loop_depth(op))
         ):
-            counts = ((queue, outline.count(op, queue)) for queue in _QUEUES)
+            counts = ((queue, kernel_index.count(op, queue)) for queue in _QUEUES)
             found = (
                 self._overstrict(op, q, n) for q, n in counts if n is not None and self._may_raise(op, q)
             )
@@ -141,17 +148,21 @@ class _Tuner:
 
     def _lds_only(self, signal: Operation) -> list[Operation]:
         """The ops of a barrier whose fences cover LDS and nothing else."""
-        outline = self._outline
-        ops = outline.barrier_ops(signal)
-        if not all(outline.only(op, Fence, Signal, BarrierWait) and not op.results for op in ops):
+        kernel_index = self._kernel_index
+        ops = kernel_index.barrier_ops(signal)
+        if not all(kernel_index.only(op, Fence, Signal, BarrierWait) and not op.results for op in ops):
             return []
         if signal.name == "amdgpu.lds_barrier":
             return [signal]
         if signal.name == "gpu.barrier":
-            spaces = fenced_spaces(outline.sites[signal].form)
+            spaces = fenced_spaces(kernel_index.sites[signal].form)
             return [signal] if "workgroup" in spaces and not {"global", "private"} & set(spaces) else []
-        is_bare = not outline.has(signal, Fence) and any(outline.has(op, BarrierWait) for op in ops)
-        return ops if is_bare and outline.is_local_fence(ops[0]) and outline.is_local_fence(ops[-1]) else []
+        is_bare = not kernel_index.has(signal, Fence) and any(kernel_index.has(op, BarrierWait) for op in ops)
+        return (
+            ops
+            if is_bare and kernel_index.is_local_fence(ops[0]) and kernel_index.is_local_fence(ops[-1])
+            else []
+        )
 
     def _redundant(self, signal: Operation, ops: list[Operation]) -> Finding | None:
         change = RemoveBarrier(tuple(ops))
@@ -177,12 +188,16 @@ class _Tuner:
         )
 
     def barriers(self) -> Iterator[Finding]:
-        outline = self._outline
-        if self._size_is_assumed or not outline.launch.is_kernel or not self._ordering.barriers_stand_alone:
+        kernel_index = self._kernel_index
+        if (
+            self._size_is_assumed
+            or not kernel_index.launch.is_kernel
+            or not self._ordering.barriers_stand_alone
+        ):
             return
-        signals = [op for op in self._own if outline.has(op, Signal)]
+        signals = [op for op in self._own if kernel_index.has(op, Signal)]
         # Of two in a row, the later one goes.
-        signals.sort(key=lambda op: (-outline.loop_depth(op), -op.start))
+        signals.sort(key=lambda op: (-kernel_index.loop_depth(op), -op.start))
         for op in self._within_budget("redundant-barrier", signals):
             if (ops := self._lds_only(op)) and (finding := self._redundant(op, ops)):
                 yield finding
@@ -196,17 +211,17 @@ class _Tuner:
         return found
 
 
-def tune(shop: Workshop, kernels: Collection[Kernel], rules: Collection[str]) -> Iterator[Finding]:
+def tune(fixer: Fixer, kernels: Collection[Kernel], rules: Collection[str]) -> Iterator[Finding]:
     """The notes of the kernels that are proved."""
     proved_at = {kernel.location for kernel in kernels if kernel.verdict == "proved"}
-    for kernel, outline in shop.outlines.items():
-        if kernel in shop.called or shop.unit.locate(kernel) not in proved_at:
+    for kernel, kernel_index in fixer.kernel_indexes.items():
+        if kernel in fixer.called or fixer.unit.locate(kernel) not in proved_at:
             continue
-        bench = Bench(shop, outline)
-        prover = Prover(bench)
+        validator = Validator(fixer, kernel_index)
+        prover = Prover(validator)
         if proved := prover.prove(()):
-            tuner = _Tuner(bench, prover, proved)
+            tuner = _Tuner(validator, prover, proved)
             notes = tuner.notes(rules)
-            if notes and not bench.trial(tuner.changes).problems:
+            if notes and not validator.trial(tuner.changes).problems:
                 yield from notes
             yield from tuner.unfinished

@@ -1,1 +1,1 @@
-"""Operations, types, attributes and source locations."""
+"""Instructions, blocks, types, values and effects, whatever language they were read from."""

@@ -14,8 +14,8 @@ from asynclint.project.settings import UNCHECKED_RULES
 from asynclint.project.writing import write_file
 from asynclint.report.fingerprint import ranked_fingerprints, text_digest
 from asynclint.report.places import ReadLines
-from asynclint.syntax.digest import digest
-from asynclint.syntax.source import STDIN
+from asynclint.source.digest import digest
+from asynclint.source.text import STDIN
 
 FORMAT_VERSION = 2  # rises when the file's layout, or the way its digests are made, changes
 _REWRITE = "write it again with --write-baseline"

@@ -17,7 +17,7 @@ from asynclint.checks.finding import ChunkResult
 from asynclint.project.errors import UsageError
 from asynclint.project.tasks import Task, is_fixable, is_repeatable
 from asynclint.project.writing import write_file
-from asynclint.syntax import source
+from asynclint.source import text as source
 
 _DAY = 24 * 60 * 60
 _KEPT_DAYS = 30

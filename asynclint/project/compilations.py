@@ -9,10 +9,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding, Kernel
+from asynclint.frontends.mlir.unread import is_unread
 from asynclint.project.dumps import Dump
 from asynclint.project.outline import Function
 from asynclint.project.tasks import Task
-from asynclint.syntax.unread import is_unread
 
 
 class _Stage(Enum):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from asynclint.project.patterns import Patterns
 from asynclint.project.resolver import Resolver
-from asynclint.syntax.source import STDIN
+from asynclint.source.text import STDIN
 
 _SUFFIXES = (".mlir", ".mlir.gz")  # in any case
 _SKIPPED_FOLDERS = frozenset({".git", ".hg", ".nox", ".svn", ".tox", ".venv", "node_modules", "venv"})

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from asynclint.checks.finding import Edit
-from asynclint.syntax.source import BOM
+from asynclint.source.text import BOM
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _UNDECODED = re.compile("[\udc80-\udcff]+")

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding, Kernel
+from asynclint.frontends.mlir.unread import is_unread
 from asynclint.project.compilations import compilations
 from asynclint.project.dumps import Dump
 from asynclint.project.settings import INTERNAL_ERROR, UNCHECKED_RULES
 from asynclint.project.tasks import Task
-from asynclint.syntax.unread import is_unread
 
 _INCONCLUSIVE = UNCHECKED_RULES | {"undecided"}
 # Such as "After CSE (cse) ('func.func' operation: @f)" and "Before CanonicalizerPass: canonicalize{...}".

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, FileResult, Finding
-from asynclint.lowering.result import Lowered
 from asynclint.project.errors import UsageError
 from asynclint.project.settings import Settings
 from asynclint.project.suppressions import apply_suppressions, find_suppressions
+from asynclint.verify.result import Lowered
 
 __all__ = ["Input", "Lowered", "lower_input", "verify_inputs"]
 
@@ -22,7 +22,7 @@ def _selected(findings: tuple[Finding, ...], settings: Settings) -> tuple[Findin
 
 
 def lower_input(source: Input, settings: Settings) -> Lowered:
-    from asynclint.lowering.lower import SeveralChips, lower
+    from asynclint.verify.lower import SeveralChips, lower
 
     try:
         lowered = lower(source.text, settings.target)
@@ -39,7 +39,7 @@ def _file(source: Input, result: ChunkResult, settings: Settings) -> FileResult:
 
 def verify_inputs(before: Input, after: Input | None, settings: Settings) -> list[FileResult]:
     """The last result has the verdicts. BEFORE has one of its own only if it cannot be read in full."""
-    from asynclint.lowering.verify import verify, verify_own
+    from asynclint.verify.modules import verify, verify_own
 
     if after is None:
         return [_file(before, verify_own(before.text, settings.target), settings)]

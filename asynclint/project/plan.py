@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from itertools import chain, islice
 
 from asynclint.checks.finding import ChunkResult, FileResult
+from asynclint.frontends.mlir.syntax.chunks import split_chunks
+from asynclint.frontends.mlir.unread import needs_check
 from asynclint.project.dumps import Dump, plan_dumps
 from asynclint.project.history import merge_dumps
 from asynclint.project.settings import OPT_IN_RULES, Settings
 from asynclint.project.suppressions import apply_suppressions, find_suppressions
 from asynclint.project.tasks import Task
-from asynclint.syntax.chunks import split_chunks
-from asynclint.syntax.unread import needs_check
 from asynclint.target.hints import run_line_chipsets
 
 

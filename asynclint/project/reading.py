@@ -7,10 +7,10 @@ import sys
 import zlib
 from typing import IO
 
+from asynclint.frontends.mlir.syntax.chunks import has_several_chunks
+from asynclint.frontends.mlir.unread import HEAD, other_language
 from asynclint.project.errors import UsageError
-from asynclint.syntax.chunks import has_several_chunks
-from asynclint.syntax.source import BOM, STDIN
-from asynclint.syntax.unread import HEAD, other_language
+from asynclint.source.text import BOM, STDIN
 
 MAX_BYTES = 512 << 20  # of a file or a stream, and of what gzip expands it to
 _TOO_LARGE = f"the limit of {MAX_BYTES >> 20} MiB; split it into several files"

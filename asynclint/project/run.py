@@ -14,8 +14,8 @@ from asynclint.project.resolver import Resolver
 from asynclint.project.tasks import Task
 from asynclint.project.workers import run_tasks
 from asynclint.report.places import ReadLines
-from asynclint.syntax.garbage import collecting_seldom
-from asynclint.syntax.source import STDIN
+from asynclint.source.garbage import collecting_seldom
+from asynclint.source.text import STDIN
 
 Progress = Callable[[int, int], None]  # tasks done, and tasks in all
 

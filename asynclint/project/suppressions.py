@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from asynclint.checks.finding import Finding
 from asynclint.checks.rules import rule_ids
+from asynclint.frontends.mlir.syntax.brackets import STRING
 from asynclint.project.errors import unknown_name
 from asynclint.project.settings import INTERNAL_ERROR, UNCHECKED_RULES, Settings
-from asynclint.syntax.brackets import STRING
-from asynclint.syntax.source import Location, Source
+from asynclint.source.text import Location, Source
 
 _UNUSED = "unused-suppression"
 _DIRECTIVE = re.compile(r"//[ \t]*asynclint:[ \t]*(?:ignore(?P<file>-file)?\[(?P<rules>[^\]\n]*)\])?[^\n]*")

@@ -4,16 +4,16 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding
+from asynclint.frontends.mlir.syntax.chunks import Chunk
 from asynclint.project.errors import show_traceback_if_asked
 from asynclint.project.settings import FIXABLE_RULES, INTERNAL_ERROR
-from asynclint.syntax.chunks import Chunk
-from asynclint.syntax.garbage import collect_leftovers
-from asynclint.syntax.source import Location
+from asynclint.source.garbage import collect_leftovers
+from asynclint.source.text import Location
 from asynclint.target.options import TargetOptions
 
 if TYPE_CHECKING:
     from asynclint.checks.chunk import CheckedFunction, Observer
-    from asynclint.fixes.bench import Workshop
+    from asynclint.fixes.validator import Fixer
 
 _OUT_OF_MEMORY = "asynclint ran out of memory"
 
@@ -33,7 +33,7 @@ class _Extras:
     def __init__(self, task: Task) -> None:
         self.task = task
         self.fixable = FIXABLE_RULES if task.fixes else frozenset()
-        self.shop: Workshop | None = None
+        self.fixer: Fixer | None = None
         self.failure: ChunkResult | None = None
 
     def _fail(self, error: Exception) -> None:
@@ -43,19 +43,19 @@ class _Extras:
         rules = {finding.rule for run in result.runs for finding in run.findings if finding.level != "note"}
         if rules & self.fixable or (self.task.tuning and result.runs and not rules and not result.failures):
             try:
-                from asynclint.fixes.bench import Workshop
+                from asynclint.fixes.validator import Fixer
 
-                self.shop = self.shop or Workshop(result.reporter.unit, self.task.target)
-                self.shop.take(result)
+                self.fixer = self.fixer or Fixer(result.reporter.unit, self.task.target)
+                self.fixer.take(result)
             except Exception as error:
                 self._fail(error)
 
     def add_to(self, result: ChunkResult) -> ChunkResult:
-        if self.shop and not self.failure:
+        if self.fixer and not self.failure:
             try:
                 from asynclint.fixes.chunk import extend_result
 
-                return extend_result(result, self.shop, self.fixable, self.task.tuning)
+                return extend_result(result, self.fixer, self.fixable, self.task.tuning)
             except Exception as error:
                 self._fail(error)
         if not self.failure:
@@ -81,7 +81,7 @@ def load_analysis() -> None:
         import networkx  # noqa: F401
 
         from asynclint.checks import chunk  # noqa: F401
-        from asynclint.syntax.grammar import parser
+        from asynclint.frontends.mlir.syntax.grammar import parser
 
         parser()
 

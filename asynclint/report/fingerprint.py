@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from asynclint.checks.finding import FileResult, Finding
-from asynclint.syntax.digest import digest
-from asynclint.syntax.source import Location
+from asynclint.source.digest import digest
+from asynclint.source.text import Location
 
 _TOKEN = re.compile(
     r"""(?P<comment>//)

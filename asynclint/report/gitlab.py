@@ -5,7 +5,7 @@ import json
 from asynclint.report.model import Entry, Report
 from asynclint.report.places import Workspace
 from asynclint.report.wording import headline, printable
-from asynclint.syntax.digest import digest
+from asynclint.source.digest import digest
 
 _SEVERITIES = {"error": "critical", "warning": "major", "note": "info"}
 

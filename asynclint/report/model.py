@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from asynclint.checks.finding import FileResult, Finding, Related, Role
 from asynclint.report.places import Place, ReadLines, Workspace
-from asynclint.syntax.source import Location
+from asynclint.source.text import Location
 
 _LINE = re.compile(r"\bline (\d+)\b(?! of BEFORE)")
 

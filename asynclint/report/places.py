@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from asynclint.report.wording import leading_path
-from asynclint.syntax.source import STDIN, Location, Origin
+from asynclint.source.text import STDIN, Location, Origin
 
 ReadLines = Callable[[str], Sequence[str] | None]
 

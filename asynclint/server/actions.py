@@ -10,7 +10,7 @@ from asynclint.project.settings import UNCHECKED_RULES
 from asynclint.report.wording import printable
 from asynclint.server.diagnostics import diagnostic
 from asynclint.server.text import Text
-from asynclint.syntax.source import BOM, Location
+from asynclint.source.text import BOM, Location
 
 # A comment would hide that a file is unchecked, or be about another comment.
 _NOT_TO_SUPPRESS = UNCHECKED_RULES | {"unused-suppression"}

@@ -5,7 +5,7 @@ from lsprotocol import types
 from asynclint.checks.finding import Finding
 from asynclint.report.wording import details, printable
 from asynclint.server.text import Text
-from asynclint.syntax.source import Location
+from asynclint.source.text import Location
 
 SOURCE = "asynclint"
 

@@ -17,7 +17,7 @@ from asynclint.report.pipeline.model import Pipeline
 from asynclint.server.pipelines import describe_task
 from asynclint.server.text import Text
 from asynclint.server.workers import Result, Worker, WorkerDied, Workers
-from asynclint.syntax.source import STDIN
+from asynclint.source.text import STDIN
 
 # An editor has the time for the rules that `check` runs only on request.
 _EDITOR_DEFAULTS = Layer(extend_select=OPT_IN_RULES)

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 
 from asynclint.project.tasks import load_analysis
-from asynclint.syntax.garbage import collect_seldom
+from asynclint.source.garbage import collect_seldom
 
 
 def main(niceness: int) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
-from asynclint.syntax.source import BOM, Location
+from asynclint.source.text import BOM, Location
 
 Point = tuple[int, int]  # a line and a column, as in a `Location`
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from math import inf, prod
 from typing import NamedTuple
 
-from asynclint.ir.attributes import integer, integers, parameters, string
-from asynclint.ir.form import clause_in, full_text, split_location, ssa_names
-from asynclint.ir.regions import entry_ops, ops_beside
-from asynclint.ir.symbols import SymbolTable, is_private
-from asynclint.syntax.tree import Operand, Operation, Part
+from asynclint.frontends.mlir.ranges import stated_range
+from asynclint.frontends.mlir.syntax.attributes import integer, integers, parameters, string
+from asynclint.frontends.mlir.syntax.form import clause_in, full_text, split_location, ssa_names
+from asynclint.frontends.mlir.syntax.symbols import SymbolTable, is_private
+from asynclint.frontends.mlir.syntax.tree import Operand, Operation, Part
+from asynclint.source.regions import entry_ops, ops_beside
 from asynclint.target.chips import Chip
 from asynclint.target.hints import attribute_chipsets
 from asynclint.target.options import MAX_THREADS, WorkgroupSize
-from asynclint.target.ranges import stated_range
 
 _KERNEL_MARKS = {"kernel", "gpu.kernel", "rocdl.kernel", "amdgpu_kernelcc", "translation_info"}
 _SIZE_KEYS = ("known_block_size", "gpu.known_block_size", "rocdl.reqd_work_group_size", "workgroup_size")

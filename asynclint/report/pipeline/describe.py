@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import get_args
 
-from asynclint.analysis.outcome import Outcome
+from asynclint.analysis.prove import Outcome
 from asynclint.checks.chunk import CheckedFunction
 from asynclint.checks.reporter import Reporter
-from asynclint.domain.effects import Access, Effect, Transfer, Unknown
-from asynclint.domain.limits import GaveUp
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.ir.effects import Access, Effect, Transfer, Unknown
 from asynclint.report.pipeline.flight import count_flight
 from asynclint.report.pipeline.model import Buffer, Op, Pipeline, Place, Role, Run
 from asynclint.report.pipeline.samples import choose_runs
 from asynclint.report.pipeline.traces import read_run, role_of
-from asynclint.syntax.tree import Operation
+from asynclint.symbolic.limits import GaveUp
 
 _MAX_PLACES = 4
 _Pairs = set[tuple[int, int]]

@@ -7,9 +7,10 @@ from collections import Counter as Counts
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from asynclint.analysis.queues import counter_of, mark_queue, stage_of, ticks
-from asynclint.analysis.record import Event
-from asynclint.domain.effects import (
+from asynclint.analysis.state.queues import counter_events, counter_of, mark_queue, stage_of
+from asynclint.analysis.trace import Event
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.ir.effects import (
     Access,
     Counter,
     CounterWait,
@@ -17,9 +18,8 @@ from asynclint.domain.effects import (
     MarkWait,
     Transfer,
 )
-from asynclint.domain.threads import members
 from asynclint.report.pipeline.model import Tally
-from asynclint.syntax.tree import Operation
+from asynclint.symbolic.threads import members
 from asynclint.target.chips import Chip
 
 _Unit = Literal["mark", "instruction", "transfer"]
@@ -35,14 +35,14 @@ class _Issued(NamedTuple):
 class _Wave:
     def __init__(self) -> None:
         self.counts: Counts[int] = Counts()  # by counter, and by mark queue
-        self.flying: dict[int, _Issued] = {}  # by place in the trace, oldest first
+        self.in_flight: dict[int, _Issued] = {}  # by place in the trace, oldest first
 
     def _age(self, queue: int, oldest: Iterable[_Issued]) -> int:
         return next((self.counts[queue] - each.before[queue] for each in oldest), 0)
 
     def tally(self, wait: _Wait) -> dict[_Unit, int]:
-        flying = self.flying.values()
-        transfers = [each for each in flying if isinstance(each.effect, Transfer)]
+        in_flight = self.in_flight.values()
+        transfers = [each for each in in_flight if isinstance(each.effect, Transfer)]
         total = len({each.step for each in transfers})
         if isinstance(wait, MarkWait):
             ages = (
@@ -54,7 +54,7 @@ class _Wave:
             return {"mark": max(ages, default=0), "transfer": total}
         # In a wait on several counters, the transfers' are the ones of interest.
         counters = wait.counts.keys() - {Counter.DS} or wait.counts.keys()
-        ages = (self._age(each, (e for e in flying if counter_of(e.effect) is each)) for each in counters)
+        ages = (self._age(each, (e for e in in_flight if counter_of(e.effect) is each)) for each in counters)
         return {"instruction": sum(ages), "transfer": total}
 
 
@@ -78,7 +78,7 @@ def count_flight(trace: list[Event], wave_count: int, chip: Chip) -> dict[Operat
         effect = event.effect
         if event.kind == "complete":
             for wave in members(event.waves):
-                waves[wave].flying.pop(event.subject, None)
+                waves[wave].in_flight.pop(event.subject, None)
             continue
         for each, wait, before in waiting:  # the wait's completions are over
             for unit, after in each.tally(wait).items():
@@ -88,12 +88,12 @@ def count_flight(trace: list[Event], wave_count: int, chip: Chip) -> dict[Operat
             continue
         is_new = not number or trace[number - 1][:4] != event[:4]
         step = number if is_new else step
-        counted = ticks(effect, chip)
+        counted = counter_events(effect, chip)
         for wave in members(event.waves & event.touch.footprint.waves if event.touch else 0):
             assert effect
             before_it = waves[wave].counts.copy()
             before_it.subtract({} if is_new else counted)
-            waves[wave].flying[number] = _Issued(effect, step, before_it)
+            waves[wave].in_flight[number] = _Issued(effect, step, before_it)
         for wave in members(event.waves if is_new else 0):
             waves[wave].counts.update(counted)
             if isinstance(effect, _Wait):

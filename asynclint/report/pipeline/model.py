@@ -7,7 +7,7 @@ from functools import reduce
 from operator import or_
 from typing import Literal, NamedTuple
 
-from asynclint.syntax.source import Location
+from asynclint.source.text import Location
 
 Role = Literal["transfer", "read", "write", "barrier", "wait", "mark", "fence"]
 Values = tuple[tuple[str, int], ...]  # a run's inputs, such as ("%n", 4)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import chain
 
 from asynclint.analysis.inputs import Inputs, likely_inputs, other_inputs
-from asynclint.analysis.outcome import Outcome
-from asynclint.analysis.record import Lead
+from asynclint.analysis.prove import Outcome
 from asynclint.analysis.replay import Replay, replay
-from asynclint.domain.effects import Access, CounterWait, Effect, MarkWait, Transfer
-from asynclint.flow.program import Program
+from asynclint.analysis.trace import Candidate
+from asynclint.cfg.program import Program
+from asynclint.ir.effects import Access, CounterWait, Effect, MarkWait, Transfer
 
 _STEPS = 30_000  # no replay starts after so many
 _STEADY = 6  # iterations that are enough to show a ring turn
@@ -17,7 +17,7 @@ _MAX_SAMPLES = 4
 
 def _candidates(program: Program) -> Iterator[Inputs]:
     """Large sizes first. A replay skips the iterations that repeat, so they cost no more."""
-    anywhere = [Lead((), ())]
+    anywhere = [Candidate((), ())]
     usual = list(likely_inputs(program.inputs, anywhere))[::-1]
     seen = set()
     for inputs in chain(usual, other_inputs(program.inputs, anywhere, program.has_loads)):
@@ -67,9 +67,9 @@ def choose_runs(outcome: Outcome) -> list[Replay]:
         if not chosen or (reached - covered and len(chosen) < _MAX_SAMPLES):
             chosen.append(result)
             covered |= reached
-    shown = {hazard.identity for result in chosen for hazard in result.record.sightings}
+    shown = {hazard.identity for result in chosen for hazard in result.record.occurrences}
     for identity, found in outcome.witnessed.items():
         if identity not in shown:
             chosen.append(found.replay)
-            shown.update(hazard.identity for hazard in found.replay.record.sightings)
+            shown.update(hazard.identity for hazard in found.replay.record.occurrences)
     return chosen

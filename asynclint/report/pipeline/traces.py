@@ -5,14 +5,14 @@ from functools import reduce
 from operator import or_
 from typing import Literal
 
-from asynclint.analysis.record import Event, Sighting
 from asynclint.analysis.replay import Replay
-from asynclint.domain import effects
-from asynclint.domain.effects import Access, Effect, Fence, Transfer
-from asynclint.flow.program import Program
+from asynclint.analysis.trace import Event, Occurrence
+from asynclint.cfg.program import Program
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.ir import effects
+from asynclint.ir.effects import Access, Effect, Fence, Transfer
 from asynclint.report.pipeline.model import Hazard, Moment, Role, Run, Span
 from asynclint.report.pipeline.samples import ends
-from asynclint.syntax.tree import Operation
 
 _ROLES: dict[type[Effect], Role] = {
     Transfer: "transfer",
@@ -110,7 +110,7 @@ class _Reader:
                 )
             self.latest.append(len(self.moments) - 1)
 
-    def hazard(self, seen: Sighting, is_first: bool) -> Hazard | None:
+    def hazard(self, seen: Occurrence, is_first: bool) -> Hazard | None:
         """A hazard is seen just before its op is traced, or else where the run ends."""
         effect = seen.hazard.effect
         op, role = self.numbers.get(effect.op), role_of(effect)
@@ -132,7 +132,7 @@ class _Reader:
 def read_run(result: Replay, numbers: Mapping[Operation, int], program: Program) -> Run:
     reader, record = _Reader(numbers, program), result.record
     reader.read(record.trace)
-    found = [reader.hazard(seen, True) for seen in record.sightings.values()]
-    found += [reader.hazard(seen, False) for seen in record.repeats if seen.hazard in record.sightings]
+    found = [reader.hazard(seen, True) for seen in record.occurrences.values()]
+    found += [reader.hazard(seen, False) for seen in record.repeats if seen.hazard in record.occurrences]
     hazards = tuple(filter(None, found))
     return Run(result.values, tuple(reader.moments), tuple(reader.spans.values()), hazards, ends(result))

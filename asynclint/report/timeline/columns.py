@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from asynclint.domain.threads import lowest, members
 from asynclint.report.pipeline.model import Iteration, Moment, Role
 from asynclint.report.pipeline.phrases import name_iteration
+from asynclint.symbolic.threads import lowest, members
 
 MAX_COLUMNS = 1_500
 _COMFORTABLE = 100  # columns

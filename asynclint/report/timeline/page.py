@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from textwrap import dedent
 
-from asynclint.analysis.record import RACES
+from asynclint.analysis.trace import RACES
 from asynclint.checks.finding import Finding
 from asynclint.report.pipeline.model import Pipeline, Run
 from asynclint.report.pipeline.phrases import sampled
 from asynclint.report.timeline.chart import LETTERS, Chart, Marked
 from asynclint.report.timeline.markup import Markup, join, tag
 from asynclint.report.wording import details, headline, noun, plural
-from asynclint.syntax.source import Location
+from asynclint.source.text import Location
 
 Anchor = Callable[[int], str]
 

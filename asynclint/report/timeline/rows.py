@@ -7,10 +7,10 @@ from itertools import pairwise
 from operator import or_
 from typing import NamedTuple
 
-from asynclint.domain.threads import lowest, members
 from asynclint.report.pipeline.model import Pipeline, Role, Run, Span
 from asynclint.report.pipeline.phrases import ranges
 from asynclint.report.timeline.columns import Axis
+from asynclint.symbolic.threads import lowest, members
 
 MAX_REGIONS = 32
 _PADDING = 128  # bytes; a wider gap parts two tiles

@@ -1,0 +1,1 @@
+"""Follows branches, and waves that go separate ways."""

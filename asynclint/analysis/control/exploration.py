@@ -1,0 +1,154 @@
+"""Drives the machine: groups take turns on a path, and paths take turns at each iteration."""
+
+from asynclint.analysis.control.branches import branch, take
+from asynclint.analysis.control.groups import split_off
+from asynclint.analysis.control.skew import release
+from asynclint.analysis.loops import cycles as loops
+from asynclint.analysis.machine import Machine, PathEnds
+from asynclint.analysis.resolver import Fork, cycle_counts_of
+from asynclint.analysis.state import barriers, lds_barriers
+from asynclint.analysis.state.scoreboard import ACCESSES, Kind
+from asynclint.analysis.state.workgroup import ARRIVING
+from asynclint.analysis.steps import STEPS
+from asynclint.analysis.trace import Event, Hazard, Occurrence
+from asynclint.ir.effects import Poll, Transfer
+from asynclint.ir.leaving import End
+from asynclint.symbolic.limits import GaveUp, Work
+from asynclint.symbolic.path_condition import Constraint, constraint
+from asynclint.symbolic.substitution import substitute
+from asynclint.symbolic.threads import lowest
+
+_FORK_COST = 12  # in steps
+
+
+def _retire(machine: Machine, waves: int) -> None:
+    """A wave that has exited is no longer counted by barriers."""
+    state = machine.state
+    for wave, signal in state.signalled.items():
+        if waves >> wave & 1:
+            raise barriers.mismatch(
+                machine, signal, wave, "no wait follows this signal before the wave exits"
+            )
+    if not machine.forks:
+        machine.record.trace.append(Event("exit", None, waves, ()))
+    state.live &= ~waves
+    if state.live:
+        for kind in ACCESSES:
+            state.scoreboard.complete(kind, waves, lambda _: waves)
+        barriers.arrive(machine, waves)
+        release(machine)
+
+
+def _exit(machine: Machine) -> None:
+    state = machine.state
+    while waves := machine.group.waves & state.live:
+        _retire(machine, waves & ~sum(deferred for deferred, _ in state.deferred))
+    if state.live:
+        del state.groups[0]
+        state.recent = state.recent if state.groups[1:] or machine.effort.patient else ()
+        return
+    machine.record.has_exit = True
+    for entry in state.scoreboard.pools[Kind.LOAD].in_flight if machine.context.launch.is_kernel else ():
+        transfer = entry.touch.effect
+        if isinstance(transfer, Transfer) and transfer.family.stage is not None and not entry.known:
+            machine.alarm(
+                Occurrence(Hazard("outstanding-at-exit", transfer), lowest(entry.owners), entry=entry)
+            )
+    raise PathEnds
+
+
+def _end(machine: Machine, end: End) -> None:
+    """Ends each wave in which a lane gets here. The others first become a group of their own."""
+    group, active = machine.group, machine.group.active
+    waves = machine.threads.waves_with(active.lanes)
+    if waves != machine.threads.waves_with(active.lanes & machine.where(active.guard)[0]):
+        advice = "let the condition be the same in all lanes of a wave"
+        raise GaveUp("it is not known which waves end here", advice, end.op)
+    if waves == group.waves:
+        _exit(machine)
+    else:
+        split_off(machine, group.waves & ~waves)
+
+
+def _deadlock(machine: Machine) -> PathEnds:
+    waiting = [(group.block.steps[group.step], group) for group in machine.state.groups]
+    effect, group = next((each for each in waiting if isinstance(each[0], Poll)), waiting[0])
+    machine.state.groups.remove(group)
+    machine.state.groups.insert(0, group)
+    detail = "this wait never ends: no phase that it accepts gets all of its arrivals"
+    return barriers.mismatch(machine, effect, lowest(group.active.waves or group.waves), detail)
+
+
+def _advance(machine: Machine) -> None:
+    """Runs the current path until a loop iteration ends."""
+    groups, blocked = machine.state.groups, 0
+    while True:
+        group = groups[0]
+        block = group.block
+        machine.spend(1)
+        if not group.active.lanes:
+            take(machine, None)
+        elif group.step == ARRIVING:
+            repeats = loops.arrive(machine)
+            if block.heads and block.loop and block.loop.barrier_depth:
+                # Groups stay in step, even through trips with no barrier.
+                groups.append(groups.pop(0))
+            if repeats:
+                return
+        elif group.step < len(block.steps):
+            effect = block.steps[group.step]
+            if isinstance(effect, End):
+                _end(machine, effect)
+            elif STEPS[type(effect)](machine, effect) is False:
+                groups.append(groups.pop(0))
+                blocked += 1
+                if blocked < len(groups):
+                    continue
+                if not lds_barriers.complete_phases(machine):
+                    raise _deadlock(machine)
+            else:
+                groups[0].step += 1
+        elif len(block.exits) == 1:
+            take(machine, block.exits[0])
+        elif block.exits:
+            branch(machine, block)
+        else:
+            _exit(machine)
+        blocked = 0
+
+
+def _fork(machine: Machine, cases: list[Constraint | bool]) -> None:
+    state = machine.state
+    machine.spend(_FORK_COST * len(cases))
+    possible = [(case, path) for case in cases if (path := state.path.assume(case)) is not None]
+    machine.has_forked |= len(possible) > 1
+    for number, (case, path) in enumerate(reversed(possible), 1):
+        new = state if number == len(possible) else state.copy()
+        if isinstance(case, Constraint):
+            form = substitute(
+                case.form,
+                {c: state.path.exact[c] for c in cycle_counts_of(case.form) if c in state.path.exact},
+            )
+            if not cycle_counts_of(form) and isinstance(
+                decision := constraint(form, case.low, case.high), Constraint
+            ):
+                new.past = (decision, state.past)
+        new.path = path
+        machine.pending.appendleft(new)
+
+
+def run(machine: Machine) -> None:
+    """Follows every path. Raises `Restart` or `GaveUp`."""
+    machine.pending.append(machine.state)
+    charged = Work.done
+    while machine.pending:
+        machine.state, machine.action = machine.pending.popleft(), None
+        machine.spend((Work.done - charged) // Work.PER_STEP)
+        charged = Work.done
+        try:
+            _advance(machine)
+            machine.pending.append(machine.state)
+        except Fork as fork:
+            _fork(machine, fork.cases)
+        except PathEnds:
+            pass

@@ -1,0 +1,65 @@
+"""Splits a group whose waves must go on apart, since some will wait for the others."""
+
+from asynclint.analysis.machine import Machine
+from asynclint.analysis.state.workgroup import Active, Group, LoopFrame
+from asynclint.symbolic.path_condition import constraint
+from asynclint.symbolic.substitution import substitute
+from asynclint.symbolic.terms import Symbol, Term, sub, symbols
+from asynclint.symbolic.threads import lowest
+
+
+def _restricted(machine: Machine, group: Group, waves: int) -> Group:
+    """A part of a group. It gets unknowns of its own, since each part will give them new meanings."""
+    state, lanes = machine.state, machine.threads.lanes_in(waves)
+    twins: dict[Symbol, Term] = {}
+    for symbol in sorted({symbol for term in group.terms() for symbol in symbols(term)}):
+        key, loop, wave = machine.homes.get(symbol, (None, None, 0))
+        if loop is not None and wave != lowest(waves):
+            twin = machine.local(key, symbol.role, loop, symbol.bounds, symbol.divergence, waves)
+            twins[symbol] = twin.term
+            if not symbol.divergence:
+                known = state.path.exact.get(symbol, symbol.term)
+                state.path = state.path.assume(constraint(sub(twin.term, known), 0, 0)) or state.path
+
+    def value(term: Term) -> Term:
+        return substitute(term, twins)
+
+    def active(old: Active) -> Active:
+        return Active(old.lanes & lanes, value(old.guard), old.waves & waves)
+
+    def loop_frame(old: LoopFrame) -> LoopFrame:
+        recurrences = tuple(None if each is None else value(each) for each in old.recurrences)
+        return old._replace(
+            cycle_count=symbols(value(old.cycle_count.term))[0],
+            recurrences=recurrences,
+            guards=(),
+            history=(),
+        )
+
+    frames = [frame.rewritten(value, active) for frame in group.frames]
+    frames = [
+        f._replace(
+            sides=tuple(s._replace(loop_frames=tuple(map(loop_frame, s.loop_frames))) for s in f.sides)
+        )
+        for f in frames
+    ]
+    env = {variable: value(term) for variable, term in group.env.items()}
+    notes = tuple(note._replace(term=value(note.term)) for note in group.notes)
+    return Group(
+        waves,
+        group.block,
+        active(group.active),
+        env,
+        group.step,
+        tuple(frames),
+        tuple(map(loop_frame, group.loop_frames)),
+        notes,
+    )
+
+
+def split_off(machine: Machine, waves: int) -> None:
+    """Makes a new group of some waves of the running one."""
+    if not machine.hints.splits:
+        machine.use_groups()
+    group, groups = machine.group, machine.state.groups
+    groups[:1] = [_restricted(machine, group, group.waves & ~waves), _restricted(machine, group, waves)]

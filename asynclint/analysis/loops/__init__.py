@@ -1,0 +1,1 @@
+"""Closes loops, so that a result holds for every trip count."""

@@ -1,0 +1,82 @@
+"""Remembers the states at joins and loop heads, and ends a path that brings nothing new."""
+
+from collections.abc import Hashable
+
+from asynclint.analysis.effort import MAX_STATES_PER_PLACE
+from asynclint.analysis.machine import Machine, PathEnds
+from asynclint.analysis.resolver import cycle_counts_of
+from asynclint.symbolic.limits import GaveUp
+from asynclint.symbolic.path_condition import PathCondition
+from asynclint.symbolic.terms import Atom, Poly, atoms_of, symbols
+
+_MAX_ENDED_CYCLE_COUNTS = 2  # of loops that are over; their facts still tell a trip count's remainder
+_MAX_ALIKE = 3  # the paths in one state that a forgetful attempt keeps apart
+
+
+def loads_in(term: object) -> list[Atom]:
+    return (
+        [atom for atom in atoms_of(term) if atom.kind == "load"]
+        if isinstance(term, Poly) and term.depth
+        else []
+    )
+
+
+def prune(machine: Machine) -> None:
+    """Drops the values and facts that no later step needs."""
+    state, group = machine.state, machine.group
+    live = group.block.live
+    group.env = {variable: term for variable, term in group.env.items() if variable in live}
+    if not state.path.intervals:
+        return
+    terms = [term for each in state.groups for term in each.terms()]
+    terms += [
+        term
+        for entry in state.scoreboard
+        if not entry.touch.exact
+        for term in (entry.touch.guard, entry.touch.shift)
+    ]
+    if machine.program.sources:
+        terms += [term for entry in state.scoreboard for term in entry.touch.source or ()]
+    wanted = {symbol for term in terms for symbol in symbols(term)}
+    for each in state.groups:
+        wanted |= each.block.live.union(
+            *(side.exit.target.live for frame in each.frames for side in frame.sides)
+        )
+    deferred = {load for term in (*terms, *state.recent) for load in loads_in(term)}
+    state.path = state.path.without(lambda form: not deferred.issuperset(loads_in(form)))
+    related = {each.form for each in state.path.related(wanted)}
+    state.path = state.path.without(lambda form: form not in related)
+    ended = sorted({s for form in related for s in form.symbols if s.role == "cycle_count"} - wanted)
+    state.path = state.path.forget(set(ended[:-_MAX_ENDED_CYCLE_COUNTS]))
+
+
+def remember(machine: Machine, key: Hashable) -> None:
+    block = machine.group.block
+    machine.seen.setdefault(key, []).append(machine.state.path)
+    machine.visits[block] = machine.visits.get(block, 0) + 1
+    if machine.visits[block] > MAX_STATES_PER_PLACE:
+        reason = f"there are more than {MAX_STATES_PER_PLACE:,} different states at one place"
+        raise GaveUp(reason, "make fewer waits and transfers depend on unknown values", block.op)
+
+
+def end_if_covered(machine: Machine, key: Hashable) -> list[PathCondition]:
+    """Gives the facts of the earlier visits in this state, if none of them covers this one."""
+    earlier = machine.seen.get(key, [])
+    machine.spend(len(earlier) + 5 + machine.state.scoreboard.cost())
+    if any(map(machine.state.path.implies, reversed(earlier))):
+        raise PathEnds
+    return earlier
+
+
+def checkpoint(machine: Machine) -> None:
+    prune(machine)
+    key = machine.state.key()
+    earlier = end_if_covered(machine, key)
+    if machine.effort.forgets and len(earlier) >= _MAX_ALIKE:
+        own = machine.state.path.intervals
+        machine.state.path = machine.state.path.without(
+            lambda form: (
+                not cycle_counts_of(form) and any(old.intervals.get(form) != own[form] for old in earlier)
+            )
+        )
+    remember(machine, key)

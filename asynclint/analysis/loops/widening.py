@@ -1,0 +1,130 @@
+"""Generalizes a repeating cycle of a loop to all later ones that make the same decisions."""
+
+from collections.abc import Iterator
+from math import inf
+
+from asynclint.analysis.loops.fixpoint import end_if_covered, remember
+from asynclint.analysis.machine import Machine
+from asynclint.analysis.state.workgroup import Env, LoopFrame, Note, State
+from asynclint.symbolic.path_condition import Constraint, PathCondition, constraint, path_condition_of
+from asynclint.symbolic.substitution import substitute
+from asynclint.symbolic.terms import Atom, Poly, Symbol, atoms_of, bounds, split_constant, sub
+
+_SHORT_LOOP = 300  # cycles, up to which a loop with a constant bound runs exactly if it does not repeat
+_MAX_LEAD = 4  # cycles
+_REMEMBERED_KEYS = 8
+_MAX_WIDENINGS = 24  # of one state, before all that is known of its clocks is dropped
+
+
+def _bends(atom: Atom) -> bool:
+    """Whether an atom is a function of a clock itself, and not of what is loaded by one."""
+    factors = (
+        each for arg in atom.args if isinstance(arg, Poly) for monomial, _ in arg.parts for each in monomial
+    )
+    return atom.kind != "load" and any(
+        isinstance(each, Symbol) and each.role == "cycle_count" for each in factors
+    )
+
+
+def guard_of(note: Note) -> Constraint | bool | None:
+    """The note as a linear fact, or None if it held for one value of a clock alone."""
+    unknown, constant = split_constant(note.term)
+    assert isinstance(unknown, Poly)
+    if note.low > note.high or unknown.divergence or any(map(_bends, atoms_of(unknown))):
+        return None
+    least, most = bounds(constant)
+    return constraint(unknown, note.low - least, note.high - most)
+
+
+def guards_of(notes: tuple[Note, ...], shift: Env) -> list[Constraint]:
+    found = (guard_of(note._replace(term=substitute(note.term, shift))) for note in notes)
+    return [each for each in found if isinstance(each, Constraint)]
+
+
+def _keeps_step(fact: Constraint) -> bool:
+    """Whether a fact says that two clocks are a few cycles apart."""
+    form, low, high = fact
+    is_difference = len(form.symbols) == 2 and form is sub(form.symbols[0].term, form.symbols[1].term)
+    return (
+        is_difference
+        and low == high
+        and abs(low) <= _MAX_LEAD
+        and all(s.role == "cycle_count" for s in form.symbols)
+    )
+
+
+def _halves(path: PathCondition) -> Iterator[Constraint]:
+    for form, low, high in path.constraints():
+        yield from (
+            each
+            for each in (Constraint(form, low, inf), Constraint(form, -inf, high))
+            if each[1:] != (-inf, inf)
+        )
+
+
+def without_cycle_counts(path: PathCondition, cycle_counts: set[Symbol]) -> PathCondition:
+    return path.without(lambda form: not cycle_counts.isdisjoint(form.symbols))
+
+
+def widen(state: State, moving: set[Symbol], earlier: list[PathCondition], guards: list[Constraint]) -> None:
+    """Keeps, of what is known about the moving clocks, the guards and what held at an earlier visit too."""
+    path = state.path
+    stable = without_cycle_counts(path, moving)
+    candidates = [
+        *guards,
+        *(half for old in earlier for half in _halves(old) if not moving.isdisjoint(half.form.symbols)),
+    ]
+    kept = (
+        [each for each in dict.fromkeys(candidates) if path.holds(each)]
+        if len(earlier) < _MAX_WIDENINGS
+        else []
+    )
+    state.path = path_condition_of([*stable.constraints(), *kept])
+
+
+def close_cycle(machine: Machine, loop_frame: LoopFrame, pinned: bool) -> None:
+    """At the end of a cycle of a proof: stops, widens, or goes on exactly."""
+    state, cycle_count = machine.state, loop_frame.cycle_count
+    others = [each for group in state.groups[1:] for each in group.loop_frames if each.cycles]
+    exact = state.path.exact
+    for other in others:
+        if (
+            cycle_count in exact
+            and other.cycle_count in exact
+            and other.loop.barrier_depth == loop_frame.loop.barrier_depth > 0
+        ):
+            apart = sub(exact[cycle_count], exact[other.cycle_count])
+            assert isinstance(apart, int)
+            state.path = (
+                state.path.assume(constraint(sub(cycle_count.term, other.cycle_count.term), apart, apart))
+                or state.path
+            )
+    key = state.key()
+    earlier = end_if_covered(machine, key)
+    is_short = any(each.form is cycle_count.term and each.high <= _SHORT_LOOP for each in loop_frame.guards)
+    overdue = loop_frame.cycles >= machine.effort.unroll and not is_short
+    patient = machine.effort.patient and is_short
+    # The other groups' loops of the same depth advance with this one. Those around them seldom do.
+    moving = {
+        cycle_count,
+        *(
+            each.cycle_count
+            for each in others
+            if overdue or each.loop.barrier_depth <= loop_frame.loop.barrier_depth
+        ),
+    }
+    stable = without_cycle_counts(state.path, moving).intervals
+    alike = [old for old in earlier if without_cycle_counts(old, moving).intervals == stable]
+    least = state.path.range(cycle_count.term)[0]
+    # Where groups keep step, a state that another path had is no sign yet that this one repeats.
+    sooner = {low for old in alike if (low := old.range(cycle_count.term)[0]) < least}
+    repeats = key in loop_frame.keys or len(sooner) > (2 if state.groups[1:] else 0)
+    *outer, latest = machine.group.loop_frames
+    machine.group.loop_frames = (*outer, latest._replace(keys=(*loop_frame.keys[-_REMEMBERED_KEYS:], key)))
+    if (repeats and not pinned and not patient) or overdue:
+        guards = [Constraint(cycle_count.term, least, inf), *loop_frame.guards]
+        guards += [guard for other in others for guard in other.guards]
+        guards += filter(_keeps_step, state.path.constraints())
+        guards += [guard for group in state.groups[1:] for guard in guards_of(group.notes, {})]
+        widen(state, moving, alike or earlier[-1:], guards)
+    remember(machine, key)

@@ -1,0 +1,165 @@
+"""Proves a kernel, or finds witnesses: the fixpoint proposes hazards, and replays confirm them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from asynclint.analysis.control.exploration import run
+from asynclint.analysis.effort import (
+    BRIEF,
+    COARSE,
+    EXACT,
+    FORGETFUL,
+    LANE_BY_LANE,
+    MAX_HAZARDS,
+    PATIENT,
+    USUAL,
+    Effort,
+    Hints,
+    Restart,
+)
+from asynclint.analysis.inputs import Inputs, likely_inputs, other_inputs
+from asynclint.analysis.machine import Machine
+from asynclint.analysis.replay import Replay, replay
+from asynclint.analysis.trace import Candidate, Hazard, Occurrence, Record
+from asynclint.cfg.program import Program
+from asynclint.cfg.slicing import Slicer
+from asynclint.ir.effects import Unknown
+from asynclint.symbolic.limits import GaveUp
+
+_ONLY_IF_PROVABLE = "source-out-of-bounds"
+_MAX_RESTARTS = 40
+_REPLAY_STEPS = 100_000  # for all replays of a kernel
+
+
+class Proof(NamedTuple):
+    """One attempt. With no leads in its record and no `stop`, the kernel is safe on all inputs."""
+
+    program: Program
+    hints: Hints
+    record: Record
+    stop: GaveUp | None
+    effort: Effort
+    steps: int  # of its last run
+
+
+class Witnessed(NamedTuple):
+    occurrence: Occurrence
+    replay: Replay
+
+
+@dataclass
+class Outcome:
+    proof: Proof
+    witnessed: dict[tuple[object, ...], Witnessed] = field(default_factory=dict)
+    tried: set[Inputs] = field(default_factory=set)
+    budget: int = _REPLAY_STEPS
+
+    @property
+    def open(self) -> dict[Hazard, list[Candidate]]:
+        """The hazards that are neither excluded nor witnessed."""
+        candidates = self.proof.record.candidates
+        return {
+            h: candidates[h]
+            for h in candidates
+            if h.identity not in self.witnessed and h.rule != _ONLY_IF_PROVABLE
+        }
+
+    @property
+    def hazards(self) -> list[Hazard]:
+        """Those that are witnessed, and those that are open."""
+        return [*(each.occurrence.hazard for each in self.witnessed.values()), *self.open]
+
+    @property
+    def is_faulty(self) -> bool:
+        return any(each.occurrence.hazard.is_error for each in self.witnessed.values())
+
+    def _may_happen(self, hazard: Hazard) -> bool:
+        """A caller passes indices that are in bounds, which a replay of its callee cannot tell."""
+        is_kernel = self.proof.program.context.launch.is_kernel
+        return is_kernel or hazard.rule != "lds-out-of-bounds" or hazard in self.proof.record.candidates
+
+    def confirm(self, hazard: Hazard | None, proposed: Iterable[Inputs]) -> None:
+        for inputs in () if hazard and hazard.identity in self.witnessed else proposed:
+            if self.budget <= 0:
+                return
+            if inputs not in self.tried:
+                self.tried.add(inputs)
+                result = replay(self.proof.program, self.proof.hints, inputs)
+                self.budget -= 100 + result.steps
+                for each, occurrence in result.record.occurrences.items():
+                    if self._may_happen(each):
+                        self.witnessed.setdefault(each.identity, Witnessed(occurrence, result))
+                if hazard and hazard.identity in self.witnessed:
+                    return
+
+
+def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) -> Proof:
+    hints, program = Hints(), earlier.program if earlier else slicer.program()
+    if earlier:
+        hints = Hints(splits=earlier.hints.splits, tracked=set(earlier.hints.tracked))
+    hints.aperiodic |= program.predicate_only if effort.frugal else set()
+    for _ in range(_MAX_RESTARTS):
+        if hints.tracked != program.sources.keys():
+            program = slicer.program(hints.tracked)
+        machine = Machine(program, effort, hints)
+        machine.record.has_saved = effort.frugal and bool(program.predicate_only or hints.variable_trip)
+        try:
+            run(machine)
+        except Restart:
+            hints.share_periods(block.loop for block in program.blocks if block.heads and block.loop)
+            continue
+        except GaveUp as stop:
+            return Proof(program, hints, machine.record, stop, effort, machine.spent)
+        return Proof(program, hints, machine.record, None, effort, machine.spent)
+    unsettled = GaveUp("its loops do not settle into a cycle", "simplify its ring indices")
+    return Proof(program, hints, machine.record, unsettled, effort, machine.spent)
+
+
+def _is_better(new: Proof, old: Proof) -> bool:
+    if old.stop is not None:
+        return new.stop is None or new.effort is USUAL
+    return new.stop is None and (
+        len(new.record.candidates) < len(old.record.candidates) or old.effort.predicates
+    )
+
+
+def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
+    proof = outcome.proof
+    if len(proof.record.candidates) >= MAX_HAZARDS:
+        return False
+    if effort.predicates:
+        return proof.stop is not None and (proof.record.has_quiet_branches or effort.forgets)
+    if proof.stop is not None:
+        return effort is USUAL
+    if not outcome.open or proof.program.of[Unknown]:
+        return False
+    if effort is EXACT:
+        return proof.record.has_saved
+    if outcome.is_faulty:
+        return False
+    if effort is USUAL:
+        return proof.effort.predicates
+    return not proof.effort.predicates and (effort is PATIENT or proof.record.has_masks)
+
+
+def analyse(slicer: Slicer) -> Outcome:
+    outcome = Outcome(prove(slicer, BRIEF))
+    program = outcome.proof.program
+    for hazard, candidates in outcome.proof.record.candidates.items():
+        outcome.confirm(hazard, likely_inputs(program.inputs, candidates))
+    for effort in (COARSE, FORGETFUL, USUAL, EXACT, PATIENT, LANE_BY_LANE):
+        if _is_worth_trying(effort, outcome) and _is_better(
+            other := prove(slicer, effort, outcome.proof), outcome.proof
+        ):
+            outcome.proof = other
+            for hazard, candidates in outcome.open.items():
+                outcome.confirm(hazard, likely_inputs(other.program.inputs, candidates))
+    inputs = outcome.proof.program.inputs
+    if outcome.is_faulty:  # what is still open is most likely the same fault
+        outcome.budget = min(outcome.budget, _REPLAY_STEPS // 10)
+    for hazard, candidates in outcome.open.items():
+        outcome.confirm(hazard, other_inputs(inputs, candidates, program.has_loads))
+    if outcome.proof.stop is not None and not outcome.witnessed:
+        outcome.confirm(None, other_inputs(inputs, [Candidate((), ())], program.has_loads))
+    return outcome

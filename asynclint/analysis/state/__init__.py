@@ -1,0 +1,1 @@
+"""What a workgroup has in flight, and its barriers."""

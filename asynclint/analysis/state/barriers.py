@@ -1,0 +1,164 @@
+"""Signals and waits. Barriers pair up by count, whichever ops the waves run."""
+
+from collections.abc import Hashable
+
+from asynclint.analysis.control.groups import split_off
+from asynclint.analysis.control.skew import perform
+from asynclint.analysis.machine import Machine, PathEnds
+from asynclint.analysis.state import lds_barriers
+from asynclint.analysis.trace import Hazard, Occurrence
+from asynclint.ir.effects import BarrierWait, Effect, Join, Signal
+from asynclint.ir.leaving import LEAVE
+from asynclint.symbolic.limits import GaveUp
+from asynclint.symbolic.threads import lowest, members
+
+_OPEN, _CLOSED = "open", "closed"  # tags for the workgroup barrier's current phase, and for all earlier ones
+
+
+def mismatch(machine: Machine, effect: Effect, wave: int, detail: str, exact: bool = True) -> PathEnds:
+    machine.alarm(Occurrence(Hazard("barrier-mismatch", effect), wave, detail), exact)
+    return PathEnds()
+
+
+def _whole_waves(machine: Machine, effect: Effect) -> int:
+    threads, active = machine.threads, machine.group.active
+    waves = threads.waves_with(active.lanes)
+    missing = threads.lanes_in(waves) & ~(active.lanes & machine.where(active.guard)[0])
+    if missing:
+        wave, lane = divmod(lowest(missing), threads.wave_size)
+        detail = f"lane {lane} of wave {wave} does not reach this barrier, while other lanes of the wave do"
+        raise mismatch(machine, effect, wave, detail, active.guard == 1)
+    return waves
+
+
+def arrive(machine: Machine, waves: int) -> None:
+    """Waves signal the workgroup barrier, or exit."""
+    state = machine.state
+    state.scoreboard.tag(waves, _OPEN)
+    state.arrived |= waves & state.live
+    if state.arrived and state.arrived == state.live:
+        state.scoreboard.retag({_OPEN: _CLOSED})
+        state.arrived = 0
+        lds_barriers.share_phases(state)
+
+
+def _check_one_signal(machine: Machine, signal: Signal, waves: int) -> None:
+    """The cluster barrier counts workgroups, so each may signal it once in a phase."""
+    state, (first, *others) = machine.state, members(waves)
+    if others and not signal.joint:
+        detail = f"waves {first} and {others[0]} both signal the cluster barrier, which counts workgroups"
+        raise mismatch(machine, signal, others[0], detail)
+    lds_barrier = state.lds_barriers.get(lds_barriers.CLUSTER)
+    if lds_barrier is None or (signal.joint and not lds_barrier.expected):
+        return
+    if lds_barrier.pending or all(lds_barrier.behind[wave] for wave in members(state.live)):
+        detail = "this is the workgroup's second signal of the cluster barrier with no wait between them"
+        raise mismatch(machine, signal, first, detail)
+
+
+def _count(machine: Machine, signal: Signal, waves: int) -> None:
+    state, arrivals, expected = machine.state, lds_barriers.Arrivals(), signal.members
+    names: dict[int, Hashable] = dict.fromkeys(members(waves), lds_barriers.CLUSTER)
+    if signal.scope == "named":
+        numbers = lds_barriers.by_wave(machine, lds_barriers.known(machine, signal, signal.barrier, "number"))
+        names = {wave: ("named", number) for wave, number in numbers.items()}
+    else:
+        _check_one_signal(machine, signal, waves)
+        expected = 0 if signal.joint else 1
+    for wave, name in names.items():
+        if expected or name == lds_barriers.CLUSTER:
+            old = state.lds_barriers.get(name) or lds_barriers.new_lds_barrier(machine, 0)
+            state.lds_barriers[name] = old._replace(expected=expected)
+        arrivals.setdefault(lds_barriers.existing(machine, signal, name), [0] * machine.threads.wave_count)[
+            wave
+        ] = 1
+    lds_barriers.arrive(machine, arrivals, None)
+
+
+def run_signal(machine: Machine, signal: Signal) -> None:
+    state, group, waves = machine.state, machine.group, _whole_waves(machine, signal)
+    if signal.scope != "workgroup":
+        _count(machine, signal, waves)
+        machine.trace(signal, waves)
+        return
+    following = group.block.steps[group.step + 1 : group.step + 2]
+    wait = following[0] if following and isinstance(following[0], BarrierWait) else None
+    if wait and wait.scope == "workgroup" and waves == state.live and not state.signalled:
+        machine.trace(signal, waves)
+        machine.trace(wait, waves)
+        machine.published(wait, state.scoreboard.publish(), waves)
+        lds_barriers.share_phases(state)
+        group.step += 1
+    else:
+        perform(machine, _signal, signal)
+
+
+def _signal(machine: Machine, signal: Signal) -> None:
+    state, waves = machine.state, machine.threads.waves_with(machine.group.active.lanes)
+    if again := [wave for wave in state.signalled if waves >> wave & 1]:
+        raise mismatch(machine, signal, again[0], "this signal follows another with no wait between them")
+    machine.trace(signal, waves)
+    state.signalled.update(dict.fromkeys(members(waves), signal))
+    arrive(machine, waves)
+
+
+def _leave(machine: Machine, leave: Join) -> None:
+    """Each wave that leaves a named barrier lowers the count that its phases wait for."""
+    state = machine.state
+    for wave in members(_whole_waves(machine, leave)):
+        name = state.joined.pop(wave, None)
+        if lds_barrier := state.lds_barriers.get(name):
+            if any(batch.counts[wave] for batch in lds_barrier.batches):
+                reason = "a wave leaves a named barrier that it has signalled and not waited for"
+                raise GaveUp(reason, "wait before the wave leaves", leave.op)
+            state.lds_barriers[name] = lds_barrier._replace(expected=max(lds_barrier.expected - 1, 0))
+
+
+def run_join(machine: Machine, join: Join) -> None:
+    state = machine.state
+    if join.barrier == LEAVE:
+        _leave(machine, join)
+        return
+    for wave, number in lds_barriers.by_wave(
+        machine, lds_barriers.known(machine, join, join.barrier, "number")
+    ).items():
+        name = state.joined[wave] = ("named", number)
+        if lds_barrier := state.lds_barriers.get(name):  # phases from before it joined do not release it
+            state.lds_barriers[name] = lds_barrier._replace(
+                behind=(*lds_barrier.behind[:wave], 0, *lds_barrier.behind[wave + 1 :])
+            )
+
+
+def run_wait(machine: Machine, wait: BarrierWait) -> bool:
+    """Returns whether the group has passed."""
+    state, waves = machine.state, _whole_waves(machine, wait)
+    if wait.scope != "workgroup":
+        if wait.scope == "named" and not all(wave in state.joined for wave in members(waves)):
+            raise GaveUp("this wave has joined no named barrier", "join one before the wait", wait.op)
+        names = {
+            wave: state.joined[wave] if wait.scope == "named" else lds_barriers.CLUSTER
+            for wave in members(waves)
+        }
+        if not all(name in state.lds_barriers for name in names.values()):
+            return False
+        return (
+            lds_barriers.pass_waves(
+                machine, wait, names, lambda wave, lds_barrier, lag: lag < lds_barrier.behind[wave]
+            )
+            is not None
+        )
+    if machine.hints.splits and state.arrived & waves == waves:
+        return False
+    if machine.hints.splits and state.arrived & waves:
+        split_off(machine, state.arrived & waves)
+    perform(machine, _wait, wait)
+    return True
+
+
+def _wait(machine: Machine, wait: BarrierWait) -> None:
+    state, waves = machine.state, machine.threads.waves_with(machine.group.active.lanes)
+    for wave in members(waves):
+        if state.signalled.pop(wave, None) is None:
+            raise mismatch(machine, wait, wave, "this wait has no signal before it, so it never ends")
+    machine.trace(wait, waves)
+    machine.published(wait, state.scoreboard.learn(waves, {_CLOSED}, state.live), waves)

@@ -1,0 +1,77 @@
+"""Follows the scalars that waves pass to each other through LDS, as warp-specialized kernels do.
+
+A value is only read as it was last stored if the two do not race, and that is checked like any other race.
+"""
+
+from asynclint.analysis.machine import Machine
+from asynclint.analysis.state.scoreboard import IssuedAccess, Kind
+from asynclint.ir.effects import Access, Define
+from asynclint.symbolic.arithmetic import select
+from asynclint.symbolic.footprints import meetings
+from asynclint.symbolic.substitution import can_permute, permute
+from asynclint.symbolic.terms import Poly, Term, divergence
+from asynclint.symbolic.threads import members
+
+_MAX_PLACES = 32  # that the threads of one op may name
+
+
+def _places(machine: Machine, address: Term) -> dict[int, int] | None:
+    """The number of each byte that active threads point at, and those threads."""
+    active, threads = machine.group.active, machine.threads
+    # Waves that lag do not run in the order in which things happen.
+    if isinstance(address, Poly) or machine.state.deferred:
+        return None
+    found: dict[int, int] = {}
+    for slot, start, lanes in machine.layout.locate(address, active.lanes):
+        offsets = threads.array(start).ravel().tolist()
+        for thread in members(lanes):
+            place = slot.origin + offsets[thread]
+            found[place] = found.get(place, 0) | 1 << thread
+    return found if len(found) <= _MAX_PLACES and sum(found.values()) == active.lanes else None
+
+
+def overwrite(machine: Machine, touches: tuple[IssuedAccess, ...]) -> None:
+    state = machine.state
+    if not touches and not machine.forks:  # a replay leaves out a write whose place it does not know
+        state.forwarded = {}
+    for bytes_ in (touch.footprint for touch in touches if state.forwarded):
+        near = [(at, size) for at, size in state.forwarded if at < bytes_.high and bytes_.low < at + size]
+        lost = {(at, size) for at, size in near if bytes_.union >> at & (1 << size) - 1}
+        state.forwarded = {place: value for place, value in state.forwarded.items() if place not in lost}
+
+
+def contents(
+    machine: Machine, store: Access, address: Term, touches: list[IssuedAccess]
+) -> dict[tuple[int, int], Term]:
+    """What a store leaves in LDS. Call before it is issued."""
+    places = _places(machine, address)
+    if places is None or len(touches) != 1 or not touches[0].exact:
+        return {}
+    bytes_, waves = touches[0].footprint, machine.group.active.waves
+    for earlier in machine.state.scoreboard.pools[Kind.STORE].near(bytes_):
+        is_own = earlier.owners == waves and not waves & waves - 1
+        if not is_own and waves & ~earlier.known and meetings(earlier.touch.footprint, bytes_):
+            return {}  # either store may be the last
+    found = {}
+    for offset, size, term in machine.program.contents[store]:
+        value = machine.value(term)
+        for place, lanes in places.items():
+            shared = permute(value, machine.threads.stand_ins(lanes)) if can_permute(value) else value
+            if not divergence(shared):
+                found[place + offset, size] = shared
+    return found
+
+
+def receive(machine: Machine, load: Define) -> Term | None:
+    """The value of a load from LDS, if each active thread reads what is remembered."""
+    forwarded, threads = machine.state.forwarded, machine.threads
+    places = _places(machine, machine.pinned(load.term)) if forwarded and load.part else None
+    if not places or not load.part:
+        return None
+    offset, size = load.part
+    value: Term | None = None
+    for place, lanes in places.items():
+        if (found := forwarded.get((place + offset, size))) is None:
+            return None
+        value = found if value is None else select(threads.indicator(lanes), found, value)
+    return value

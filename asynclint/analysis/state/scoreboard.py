@@ -1,0 +1,281 @@
+"""The open accesses: in flight, then complete in their own wave, then known to all and dropped."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from enum import IntEnum
+from itertools import islice
+from typing import NamedTuple
+
+from asynclint.analysis.effort import ENTRIES_PER_STEP
+from asynclint.analysis.state.queues import Queues, Scores
+from asynclint.ir.effects import Access, Transfer
+from asynclint.symbolic.footprints import Footprint
+from asynclint.symbolic.terms import Term
+
+_INDEXED_FROM = 24  # entries, from which on a union of their bytes saves time
+_PAGED_FROM = 200  # complete entries, from which on an index by address does
+_PAGE_BITS = 10
+_EMPTY: frozenset[Hashable] = frozenset()
+
+
+class Kind(IntEnum):
+    LOAD = 0  # a transfer into LDS
+    DRAIN = 1  # a transfer out of it
+    STORE = 2
+    READ = 3
+
+
+TRANSFERS, ACCESSES = (Kind.LOAD, Kind.DRAIN), (Kind.STORE, Kind.READ)
+
+
+def kind_of(effect: Transfer | Access) -> Kind:
+    if isinstance(effect, Transfer):
+        return Kind.LOAD if effect.writes else Kind.DRAIN
+    return Kind.STORE if effect.writes else Kind.READ
+
+
+class IssuedAccess(NamedTuple):
+    """One run of an effect."""
+
+    effect: Transfer | Access
+    footprint: Footprint  # all that it may touch
+    guard: Term = 1  # the lanes that take part, where that is not known
+    shift: Term = 0  # an unknown that all lanes add to their address
+    unshifted: Footprint | None = None
+    source: tuple[Term, ...] | None = None
+    exact: bool = True  # it does touch all of the footprint
+
+
+class PendingAccess(NamedTuple):
+    touch: IssuedAccess
+    owners: int  # the waves that issued it
+    scores: Scores | None  # None once it is complete in those waves
+    known: int = 0  # the waves that are ordered after its completion
+    tags: frozenset[Hashable] = _EMPTY  # the barrier phases that are
+    load_results: frozenset[int] = frozenset()
+    serial: int = 0  # its place in the trace of a replay
+
+
+class _Pages:
+    """The keys of a dict of entries that only grows, by the pages of LDS that they reach."""
+
+    def __init__(self, entries: dict[Hashable, PendingAccess]) -> None:
+        self.entries = entries
+        self._count = 0
+        self._pages: dict[int, dict[int, Hashable]] = {}
+
+    def near(self, footprint: Footprint) -> list[PendingAccess]:
+        entries = self.entries
+        for key in reversed(list(islice(reversed(entries), len(entries) - self._count))):
+            for page in _pages(entries[key].touch.footprint):
+                self._pages.setdefault(page, {})[self._count] = key
+            self._count += 1
+        keys: dict[int, Hashable] = {}
+        for page in _pages(footprint):
+            keys.update(self._pages.get(page, ()))
+        return [entries[keys[number]] for number in sorted(keys)]
+
+
+def _pages(footprint: Footprint) -> range:
+    return range(footprint.low >> _PAGE_BITS, (footprint.high >> _PAGE_BITS) + 1)
+
+
+class Pool:
+    """The entries of one kind."""
+
+    __slots__ = ("_pages", "_union", "done", "in_flight")
+
+    def __init__(self) -> None:
+        self.in_flight: list[PendingAccess] = []
+        self.done: dict[Hashable, PendingAccess] = {}  # of accesses that nothing can tell apart, the latest
+        self._union: int | None = None  # at least their bytes
+        self._pages: _Pages | None = None
+
+    def __iter__(self) -> Iterator[PendingAccess]:
+        yield from self.done.values()
+        yield from self.in_flight
+
+    def copy(self) -> "Pool":
+        new = Pool()
+        new.in_flight, new.done, new._union = list(self.in_flight), dict(self.done), self._union
+        return new
+
+    def add(self, entry: PendingAccess) -> None:
+        if entry.scores is None:
+            self.done[entry.touch[1:], entry.owners, entry.known, entry.tags] = entry
+        else:
+            self.in_flight.append(entry)
+        if self._union is not None:
+            self._union |= entry.touch.footprint.union
+
+    def replace(self, change: Callable[[PendingAccess], tuple[PendingAccess, ...]]) -> None:
+        entries, self.in_flight, self.done, self._union = list(self), [], {}, None
+        for entry in entries:
+            for new in change(entry):
+                self.add(new)
+
+    def _candidates(self, footprint: Footprint) -> Iterable[PendingAccess]:
+        if len(self.done) < _PAGED_FROM:
+            return self
+        if self._pages is None or self._pages.entries is not self.done:
+            self._pages = _Pages(self.done)
+        return self._pages.near(footprint) + self.in_flight
+
+    def near(self, footprint: Footprint) -> list[PendingAccess]:
+        """The entries that may share bytes with a footprint."""
+        if not self.in_flight and not self.done:
+            return []
+        if self._union is not None and not self._union & footprint.union:
+            return []
+        low, high = footprint.low, footprint.high
+        found = [
+            e
+            for e in self._candidates(footprint)
+            if e.touch.footprint.low < high and low < e.touch.footprint.high
+        ]
+        if (
+            self._pages is not None
+            and self._pages.entries is self.done
+            and len(self.in_flight) < _INDEXED_FROM
+        ):
+            self._union = None
+            return found
+        self._union = None
+        if len(self.in_flight) + len(self.done) >= _INDEXED_FROM and (
+            found or len(self.in_flight) > 4 * _INDEXED_FROM
+        ):
+            self._union = 0
+            for entry in self:
+                self._union |= entry.touch.footprint.union
+        return found
+
+
+class Scoreboard:
+    __slots__ = ("counts", "pools", "queues")
+
+    def __init__(self, queues: Queues) -> None:
+        self.queues = queues
+        self.counts = dict.fromkeys(queues.caps, 0)
+        self.pools = [Pool() for _ in Kind]
+
+    def copy(self) -> "Scoreboard":
+        new = Scoreboard.__new__(Scoreboard)
+        new.queues, new.counts, new.pools = (
+            self.queues,
+            dict(self.counts),
+            [pool.copy() for pool in self.pools],
+        )
+        return new
+
+    def __iter__(self) -> Iterator[PendingAccess]:
+        return (entry for pool in self.pools for entry in pool)
+
+    def cost(self) -> int:
+        """Of going through the entries, in steps."""
+        return sum([len(pool.in_flight) + len(pool.done) for pool in self.pools]) // ENTRIES_PER_STEP
+
+    def count_event(self, queue: int, waves: int, times: int = 1) -> None:
+        self.counts[queue] += times * self.queues.ones(waves)
+
+    def scores(self, effect: Transfer | Access) -> Scores:
+        return tuple([(queue, self.counts[queue]) for queue in self.queues.of(effect)])
+
+    def aged(self, entry: PendingAccess, queue: int, least: int) -> int:
+        """The waves that have counted at least so many in a queue since they issued an entry."""
+        for each, score in entry.scores or ():
+            if each == queue:
+                return self.queues.reached(self.counts[queue] - score, least)
+        return 0
+
+    def complete(
+        self, kind: Kind, waves: int, finished: Callable[[PendingAccess], int]
+    ) -> list[PendingAccess]:
+        """Completes each entry in the waves that `finished` gives. Returns what is newly complete."""
+        pool, completed = self.pools[kind], []
+        in_flight, pool.in_flight = pool.in_flight, []
+        for entry in in_flight:
+            done = entry.owners & waves and entry.owners & waves & finished(entry)
+            if done != entry.owners:
+                pool.in_flight.append(entry._replace(owners=entry.owners & ~done) if done else entry)
+            if done:
+                completed.append(
+                    PendingAccess(entry.touch, done, None, entry.known, entry.tags, serial=entry.serial)
+                )
+                pool.done[entry.touch[1:], done, entry.known, entry.tags] = completed[-1]
+        return completed
+
+    def replace(self, change: Callable[[PendingAccess], tuple[PendingAccess, ...]]) -> None:
+        for pool in self.pools:
+            if pool.in_flight or pool.done:
+                pool.replace(change)
+
+    def tag(self, waves: int, tag: Hashable, includes: Callable[[PendingAccess], bool] | None = None) -> None:
+        """Marks what these waves have seen complete, and what they have in flight that `includes` picks."""
+
+        def change(entry: PendingAccess) -> tuple[PendingAccess, ...]:
+            mine = entry.owners if entry.known & waves else entry.owners & waves
+            if not mine or not (
+                entry.scores is None or entry.known & waves or (includes and includes(entry))
+            ):
+                return (entry,)
+            tagged = entry._replace(owners=mine, tags=entry.tags | {tag})
+            return (
+                (tagged,) if mine == entry.owners else (entry._replace(owners=entry.owners & ~mine), tagged)
+            )
+
+        self.replace(change)
+
+    def retag(self, renamed: dict[Hashable, Hashable]) -> None:
+        self.replace(
+            lambda e: (e._replace(tags=frozenset([renamed.get(t, t) for t in e.tags])) if e.tags else e,)
+        )
+
+    def untag(self, tag: Hashable) -> None:
+        self.pools[Kind.LOAD].replace(lambda e: (e._replace(tags=e.tags - {tag}) if tag in e.tags else e,))
+
+    def learn(self, waves: int, tags: set[Hashable], live: int) -> list[PendingAccess]:
+        """Orders these waves after all that has one of the tags. Returns what that makes known to them."""
+        learned = []
+
+        def change(entry: PendingAccess) -> tuple[PendingAccess, ...]:
+            if waves & ~entry.known and not tags.isdisjoint(entry.tags):
+                entry = entry._replace(known=entry.known | waves)
+                learned.append(entry)
+            unaware = live & ~entry.known
+            return (
+                ()
+                if not unaware
+                or (entry.scores is None and unaware == entry.owners and not unaware & unaware - 1)
+                else (entry,)
+            )
+
+        self.replace(change)
+        return learned
+
+    def publish(self) -> list[PendingAccess]:
+        """All waves meet."""
+        published: list[PendingAccess] = []
+        for pool in self.pools:
+            published += pool.done.values()
+            pool.done = {}
+            if any(entry.known for entry in pool.in_flight):
+                published += [entry for entry in pool.in_flight if entry.known]
+                pool.in_flight = [entry for entry in pool.in_flight if not entry.known]
+        return published
+
+    def key(self) -> Hashable:
+        """Equal for ledgers that no later step can tell apart. Merges entries of the same age."""
+        counts, saturated = self.counts, self.queues.saturated
+        keys: list[frozenset[Hashable]] = []
+        for pool in self.pools:
+            latest: dict[Hashable, PendingAccess] = {}
+            for entry in pool.in_flight:
+                ages = tuple(
+                    [(q, saturated(counts[q] - score, q, entry.owners)) for q, score in entry.scores or ()]
+                )
+                key = (entry.touch, entry.owners, ages, entry.known, entry.tags, entry.load_results)
+                latest.pop(key, None)  # the list stays in order of issue
+                latest[key] = entry
+            if len(latest) < len(pool.in_flight):
+                pool.in_flight = list(latest.values())
+            keys += [frozenset(latest), frozenset(pool.done)]
+        return tuple(keys)

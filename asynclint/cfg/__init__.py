@@ -1,0 +1,1 @@
+"""A kernel's control-flow graph, its loops, and the slice that matters."""

@@ -1,0 +1,99 @@
+"""Tells masks from addresses, and finds the carried values that a first proof can do without."""
+
+from asynclint.cfg.graph import Graph
+from asynclint.cfg.program import Holds, SlicedBlock
+from asynclint.cfg.variables import Variables
+from asynclint.ir.effects import Access, Assume, Counter, Define, Effect, Piece, Transfer
+from asynclint.symbolic.arithmetic import negate
+from asynclint.symbolic.substitution import assign
+from asynclint.symbolic.terms import LANE, Atom, Poly, Symbol, Term, atoms_of, mul, split_constant, symbols
+
+_NO_ADDRESS = (-1, 0x7FFF_FFFF, 0xFFFF_FFFF)
+
+
+def _switches_off(pointer: Term) -> bool:
+    return isinstance(pointer, int) and pointer in _NO_ADDRESS
+
+
+def _masks_lanes(choice: Atom) -> bool:
+    """Whether an atom chooses between an address and a pointer that switches its lane off."""
+    if choice.kind != "select" or not any(map(_switches_off, choice.args[1:])):
+        return False
+    return any(
+        symbol.role in ("allocation", "variable") for arg in choice.args[1:] for symbol in symbols(arg)
+    )
+
+
+def _unmasked(address: Term, mask: Term) -> tuple[Term, Term]:
+    unknown = split_constant(address)[0]
+    while isinstance(unknown, Poly) and (choice := unknown.atom) is not None and _masks_lanes(choice):
+        condition, first, second = choice.args
+        is_first = not _switches_off(first)
+        mask = mul(mask, condition if is_first else negate(condition))
+        address = assign(address, choice.term, first if is_first else second)
+        unknown = split_constant(address)[0]
+    return address, mask
+
+
+def separate_masks(graph: Graph, variables: Variables) -> None:
+    """Turns each choice of a pointer that switches its lane off into a mask.
+
+    A wave with one base is switched off only as a whole, and a transfer out of LDS never.
+    """
+    for transfer in graph.of[Transfer]:
+        if (
+            transfer.writes
+            and not transfer.tile
+            and isinstance(transfer.address, Poly)
+            and transfer.address.depth
+        ):
+            address, mask = _unmasked(transfer.address, transfer.mask)
+            if transfer.family.counter is not Counter.VM or variables.divergence(mask) < LANE:
+                transfer.address, transfer.mask = address, mask
+    for access in graph.of[Access]:
+        if any(isinstance(each.address, Poly) and each.address.depth for each in access.pieces):
+            pairs = ((_unmasked(each.address, each.mask), each.width) for each in access.pieces)
+            access.pieces = tuple(Piece(address, width, mask) for (address, mask), width in pairs)
+
+
+def _address_relevant_terms(step: Effect) -> list[Term]:
+    if isinstance(step, Access):
+        return [piece.address for piece in step.pieces]
+    if isinstance(step, Transfer):
+        return [term for term in step.terms() if term is not step.mask]
+    return [] if isinstance(step, (Define, Assume)) else list(step.terms())
+
+
+def _restarts_at_input(variable: Symbol, variables: Variables) -> bool:
+    """Such a value has a period for each value of the input."""
+    terms = (value for _, _, value in variables.moves(variable) if isinstance(value, Poly))
+    tests = (atom for term in terms for atom in atoms_of(term) if atom.kind in ("negative", "zero"))
+    return any(variable in test.symbols and any(s.role == "argument" for s in test.symbols) for test in tests)
+
+
+def predicate_only_variables(
+    blocks: list[SlicedBlock], variables: Variables, sources: dict[Transfer, tuple[Term, ...]]
+) -> set[Symbol]:
+    loops = {block.loop for block in blocks if block.loop}
+    carried = {variable for loop in loops for variable in loop.carried if variable not in loop.counters}
+    if not carried:
+        return set()
+    pending = [term for block in blocks for step in block.steps for term in _address_relevant_terms(step)]
+    pending += [term for terms in sources.values() for term in terms]
+    pending += [block.condition for block in blocks if block.holds & ~Holds.EFFECTS]
+    address_relevant: set[Symbol] = set()
+    while pending:
+        for symbol in set(symbols(pending.pop())) - address_relevant:
+            address_relevant.add(symbol)
+            pending += [define.term for _, define in variables.definitions(symbol)]
+            for source, _, value in variables.moves(symbol):
+                control_dependences = variables.structure.control_dependences[source]
+                pending += [
+                    value,
+                    *(node.condition.as_term() for node in control_dependences if node.condition),
+                ]
+    return {
+        variable
+        for variable in carried
+        if variable not in address_relevant or _restarts_at_input(variable, variables)
+    }

@@ -1,1 +1,0 @@
-"""One module per dialect: each op's syntax, value and effect."""

@@ -1,1 +1,0 @@
-"""Terms, facts, footprints and effects: what ops evaluate to."""

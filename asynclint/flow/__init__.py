@@ -1,1 +1,0 @@
-"""The control-flow graph, its loops, and the slice that matters."""

@@ -1,0 +1,1 @@
+"""The input languages. Only a front end reads its text."""

@@ -1,0 +1,1 @@
+"""The MLIR front end."""

@@ -1,0 +1,1 @@
+"""Decodes the ops of each dialect."""

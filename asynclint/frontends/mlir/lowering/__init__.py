@@ -1,0 +1,1 @@
+"""Writes the canonical ROCDL lowering of the `amdgpu` transfer ops."""

@@ -1,0 +1,128 @@
+"""Edits the text of a parsed chunk: replaces ops, and adds lines after a value's definition."""
+
+import re
+from itertools import count
+from typing import NamedTuple
+
+from asynclint.frontends.mlir.syntax.form import full_text, plain_name, split_location, ssa_names
+from asynclint.frontends.mlir.syntax.statements import is_function
+from asynclint.frontends.mlir.syntax.symbols import block_parameters, function_parameters
+from asynclint.frontends.mlir.syntax.tree import Block, Operation
+from asynclint.frontends.mlir.syntax.types import UNKNOWN, Type
+from asynclint.frontends.module import Module
+from asynclint.semantics.site import result_names
+from asynclint.source.text import InputError
+
+_REST_OF_LINE = re.compile(r"[ \t]*(?://[^\n]*)?(?=\n)")
+_MAX_INDENT = 200
+
+
+class Definition(NamedTuple):
+    """Where a value comes from. A block's own argument has no `op`."""
+
+    name: str
+    block: int  # the offset of the block's first op
+    op: Operation | None
+    owner: Operation  # of the region
+
+
+class Editor:
+    def __init__(self, unit: Module) -> None:
+        self.unit = unit
+        self.text = unit.source.text
+        self._prefix = next(p for n in count() if (p := f"%low{n or ''}_") not in self.text)
+        self._serial = count()
+        self._homes: dict[Operation, tuple[list[Block], Block, int]] = {}
+        self._names: dict[int, dict[str, Definition]] = {}
+        self._added: dict[int, list[str]] = {}
+        self._replaced: dict[int, tuple[int, str]] = {}
+
+    def fresh(self) -> str:
+        return f"{self._prefix}{next(self._serial)}"
+
+    def _home(self, op: Operation, owner: Operation) -> tuple[list[Block], Block, int]:
+        if op not in self._homes:
+            for region in owner.regions:
+                for block in region:
+                    self._homes.update({each: (region, block, n) for n, each in enumerate(block.ops)})
+        return self._homes[op]
+
+    def _defined_in(self, region: list[Block], owner: Operation) -> dict[str, Definition]:
+        if id(region) not in self._names:
+            found = self._names[id(region)] = {}
+            for block in (each for each in region if each.ops):
+                start = block.ops[0].start
+                found.update(
+                    {name: Definition(name, start, None, owner) for name in ssa_names(block.arguments)}
+                )
+                for op in block.ops:
+                    found.update({name: Definition(name, start, op, owner) for name in result_names(op)})
+        return self._names[id(region)]
+
+    def definition(self, name: str, user: Operation) -> Definition:
+        name, inner = plain_name(name), user
+        later = mentioned = None
+        for owner in user.ancestors():
+            region, block, _ = self._home(inner, owner)
+            found = self._defined_in(region, owner).get(name)
+            if found and (found.op.start if found.op else found.block - 1) < inner.start:
+                return found
+            # Text may name a value before a later block defines it.
+            later = later or (found if found and found.block != block.ops[0].start else None)
+            if name in ssa_names(text := full_text(owner)) and region[0].ops:
+                mentioned = Definition(name, region[0].ops[0].start, None, owner)
+                if re.search(rf"{re.escape(name)}\s*=", text):
+                    return mentioned
+            if is_function(inner := owner):
+                break
+        if found := later or mentioned:
+            return found
+        raise InputError(f"`{name}` is not defined", user.start)
+
+    def result_of(self, op: Operation) -> Definition:
+        assert op.parent is not None
+        return Definition(op.results, self._home(op, op.parent)[1].ops[0].start, op, op.parent)
+
+    def type_of(self, definition: Definition) -> Type:
+        """As far as the definition's text shows it."""
+        decoder, owner = self.unit.symbols.decoder, definition.owner
+        if definition.op:
+            return decoder.form(definition.op).result if definition.op.results == definition.name else UNKNOWN
+        declared = function_parameters(owner, decoder) if is_function(owner) else []
+        declared += [
+            p for region in owner.regions for block in region for p in block_parameters(block, decoder)
+        ]
+        return next((each.type for each in declared if each.name == definition.name), UNKNOWN)
+
+    def _line_break(self, offset: int) -> str:
+        before = self.text[max(offset - _MAX_INDENT, 0) : offset].rpartition("\n")[2]
+        return "\n" + before[: len(before) - len(before.lstrip())]
+
+    def add_after(self, definition: Definition, line: str) -> None:
+        """A later line goes ahead of the earlier ones, as in upstream's rewriter."""
+        op, at = definition.op, definition.block
+        if op is not None and not op.regions:
+            comment = _REST_OF_LINE.match(self.text, op.end)
+            at, line = comment.end() if comment else op.end, self._line_break(op.start) + line
+            line += "" if comment else " "
+        else:
+            if op is not None:
+                _, block, number = self._home(op, definition.owner)
+                if number + 1 == len(block.ops):
+                    raise InputError("this block lacks its terminator", op.start)
+                at = block.ops[number + 1].start
+            line += self._line_break(at)
+        self._added.setdefault(at, []).insert(0, line)
+
+    def replace(self, op: Operation, lines: list[str]) -> None:
+        location = split_location(op.text)[1]
+        text = self._line_break(op.start).join(f"{line} {location}".rstrip() for line in lines)
+        self._replaced[op.start] = (op.end, text)
+
+    def result(self) -> str:
+        parts, done = [], 0
+        for at in sorted(self._added.keys() | self._replaced.keys()):
+            end, text = self._replaced.get(at, (at, ""))
+            parts += [self.text[done:at], *self._added.get(at, ()), text]
+            done = end
+        return "".join([*parts, self.text[done:]])

@@ -1,0 +1,1 @@
+"""MLIR text to statements, and a statement's text to operands, attributes and types."""

@@ -1,0 +1,313 @@
+"""The few things that ops do. The analysis knows no op's name."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.ir.values import View
+from asynclint.symbolic.terms import Symbol, Term
+
+LDS_BARRIER_BYTES = 8
+PHASE_SHIFT, PHASES, INIT_SHIFT = 29, 8, 32  # the fields of a barrier cell
+
+
+class Counter(IntEnum):
+    """The queues that complete in order. asynccnt is two: loads and stores do not keep order."""
+
+    VM = 0
+    DS = 1
+    ASYNC_LOAD = 2
+    ASYNC_STORE = 3
+    TENSOR = 4
+
+
+ASYNC_COUNTERS = (Counter.ASYNC_LOAD, Counter.ASYNC_STORE)
+
+
+class Stage(IntEnum):
+    """The mark queues, named as MLIR names them."""
+
+    tensor = 0
+    global_load_async_to_lds = 1
+    global_load_async_to_lds_mcast = 2
+    global_store_async_from_lds = 3
+    buffer_global_load = 4
+
+
+class Family(Enum):
+    """The kinds of transfer. Those in vmcnt have one LDS base for each wave."""
+
+    SYNC = ("non-async", Counter.VM, None)
+    ASYNC = ("async", Counter.VM, Stage.buffer_global_load)
+    ASSEMBLY = ("assembly", Counter.VM, None)  # the backend neither marks it nor waits for it
+    LANE = ("per-lane", Counter.ASYNC_LOAD, Stage.global_load_async_to_lds)
+    CLUSTER = ("multicast", Counter.ASYNC_LOAD, Stage.global_load_async_to_lds_mcast)
+    STORE = ("per-lane store", Counter.ASYNC_STORE, Stage.global_store_async_from_lds)
+    TENSOR = ("tensor", Counter.TENSOR, Stage.tensor)
+
+    def __init__(self, label: str, counter: Counter, stage: Stage | None) -> None:
+        self.label, self.counter, self.stage = label, counter, stage
+
+
+class Scopes(NamedTuple):
+    """Alias scopes, which decide whether the backend waits for non-async DMA by itself."""
+
+    inside: frozenset[str] = frozenset()
+    apart_from: frozenset[str] = frozenset()
+    is_typed: bool = False  # it has a tbaa tag
+
+
+NO_SCOPES = Scopes()
+
+
+class Tile(NamedTuple):
+    """What a tensor transfer touches in LDS. Padding counts dwords, and 0 is none."""
+
+    element_bytes: Term
+    elements: Term
+    iterations: Term
+    step: Term  # elements between iterations
+    pad_interval: Term
+    pad_amount: Term
+    arrives: Term  # whether completion arrives at `cell`
+    lds_barrier: Term
+
+
+@dataclass(eq=False, slots=True)
+class Effect:
+    op: Operation
+    depth: int = field(default=0, kw_only=True)  # of calls; each invocation has its own mark queues
+
+    def terms(self) -> tuple[Term, ...]:
+        """What the machine needs to know in order to run it."""
+        return ()
+
+
+@dataclass(eq=False, slots=True)
+class Transfer(Effect):
+    family: Family
+    writes: bool  # into LDS
+    address: Term  # in LDS, with any immediate offset
+    width: int  # bytes for each lane; 0 for a tile
+    remote: Callable[[], tuple[Term, ...]]  # the global side, evaluated only if it is asked for
+    mask: Term = 1
+    view: View | None = None
+    indices: tuple[tuple[int, Term, int], ...] = ()  # of a plain source: dimension, index and static size
+    tile: Tile | None = None
+    uniform: tuple[Term, ...] = ()  # what must not differ between the lanes of a wave
+    scopes: Scopes = NO_SCOPES
+    from_buffer: bool = False
+    is_legal: bool = True  # an illegal one only counts in its queue
+    hidden: bool = False  # written in assembly, so the backend neither marks it nor waits for it
+
+    @property
+    def pitch(self) -> int:
+        """The bytes between lanes, where a wave has one base. A lane may write all of them."""
+        return 4 if self.width <= 4 else 16
+
+    def terms(self) -> tuple[Term, ...]:
+        view = (self.view.base, self.view.offset, *self.view.sizes, *self.view.strides) if self.view else ()
+        return (self.address, self.mask, *view, *(self.tile or ()))
+
+
+Contents = tuple[tuple[int, int, Term], ...]  # each scalar's offset, size and value
+
+
+class Piece(NamedTuple):
+    address: Term
+    width: int
+    mask: Term = 1
+
+
+@dataclass(eq=False, slots=True)
+class Access(Effect):
+    """An ordinary LDS load, store or atomic."""
+
+    writes: bool
+    pieces: tuple[Piece, ...]
+    atomic: bool = False
+    scopes: Scopes = NO_SCOPES
+    load_result: int | None = None  # names the loaded value, for `Use`
+    stored: Callable[[], Term] | None = None  # of a 64-bit store, which may set up a barrier cell
+    contents: Callable[[], Contents] | None = None  # of a plain store of scalars
+    ordered: bool = False  # an atomic load or store
+    instructions: int = 1  # as written
+    pinned: bool = False  # the backend must leave an instruction of it in its place
+    hidden: bool = False  # written in assembly, so the backend does not wait for it
+    flat: bool = False  # through a generic pointer, so it may complete out of order, or miss LDS
+    field: int | None = None  # the one that it fills, where the op gives a struct
+
+    def terms(self) -> tuple[Term, ...]:
+        return tuple([term for address, _, mask in self.pieces for term in (address, mask)])
+
+
+@dataclass(eq=False, slots=True)
+class Use(Effect):
+    """An op needs loaded values. The backend waits for their loads first, unless they are `hidden`."""
+
+    load_results: frozenset[int]
+    hidden: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class GlobalAccess(Effect):
+    """An ordinary access of memory outside LDS."""
+
+    writes: bool
+    instructions: int  # as written; 0 where an op that is not modelled may touch memory
+    base: Callable[[], Term] | None = None  # its address; None if it may be any
+    enabled: Callable[[], Term] | None = None  # under a mask: above 0 in the lanes that touch anything
+    pinned: bool = False  # the backend must leave an instruction of it in its place
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.enabled(),) if self.enabled else ()
+
+
+@dataclass(eq=False, slots=True)
+class Mark(Effect):
+    stages: tuple[Stage, ...] = tuple(Stage)
+
+
+@dataclass(eq=False, slots=True)
+class MarkWait(Effect):
+    count: int
+    stages: tuple[Stage, ...] = tuple(Stage)
+
+
+@dataclass(eq=False, slots=True)
+class CounterWait(Effect):
+    counts: dict[Counter, int]
+    named: dict[str, int] = field(default_factory=dict)  # by the hardware's own counters, for `verify`
+
+
+@dataclass(eq=False, slots=True)
+class Fence(Effect):
+    """The waits that the backend adds for a fence or a barrier."""
+
+    lds: bool = False  # ordinary LDS accesses
+    sync_dma: bool = False  # up to the last non-async transfer
+    vm: bool = False  # all of vmcnt
+    unconditional: bool = False  # it waits even if the backend sees nothing pending
+
+
+BarrierScope = Literal["workgroup", "cluster", "named"]
+
+
+@dataclass(eq=False, slots=True)
+class Signal(Effect):
+    scope: BarrierScope = "workgroup"
+    barrier: Term = 0  # which named one
+    members: int = 0  # a new member count for it
+    joint: bool = False  # of the cluster's: all waves run it, and it is their workgroup's one signal
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.barrier,)
+
+
+@dataclass(eq=False, slots=True)
+class BarrierWait(Effect):
+    scope: BarrierScope = "workgroup"
+
+
+@dataclass(eq=False, slots=True)
+class Join(Effect):
+    """Chooses the named barrier that this wave's waits mean."""
+
+    barrier: Term
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.barrier,)
+
+
+@dataclass(eq=False, slots=True)
+class InitBarrier(Effect):
+    """Sets up a barrier cell or a named barrier, which completes a phase after so many arrivals."""
+
+    lds_barrier: Term
+    arrivals: Term
+    phase: Term = 0
+    named: bool = False
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.lds_barrier, self.arrivals, self.phase)
+
+
+@dataclass(eq=False, slots=True)
+class Arrive(Effect):
+    """Each active lane arrives at a cell; with `after_loads`, once its wave's async loads are complete."""
+
+    lds_barrier: Term
+    count: Term
+    after_loads: bool = False
+    result: Symbol | None = None  # gets the state before the arrival
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.lds_barrier, self.count)
+
+
+@dataclass(eq=False, slots=True)
+class Poll(Effect):
+    """A load of a cell in a loop that spins until `done`, a term over the cell's state, holds."""
+
+    lds_barrier: Term
+    state: Symbol
+    done: Term
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.lds_barrier, self.done)
+
+
+@dataclass(eq=False, slots=True)
+class Define(Effect):
+    """Gives a root its value: a term, the active lanes, constant or changing memory, or anything."""
+
+    symbol: Symbol
+    source: Literal["term", "lanes", "load", "data", "opaque"]
+    term: Term = 0  # the address of memory; for an opaque value, a term that varies as widely
+    part: tuple[int, int] | None = None  # if it is loaded from LDS: its offset from `term`, and its size
+    bits: int = 0  # of a value from global memory
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.term,)
+
+
+@dataclass(eq=False, slots=True)
+class Assume(Effect):
+    condition: Term
+
+    def terms(self) -> tuple[Term, ...]:
+        return (self.condition,)
+
+
+@dataclass(eq=False, slots=True)
+class Returned(Effect):
+    """A call ends, and with it the mark queues of its depth."""
+
+
+@dataclass(eq=False, slots=True)
+class Unknown(Effect):
+    """Something that may matter and is not modelled."""
+
+    reason: str
+    advice: str
+    only_orders: bool = False  # it touches no LDS, so it can at most remove races
+
+
+_Kind = TypeVar("_Kind", bound=Effect)
+
+
+class ByKind:
+    """Effects by their class, so that a question about a few is no pass over all."""
+
+    __slots__ = ("kinds",)
+
+    def __init__(self, effects: Iterable[Effect]) -> None:
+        self.kinds: dict[type[Effect], list[Any]] = defaultdict(list)
+        for effect in effects:
+            self.kinds[type(effect)].append(effect)
+
+    def __getitem__(self, kind: type[_Kind]) -> Sequence[_Kind]:
+        return self.kinds.get(kind, ())

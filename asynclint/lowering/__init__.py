@@ -1,1 +1,0 @@
-"""The canonical lowering, and the proof that a lowering kept the meaning."""

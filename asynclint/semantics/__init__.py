@@ -1,0 +1,1 @@
+"""What each opcode means: its value and its effects."""

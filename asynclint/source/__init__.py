@@ -1,0 +1,1 @@
+"""Text, places in it, the ops that it holds, and errors."""

@@ -1,0 +1,1 @@
+"""Immutable integer terms, their arithmetic, path conditions and the solver."""

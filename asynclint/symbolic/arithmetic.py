@@ -1,0 +1,437 @@
+"""Division, comparison and bit operations on terms. Each folds what is known and normalizes the rest.
+
+Truth values are 0 and 1, so that `not`, `and` and `or` are polynomials.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from math import gcd, inf
+from typing import Any, cast
+
+import numpy as np
+
+from asynclint.symbolic.terms import (
+    UNBOUNDED,
+    Bounds,
+    Known,
+    Lanes,
+    Monomial,
+    Poly,
+    Term,
+    add,
+    atom,
+    bounds,
+    content,
+    linear_form,
+    memoized,
+    monomial_term,
+    mul,
+    poly,
+    raw,
+    signed,
+    split_constant,
+    sub,
+    vector,
+)
+
+
+def _fold(function: Callable[[Any, Any], Any], a: Known, b: Known) -> Known:
+    return (
+        int(function(a, b)) if isinstance(a, int) and isinstance(b, int) else vector(function(raw(a), raw(b)))
+    )
+
+
+def _nonzero(divisor: Any) -> Any:
+    """Inactive lanes may divide by zero; their result is never used."""
+    return divisor + (divisor == 0)
+
+
+def _floor(bound: float, divisor: int) -> float:
+    return bound if bound in (inf, -inf) else bound // divisor
+
+
+def _divisible_part(term: Poly, divisor: int) -> tuple[Term, Term]:
+    """Writes a term as `divisor * quotient + rest`, with as little left in `rest` as is plain."""
+    whole: dict[Monomial, Known] = {}
+    rest: dict[Monomial, Known] = {}
+    for monomial, factor in term.parts:
+        if content(factor) % divisor:
+            rest[monomial] = factor
+        else:
+            whole[monomial] = _fold(operator.floordiv, factor, divisor)
+    quotient, remainder = (cast(Known, f(term.constant, divisor)) for f in (floor_div, mod))
+    return poly(whole, quotient), poly(rest, remainder)
+
+
+def _common_factor(term: Poly, divisor: int) -> int:
+    return gcd(divisor, *(content(factor) for _, factor in term.parts))
+
+
+@memoized
+def floor_div(a: Term, b: Term) -> Term:
+    if b == 1:
+        return a
+    if not isinstance(a, Poly) and not isinstance(b, Poly):
+        if isinstance(b, int) and b >= 2**63 and isinstance(a, Lanes):
+            return vector(a.array >> 63)
+        return _fold(lambda x, y: x // _nonzero(y), a, b)
+    if not isinstance(b, int) or b <= 0 or not isinstance(a, Poly):
+        natural = bounds(a)[0] >= 0 and bounds(b)[0] >= 0
+        return atom("div", (a, b), (0, bounds(a)[1]) if natural else UNBOUNDED)
+    whole, rest = _divisible_part(a, b)
+    low, high = (_floor(bound, b) for bound in bounds(rest))
+    if low == high or not isinstance(rest, Poly):
+        return add(whole, int(low))
+    if (common := _common_factor(rest, b)) > 1:
+        return add(whole, floor_div(floor_div(rest, common), b // common))
+    inner = split_constant(rest)[0]
+    nested = inner.atom if isinstance(inner, Poly) else None
+    if nested is not None and nested.kind == "div" and isinstance(first := nested.args[1], int) and first > 0:
+        return add(whole, floor_div(add(nested.args[0], mul(rest.constant, first)), first * b))
+    return add(whole, atom("div", (rest, b), (low, high)))
+
+
+@memoized
+def mod(a: Term, b: Term) -> Term:
+    """The remainder of `floor_div`."""
+    if not isinstance(a, Poly) and not isinstance(b, Poly):
+        if isinstance(b, int) and b >= 2**63 and isinstance(a, Lanes):
+            return vector(a.array & (2**63 - 1)) if b == 2**63 else a
+        return _fold(lambda x, y: x % _nonzero(y), a, b)
+    if not isinstance(b, int) or b <= 0 or not isinstance(a, Poly):
+        return atom("mod", (a, b), (0, max(bounds(b)[1] - 1, 1)) if bounds(b)[0] >= 0 else UNBOUNDED)
+    rest = _divisible_part(a, b)[1]
+    low, high = (_floor(bound, b) for bound in bounds(rest))
+    if low == high or not isinstance(rest, Poly):
+        return sub(rest, b * int(low))
+    for monomial, factor in rest.parts:
+        inner = monomial[0]
+        modulus = inner.args[1] if len(monomial) == 1 and inner.kind == "mod" else None
+        if len(monomial) == 1 and inner.kind == "unsigned":
+            modulus = sub(inner.args[2], inner.args[1])
+        if isinstance(modulus, int) and modulus * content(factor) % b == 0:
+            whole = inner.args[1 if inner.kind == "unsigned" else 0]
+            return mod(add(rest, mul(sub(whole, inner.term), factor)), b)
+    if (common := _common_factor(rest, b)) > 1:
+        return add(mul(mod(floor_div(rest, common), b // common), common), mod(rest.constant, common))
+    if (only := rest.atom) is not None and only.kind in BITWISE and b & (b - 1) == 0:
+        return bitwise(only.kind, mod(only.args[0], b), mod(only.args[1], b))
+    return atom("mod", (rest, b), (0, b - 1))
+
+
+def ceil_div(a: Term, b: Term) -> Term:
+    return floor_div(add(a, sub(b, 1)), b)
+
+
+def wrap(a: Term, bits: int) -> Term:
+    """The value as a signed integer of this width; one bit is 0 or 1."""
+    half = 1 << bits - 1
+    if bits == 1:
+        return mod(a, 2)
+    if isinstance(a, int):
+        return signed(a, bits)
+    low, high = a.bounds
+    return a if (-half <= low and high < half) or bits >= 64 else sub(mod(add(a, half), 2 * half), half)
+
+
+def may_wrap_by_design(a: Poly) -> bool:
+    """Whether a term adds so much to a carried value, or scales it so, that it is no plain counter."""
+    scales = [
+        bounds(factor) for monomial, factor in a.parts if any(has_variable(each.term) for each in monomial)
+    ]
+    large = max(map(abs, bounds(a.constant))) >= 1 << 24 or any(
+        max(-low, high) >= 1 << 20 for low, high in scales
+    )
+    return bool(scales) and large
+
+
+def has_variable(a: Poly) -> bool:
+    return any(symbol.role == "variable" for symbol in a.symbols)
+
+
+def wrap_if_known(a: Term, bits: Term) -> Term:
+    """Wraps once the roots have their values, if the result is then known."""
+    assert isinstance(bits, int)
+    if not isinstance(a, Poly):
+        return wrap(a, bits)
+    return atom("wrap", (a, bits)) if has_variable(a) else a
+
+
+def is_negative(a: Term) -> Term:
+    return int(a < 0) if isinstance(a, int) else _is_negative(a)
+
+
+@memoized
+def _is_negative(a: Lanes | Poly) -> Term:
+    low, high = a.bounds
+    if low >= 0 or high < 0:
+        return int(high < 0)
+    if isinstance(a, Lanes):
+        return vector(a.array < 0)
+    if (form := linear_form(a)) is not None:
+        if form[0] < 0:
+            return sub(1, is_negative(sub(-1, a)))
+        if form[0] > 1:
+            return is_negative(add(form[1], floor_div(a.constant, form[0])))
+    for monomial, factor in a.parts:
+        inner = monomial[0]
+        if len(monomial) == 1 and inner.kind == "div" and factor in (1, -1):
+            dividend, divisor = inner.args
+            # `x / c < r` is `x < c * r`, which relates a trip count to the size that it came from.
+            if isinstance(divisor, int) and divisor > 0:
+                rest = mul(sub(a, mul(inner.term, factor)), divisor)
+                return is_negative(add(rest, dividend if factor == 1 else sub(divisor - 1, dividend)))
+    return atom("negative", (a,), (0, 1))
+
+
+def less(a: Term, b: Term) -> Term:
+    return is_negative(sub(a, b))
+
+
+@memoized
+def is_zero(a: Term) -> Term:
+    if not isinstance(a, Poly):
+        return _fold(operator.eq, a, 0)
+    low, high = a.bounds
+    if low > 0 or high < 0:
+        return 0
+    if high - low == 1:
+        return sub(1, mul(a, 1 if high else -1))
+    if (form := linear_form(a)) is not None and form[0] != 1 and isinstance(a.constant, int):
+        return 0 if a.constant % form[0] else is_zero(add(form[1], a.constant // form[0]))
+    return atom("zero", (a,), (0, 1))
+
+
+def truth(a: Term) -> Term:
+    """A term that is 0 or 1, in a form whose bounds show it."""
+    low, high = bounds(a)
+    return a if low >= 0 and high <= 1 else less(0, a)
+
+
+def negate(a: Term) -> Term:
+    return sub(1, a)
+
+
+def either(a: Term, b: Term) -> Term:
+    return truth(sub(add(a, b), mul(a, b)))
+
+
+def differ(a: Term, b: Term) -> Term:
+    return truth(sub(add(a, b), mul(mul(a, b), 2)))
+
+
+def below(a: Term, b: Term) -> Term:
+    """Unsigned `a < b`: a negative value is larger than any other."""
+    flipped = differ(is_negative(a), is_negative(b))
+    return truth(add(mul(flipped, is_negative(b)), mul(negate(flipped), less(a, b))))
+
+
+def _choice(kind: str, condition: Term, a: Term, b: Term, span: Bounds) -> Term:
+    if a == b or condition == 1:
+        return a
+    if condition == 0:
+        return b
+    if isinstance(condition, Lanes):
+        if isinstance(a, Poly) or isinstance(b, Poly):
+            return add(b, mul(condition, sub(a, b)))
+        return vector(np.where(condition.array, raw(a), raw(b)))
+    return atom(kind, (condition, a, b), span)
+
+
+@memoized
+def select(condition: Term, a: Term, b: Term) -> Term:
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    span = (min(a_low, b_low), max(a_high, b_high))
+    if isinstance(condition, Poly):
+        if span == (0, 1):
+            return truth(add(b, mul(condition, sub(a, b))))
+        shared = split_constant(a)[0]
+        if shared != 0 and shared == split_constant(b)[0]:
+            return add(shared, select(condition, sub(a, shared), sub(b, shared)))
+    return _choice("select", condition, a, b, span)
+
+
+def _extreme(kind: str, condition: Term, a: Term, b: Term) -> Term:
+    low, high = map(min if kind == "min" else max, bounds(a), bounds(b))
+    return _choice(kind, condition, a, b, (low, high))
+
+
+def minimum(a: Term, b: Term) -> Term:
+    return _extreme("min", less(a, b), a, b)
+
+
+def maximum(a: Term, b: Term) -> Term:
+    return _extreme("max", less(b, a), a, b)
+
+
+def _truncating(kind: str, a: Any, b: Any, bits: int) -> Any:
+    """C's division and remainder, on ints or arrays."""
+    b = _nonzero(b)
+    if kind[0] == "s":
+        quotient = abs(a) // abs(b) * (1 - 2 * ((a < 0) != (b < 0)))
+    else:
+        if not (isinstance(a, int) and isinstance(b, int)):
+            a, b = np.asarray(a).astype(np.uint64), np.asarray(b).astype(np.uint64)
+        ones = (1 << bits) - 1 if isinstance(a, int) else np.uint64((1 << min(bits, 64)) - 1)
+        a, b = a & ones, _nonzero(b & ones)
+        quotient = a // b
+    return quotient if kind.endswith("div") else a - quotient * b
+
+
+@memoized
+def _divide(kind: str, negative: Term, a: Term, b: Term, bits: Term) -> Term:
+    assert isinstance(bits, int)
+    rounded = floor_div if kind.endswith("div") else mod
+    if negative == 0 and bounds(b)[0] >= 0:
+        result = rounded(a, b)
+        takes_high_half = kind == "udiv" and isinstance(b, int) and b * b >= 1 << bits
+        # The bounds of a sum do not show that it fits its type.
+        return mod(result, (2**bits - 1) // b + 1) if takes_high_half and isinstance(b, int) else result
+    if b == 1:
+        return a if kind.endswith("div") else 0
+    if not isinstance(a, Poly) and not isinstance(b, Poly):
+        return wrap(_fold(partial(_truncating, kind, bits=bits), a, b), bits)
+    span = UNBOUNDED
+    if isinstance(b, int) and b > 0:
+        if kind == "urem" and b & (b - 1) == 0:
+            return mod(a, b)
+        if negative == 1 and kind[0] == "s":
+            return mul(rounded(mul(a, -1), b), -1)
+        if negative == 1 and bits < 63:
+            return rounded(add(a, 1 << bits), b)
+        low, high = bounds(a)
+        span = {
+            "sdiv": (_floor(low, b), _floor(high, b) + 1),
+            "srem": (1 - b, b - 1),
+            "udiv": (0, (2**bits - 1) // b),
+            "urem": (0, b - 1),
+        }[kind]
+    return atom(kind, (negative, a, b, bits), span)
+
+
+def divide(kind: str, a: Term, b: Term, bits: int) -> Term:
+    """`sdiv`, `srem`, `udiv` or `urem`. Each is plain floor division once `a` is known not to be negative."""
+    return _divide(kind, is_negative(a), a, b, bits)
+
+
+def _unsigned(negative: Term, a: Term, raised: Term) -> Term:
+    size = sub(raised, a)
+    if size == 0:
+        return a
+    return _choice("unsigned", negate(negative), a, raised, (0, abs(bounds(size)[1]) - 1))
+
+
+def unsigned(a: Term, bits: int) -> Term:
+    """Zero extension."""
+    if bits == 1 or (bits >= 64 and isinstance(a, Lanes)):  # a vector has no room for more bits
+        return a
+    return _unsigned(is_negative(a), a, add(a, 1 << bits))
+
+
+@memoized
+def possible_bits(a: Term) -> int:
+    """The bits that may be set, in two's complement."""
+    if not isinstance(a, Poly):
+        return a if isinstance(a, int) else int(np.bitwise_or.reduce(a.array, axis=None))
+    unknown, constant = split_constant(a)
+    if constant != 0 and not possible_bits(unknown) & possible_bits(constant):
+        return possible_bits(unknown) | possible_bits(constant)
+    common = gcd(content(constant), *(content(factor) for _, factor in a.parts))
+    low, high = a.bounds
+    upper = (1 << int(high).bit_length()) - 1 if low >= 0 and high != inf else -1
+    return upper & -(common & -common)
+
+
+BITWISE: dict[str, Callable[[Any, Any], Any]] = {
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+}
+
+
+def _masked(a: Poly, mask: int) -> Term | None:
+    """`a & mask` as division and remainder, if the mask's ones are in one run."""
+    lowest = mask & -mask
+    if not possible_bits(a) & ~mask:
+        return a
+    if mask == -lowest:
+        return sub(a, mod(a, lowest))
+    if mask > 0 and (mask + lowest) & mask == 0:
+        return mul(mod(floor_div(a, lowest), mask // lowest + 1), lowest)
+    return None
+
+
+@memoized
+def bitwise(kind: str, a: Term, b: Term) -> Term:
+    if not isinstance(a, Poly):
+        if not isinstance(b, Poly):
+            return _fold(BITWISE[kind], a, b)
+        a, b = b, a
+    a_bits, b_bits = possible_bits(a), possible_bits(b)
+    if not a_bits & b_bits:
+        return 0 if kind == "and" else add(a, b)
+    if a == b:
+        return 0 if kind == "xor" else a
+    if a_bits == b_bits == 1:
+        return {"and": mul, "or": either, "xor": differ}[kind](a, b)
+    if kind == "xor" and b == -1:
+        return sub(-1, a)
+    if kind == "and" and isinstance(b, int) and (masked := _masked(a, b)) is not None:
+        return masked
+    if not isinstance(b, Poly) and b_bits > 0:
+        # Bits above the known operand's pass through, or vanish.
+        low_part = mod(a, 1 << b_bits.bit_length())
+        if low_part != a and (kind == "and" or not isinstance(low_part, Poly)):
+            return add(bitwise(kind, low_part, b), 0 if kind == "and" else sub(a, low_part))
+    elif isinstance(b, Poly) and b.parts[0][0] < a.parts[0][0]:
+        a, b = b, a
+    bits = a_bits & b_bits if kind == "and" else a_bits | b_bits
+    return atom(kind, (a, b), (0, bits) if bits >= 0 else UNBOUNDED)
+
+
+def power_of_two(a: Term) -> Term:
+    if isinstance(a, Poly):
+        low, high = a.bounds
+        return atom("power", (a,), (1, 1 << int(high) if low >= 0 and high < 64 else inf))
+    return 1 << a % 128 if isinstance(a, int) else vector(np.int64(1) << (a.array & 63))
+
+
+def trailing_zeros(a: Term) -> Term:
+    """Of a 32-bit integer."""
+    if isinstance(a, Poly):
+        return atom("trailing_zeros", (a,), (0, 32))
+    return _fold(lambda x, _: sum(x % (2 << n) == 0 for n in range(32)), a, 0)
+
+
+def expose_remainders(term: Term) -> Term:
+    """Rewrites `x - c * (x / c)`, however it is arranged, to use `x mod c`."""
+    if not isinstance(term, Poly):
+        return term
+    for monomial, factor in term.parts:
+        inner = monomial[0]
+        if len(monomial) == 1 and inner.kind == "div" and isinstance(factor, int):
+            dividend, divisor = inner.args
+            if isinstance(divisor, int) and divisor > 0 and factor % divisor == 0:
+                exact = mul(sub(dividend, mod(dividend, divisor)), factor // divisor)
+                rewritten = add(sub(term, mul(monomial_term(monomial), factor)), exact)
+                if not isinstance(rewritten, Poly) or len(rewritten.parts) < len(term.parts):
+                    return expose_remainders(rewritten)
+    return term
+
+
+CONSTRUCTORS: dict[str, Callable[..., Term]] = {
+    "product": mul,
+    "div": floor_div,
+    "mod": mod,
+    "negative": is_negative,
+    "zero": is_zero,
+    "select": select,
+    "unsigned": lambda natural, a, raised: _unsigned(negate(natural), a, raised),
+    "power": power_of_two,
+    "trailing_zeros": trailing_zeros,
+    "wrap": wrap_if_known,
+    **{kind: partial(_extreme, kind) for kind in ("min", "max")},
+    **{kind: partial(_divide, kind) for kind in ("sdiv", "srem", "udiv", "urem")},
+    **{kind: partial(bitwise, kind) for kind in BITWISE},
+}

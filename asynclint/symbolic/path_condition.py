@@ -1,0 +1,253 @@
+"""What a path knows about the unknowns: an interval for each of some linear forms.
+
+Questions are answered by Fourier-Motzkin elimination, with each monomial as a variable. It errs
+towards "possible": a range may be too wide, and contradictory facts may go unnoticed.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from math import inf
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from asynclint.symbolic.arithmetic import floor_div
+from asynclint.symbolic.closure import tied
+from asynclint.symbolic.limits import Work
+from asynclint.symbolic.substitution import substitute
+from asynclint.symbolic.terms import (
+    UNBOUNDED,
+    Bounds,
+    Monomial,
+    Poly,
+    Symbol,
+    Term,
+    add,
+    bounds,
+    linear_form,
+    memoized,
+    monomial_term,
+    mul,
+    new_symbol,
+    split_constant,
+    sub,
+)
+
+_MAX_ROWS = 120
+FAR = 1 << 17
+
+
+class Constraint(NamedTuple):
+    """`low <= form <= high`, for a primitive form without a constant."""
+
+    form: Poly
+    low: float
+    high: float
+
+
+def _ceil(bound: float, divisor: int) -> float:
+    return bound if bound in (inf, -inf) else -(-bound // divisor)
+
+
+def constraint(term: Term, low: float, high: float) -> Constraint | bool:
+    """`low <= term <= high` in normal form, or its truth if that is known. True, too, if it has none."""
+    if isinstance(term, int):
+        return low <= term <= high
+    if not isinstance(term, Poly) or not isinstance(term.constant, int) or not (scaled := linear_form(term)):
+        return True
+    factor, form = scaled
+    low, high = low - term.constant, high - term.constant
+    if factor < 0:
+        factor, low, high = -factor, -high, -low
+    return Constraint(form, _ceil(low, factor), -_ceil(-high, factor))
+
+
+def _rows(each: Constraint) -> list[Term]:
+    """The terms that are at least zero."""
+    form, low, high = each
+    rows = [] if low == -inf else [sub(form, int(low))]
+    return rows if high == inf else [*rows, sub(int(high), form)]
+
+
+@memoized
+def _definition(monomial: Monomial) -> tuple[Term, ...]:
+    """The rows that hold for a variable by what it is."""
+    variable = monomial_term(monomial)
+    # The far ends of a type's range would give each loop counter a bound that moves with every iteration.
+    low, high = variable.bounds
+    rows = _rows(Constraint(variable, low if low > -FAR else -inf, high if high < FAR else inf))
+    inner = variable.atom
+    if inner is not None and inner.kind in ("div", "mod"):
+        dividend, divisor = inner.args
+        if isinstance(divisor, int) and divisor > 0 and not variable.divergence:
+            remainder = sub(dividend, mul(floor_div(dividend, divisor), divisor))
+            if inner.kind == "div":
+                rows += [remainder, sub(divisor - 1, remainder)]
+            else:
+                rows += [sub(remainder, variable), sub(variable, remainder)]
+    return tuple(rows)
+
+
+def _eliminate(given: Iterable[Term], keep: Callable[[Monomial], bool]) -> dict[Poly, Bounds] | None:
+    """What the rows imply for the variables to keep, or None if they contradict each other."""
+    system: dict[Poly, Bounds] = {}
+
+    def include(row: Term) -> bool:
+        normal = constraint(row, 0, inf)
+        if isinstance(normal, bool):
+            return normal
+        low, high = system.get(normal.form, UNBOUNDED)
+        low, high = system[normal.form] = (max(low, normal.low), min(high, normal.high))
+        return low <= high
+
+    pending, defined = list(given), set()
+    while pending:
+        row = pending.pop()
+        if not include(row):
+            return None
+        for monomial, _ in row.parts if isinstance(row, Poly) else ():
+            if monomial not in defined:
+                defined.add(monomial)
+                pending += _definition(monomial)
+    while True:
+        # Unit coefficients go first: only then is rounding to integers exact.
+        cost: dict[Monomial, int] = {}
+        for form in system:
+            for monomial, factor in form.parts:
+                if not keep(monomial):
+                    cost[monomial] = cost.get(monomial, 0) + (1 if factor in (1, -1) else 100)
+        Work.done += len(system)
+        if not cost:
+            return system
+        victim = min(cost, key=lambda monomial: (cost[monomial], monomial))
+        lower: list[tuple[Term, int]] = []
+        upper: list[tuple[Term, int]] = []
+        for form in [form for form in system if victim in dict(form.parts)]:
+            for row in _rows(Constraint(form, *system.pop(form))):
+                assert isinstance(row, Poly)
+                factor = dict(row.parts)[victim]
+                assert isinstance(factor, int)
+                (lower if factor > 0 else upper).append((row, abs(factor)))
+        if len(system) + len(lower) * len(upper) <= _MAX_ROWS:
+            for first, first_factor in lower:
+                for second, second_factor in upper:
+                    if not include(add(mul(first, second_factor), mul(second, first_factor))):
+                        return None
+
+
+@memoized
+def _probe() -> Symbol:
+    return new_symbol("argument", "probe")
+
+
+@memoized
+def _range(known: tuple[Constraint, ...], form: Poly) -> Bounds | None:
+    probe = _probe()
+    rows = [row for each in known for row in _rows(each)] + [sub(form, probe.term), sub(probe.term, form)]
+    system = _eliminate(rows, (probe,).__eq__)
+    return None if system is None else system.get(probe.term, UNBOUNDED)
+
+
+@memoized
+def _consistent(known: tuple[Constraint, ...]) -> bool:
+    return _eliminate((row for each in known for row in _rows(each)), lambda _: False) is not None
+
+
+class PathCondition:
+    """Immutable. `exact` has the symbols whose value is known."""
+
+    __slots__ = ("_ranges", "exact", "intervals", "memo")
+
+    def __init__(self, intervals: dict[Poly, Bounds]) -> None:
+        self.intervals = intervals
+        self._ranges: dict[Poly, Bounds] = {}
+        self.memo: dict[Any, Any] = {}  # for what others derive from these facts
+        self.exact: dict[Symbol, Term] = {
+            form.symbols[0]: int(low)
+            for form, (low, high) in intervals.items()
+            if low == high and isinstance(form.atom, Symbol)
+        }
+
+    def constraints(self) -> list[Constraint]:
+        return [Constraint(form, *span) for form, span in self.intervals.items()]
+
+    def related(self, wanted: Iterable[Symbol]) -> tuple[Constraint, ...]:
+        """The facts that a chain of shared symbols ties to these."""
+        return tuple(tied(wanted, self.constraints(), attrgetter("form.symbols")))
+
+    def _form_range(self, form: Poly) -> Bounds:
+        if form not in self._ranges:
+            low, high = self.intervals.get(form, UNBOUNDED)
+            value = substitute(form, self.exact)
+            if isinstance(value, int):
+                low = high = value
+            elif low != high:
+                known = self.related(form.symbols)
+                if form.depth or any(each.form is not form for each in known):
+                    low, high = _range(known, form) or (low, high)
+            self._ranges[form] = (max(low, form.bounds[0]), min(high, form.bounds[1]))
+        return self._ranges[form]
+
+    def range(self, term: Term) -> Bounds:
+        """Bounds on a term, over all threads."""
+        unknown, constant = split_constant(term)
+        if not isinstance(unknown, Poly) or not (scaled := linear_form(unknown)):
+            return bounds(substitute(term, self.exact))
+        low, high = sorted(bound * scaled[0] for bound in self._form_range(scaled[1]))
+        return low + bounds(constant)[0], high + bounds(constant)[1]
+
+    def holds(self, each: Constraint) -> bool:
+        low, high = self.intervals.get(each.form, UNBOUNDED)
+        if not (each.low <= low and high <= each.high):
+            low, high = self._form_range(each.form)
+        return each.low <= low and high <= each.high
+
+    def implies(self, other: "PathCondition") -> bool:
+        return self is other or all(map(self.holds, other.constraints()))
+
+    def assume(self, each: Constraint | bool) -> "PathCondition | None":
+        """These facts and one more, or None if it cannot hold."""
+        if isinstance(each, bool):
+            return self if each else None
+        low, high = self.intervals.get(each.form, UNBOUNDED)
+        low, high = max(low, each.low), min(high, each.high)
+        possible = self._form_range(each.form)
+        if max(low, possible[0]) > min(high, possible[1]):
+            return None
+        result = PathCondition(self.intervals | {each.form: (low, high)})
+        # A range has no gaps, so it misses what only divisibility excludes.
+        if (low == high or each.form.depth) and not _consistent(result.related(each.form.symbols)):
+            return None
+        return result
+
+    def rewritten(self, values: Mapping[Symbol, Term]) -> "PathCondition":
+        return path_condition_of(
+            constraint(substitute(form, values), *span) for form, span in self.intervals.items()
+        )
+
+    def without(self, unwanted: Callable[[Poly], bool]) -> "PathCondition":
+        kept = {form: span for form, span in self.intervals.items() if not unwanted(form)}
+        return self if len(kept) == len(self.intervals) else PathCondition(kept)
+
+    def forget(self, dead: set[Symbol]) -> "PathCondition":
+        """Drops symbols, and keeps what they implied for the others."""
+        kept = self.without(lambda form: not dead.isdisjoint(form.symbols))
+        if kept is self:
+            return self
+        lost = [each for each in self.constraints() if each.form not in kept.intervals]
+        implied: dict[Poly, Bounds] = {}
+        if any(not dead.issuperset(each.form.symbols) for each in lost):
+            rows = [row for each in lost for row in _rows(each)]
+            implied = _eliminate(rows, lambda m: all(dead.isdisjoint(each.symbols) for each in m)) or {}
+        new = [Constraint(form, *span) for form, span in implied.items()]
+        return path_condition_of(
+            kept.constraints() + [each for each in new if not PathCondition({}).holds(each)]
+        )
+
+
+def path_condition_of(constraints: Iterable[Constraint | bool]) -> PathCondition:
+    """Facts from constraints that are known to hold together."""
+    intervals: dict[Poly, Bounds] = {}
+    for each in constraints:
+        if not isinstance(each, bool):
+            low, high = intervals.get(each.form, UNBOUNDED)
+            intervals[each.form] = (max(low, each.low), min(high, each.high))
+    return PathCondition(intervals)

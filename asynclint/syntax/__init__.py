@@ -1,1 +1,0 @@
-"""Text to statements: grammar, spans, split files and pass dumps."""

@@ -1,0 +1,1 @@
+"""`lower`, and the proof that a lowering agrees with its source."""

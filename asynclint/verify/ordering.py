@@ -1,0 +1,82 @@
+"""Compares how the barriers of the two sides order global memory, whose ordinary accesses are no events."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from asynclint.cfg.graph import Graph
+from asynclint.cfg.traffic import GlobalUse, Traffic, global_fence_scope
+from asynclint.frontends.mlir.syntax.attributes import integer
+from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.ir.effects import Signal
+from asynclint.semantics.llvm import ORDERINGS, only_acquires
+from asynclint.semantics.site import Site
+from asynclint.semantics.threads import fenced_spaces
+from asynclint.verify.messages import Account
+
+_FENCED_BARRIER = ("release", "barrier", "acquire")
+
+
+class _Order(NamedTuple):
+    """What a path has passed since an access."""
+
+    has_barrier: bool = False
+    progress: int = 0  # through `_FENCED_BARRIER`
+
+    @property
+    def strength(self) -> int:
+        return self.has_barrier + (self.progress == len(_FENCED_BARRIER))
+
+
+def _parts(graph: Graph, site: Site) -> tuple[str, ...]:
+    """Which parts of a barrier that fences global memory an op is."""
+    if any(isinstance(effect, Signal) for effect in graph.effects.get(site, ())):
+        fences = site.name in ("gpu.barrier", "rocdl.barrier") and "global" in fenced_spaces(site.form)
+        return _FENCED_BARRIER if fences else ("barrier",)
+    if not global_fence_scope(site):
+        return ()
+    form = site.form
+    if "release" in form.keywords or integer(form.attributes.get("ordering")) == ORDERINGS["release"]:
+        return ("release",)
+    return ("acquire",) if only_acquires(form) else ("release", "acquire")
+
+
+def _orders(traffic: Traffic) -> Iterator[tuple[GlobalUse, GlobalUse, int, Operation]]:
+    """Each two accesses that conflict, how firmly a path orders them, and the later one's op."""
+
+    def step(site: Site, order: _Order) -> _Order:
+        for part in _parts(traffic.graph, site):
+            is_next = _FENCED_BARRIER[order.progress : order.progress + 1] == (part,)
+            order = _Order(order.has_barrier or part == "barrier", order.progress + is_next)
+        return order
+
+    sites: dict[GlobalUse, list[Site]] = defaultdict(list)
+    for site, uses in traffic.uses.items():
+        for use in uses:
+            sites[use].append(site)
+    for first, starts in sites.items():
+        for reached, order in (
+            traffic.walk(starts, _Order(), step) if any(map(first.conflicts, sites)) else ()
+        ):
+            if reached is not None:
+                later = filter(first.conflicts, traffic.uses.get(reached, ()))
+                yield from ((first, second, order.strength, reached.op) for second in later)
+
+
+def lost_order(before: Graph, after: Graph) -> Account | None:
+    """An access of AFTER that is ordered less firmly after another than on every path of BEFORE."""
+    if not before.of[Signal]:
+        return None
+    weakest: dict[tuple[GlobalUse, GlobalUse], int] = {}
+    for first, second, strength, _ in _orders(Traffic(before)):
+        weakest[first, second] = min(strength, weakest.get((first, second), strength))
+    if not any(weakest.values()):
+        return None
+    for first, second, strength, op in _orders(Traffic(after)):
+        if strength < weakest.get((first, second), 0):
+            barrier = "a barrier that fences global memory" if strength else "a barrier"
+            message = (
+                f"only in BEFORE does {barrier} order this access after an earlier one of the same memory"
+            )
+            return Account(message, op)
+    return None
