@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import z3
 
-from asynclint.frontends.mlir.syntax.types import Type
+from asynclint.ir.types import Type
 from asynclint.ir.values import type_bounds
 from asynclint.semantics import catalogue  # noqa: F401
 from asynclint.semantics.site import VALUES

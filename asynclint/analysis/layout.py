@@ -6,8 +6,8 @@ import numpy as np
 
 from asynclint.ir.values import Allocation
 from asynclint.semantics.context import Context
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.footprints import first_range
-from asynclint.symbolic.limits import GaveUp
 from asynclint.symbolic.terms import Known, Symbol, Term, bounds, sub
 
 # Allocations lie far apart, so that an address past the end still shows which one it is from.

@@ -17,9 +17,9 @@ from asynclint.analysis.trace import Candidate, Event, Occurrence, Record
 from asynclint.cfg.program import Program
 from asynclint.cfg.structure import Loop
 from asynclint.ir.effects import PHASE_SHIFT, PHASES, BarrierWait, Effect, InitBarrier, Poll, Signal
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.footprints import Footprint
 from asynclint.symbolic.intervals import lane_bounds
-from asynclint.symbolic.limits import GaveUp
 from asynclint.symbolic.path_condition import Constraint, PathCondition
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import (

@@ -25,7 +25,7 @@ from asynclint.analysis.trace import Candidate, Hazard, Occurrence, Record
 from asynclint.cfg.program import Program
 from asynclint.cfg.slicing import Slicer
 from asynclint.ir.effects import Unknown
-from asynclint.symbolic.limits import GaveUp
+from asynclint.source.errors import GaveUp
 
 _ONLY_IF_PROVABLE = "source-out-of-bounds"
 _MAX_RESTARTS = 40

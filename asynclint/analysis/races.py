@@ -10,12 +10,13 @@ from asynclint.analysis.state.queues import SYNC_DMA
 from asynclint.analysis.state.scoreboard import IssuedAccess, Kind, PendingAccess, kind_of
 from asynclint.analysis.trace import Hazard, Occurrence
 from asynclint.analysis.waits import count
-from asynclint.ir.effects import Access, Family, Transfer
+from asynclint.ir.effects import Access, Transfer
 from asynclint.symbolic.arithmetic import minimum
 from asynclint.symbolic.footprints import Footprint, meetings, partners
 from asynclint.symbolic.substitution import can_permute, permute, substitute
 from asynclint.symbolic.terms import Known, Poly, Term, add, divergence, memoized, mul, sub, vector
 from asynclint.symbolic.threads import members
+from asynclint.target.queues import Family
 
 _CHECKS_PER_STEP = 4
 # The kinds of open access that each kind of new one must not meet.

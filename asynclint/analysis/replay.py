@@ -18,7 +18,7 @@ from asynclint.analysis.state.workgroup import Env
 from asynclint.analysis.trace import Record
 from asynclint.cfg.program import Program, SlicedBlock
 from asynclint.ir.effects import Assume
-from asynclint.symbolic.limits import GaveUp
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Lanes, Poly, Term, signed, symbols, vector
 

@@ -14,7 +14,7 @@ from asynclint.analysis.races import issue, same_in, source_of
 from asynclint.analysis.state import lds_barriers
 from asynclint.analysis.state.scoreboard import IssuedAccess
 from asynclint.analysis.trace import Hazard, Occurrence
-from asynclint.ir.effects import Counter, Tile, Transfer
+from asynclint.ir.effects import Tile, Transfer
 from asynclint.ir.values import leaves
 from asynclint.symbolic.footprints import meetings, repeated
 from asynclint.symbolic.substitution import can_permute, permute
@@ -31,6 +31,7 @@ from asynclint.symbolic.terms import (
     vector,
 )
 from asynclint.symbolic.threads import Threads, lowest, members
+from asynclint.target.queues import Counter
 
 _DWORD = 4
 

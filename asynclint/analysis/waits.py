@@ -7,23 +7,10 @@ from asynclint.analysis.machine import Machine
 from asynclint.analysis.state.queues import SYNC_DMA, counter_events, counter_of, mark_queue, stage_of
 from asynclint.analysis.state.scoreboard import ACCESSES, TRANSFERS, IssuedAccess, Kind, PendingAccess
 from asynclint.analysis.trace import Hazard, Occurrence
-from asynclint.ir.effects import (
-    ASYNC_COUNTERS,
-    Access,
-    Counter,
-    CounterWait,
-    Effect,
-    Family,
-    Fence,
-    MarkWait,
-    Returned,
-    Scopes,
-    Stage,
-    Transfer,
-    Use,
-)
+from asynclint.ir.effects import Access, CounterWait, Effect, Fence, MarkWait, Returned, Scopes, Transfer, Use
 from asynclint.symbolic.terms import mul
 from asynclint.symbolic.threads import lowest
+from asynclint.target.queues import ASYNC_COUNTERS, Counter, Family, Stage
 
 _ALL = -1  # waves
 UNWAITED_RESULT = "unwaited-result"  # a hazard: a register is used before the read that fills it is complete

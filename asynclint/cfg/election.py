@@ -8,10 +8,9 @@ from collections.abc import Iterator
 
 from asynclint.frontends.mlir.dialects.control import Choice, Jump
 from asynclint.frontends.mlir.syntax.form import full_text, ssa_names
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.semantics.immediates import immediate
 from asynclint.semantics.site import CONTROL, Scope, Site
-from asynclint.source.regions import ops_within, region_of
+from asynclint.source.operations import Operation, ops_within, region_of
 
 WORKGROUP_BARRIER, CLUSTER_BARRIER = -1, -3
 _CONSTANTS = ("arith.constant", "llvm.mlir.constant")

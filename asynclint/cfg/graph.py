@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.frontends.mlir.syntax.types import Type
 from asynclint.ir.effects import ByKind, Effect
+from asynclint.ir.types import Type
 from asynclint.ir.values import Value, View, paired_leaves, type_bounds, unknown_value
 from asynclint.semantics.context import Context
 from asynclint.semantics.site import Scope, Site, evaluate
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import LANE, UNBOUNDED, Bounds, Symbol, Term, new_symbol
 
 

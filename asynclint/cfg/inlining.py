@@ -12,16 +12,16 @@ from asynclint.frontends.mlir.dialects.vector import masked_op
 from asynclint.frontends.mlir.entry import entry_scope
 from asynclint.frontends.mlir.syntax.form import full_text, ssa_names
 from asynclint.frontends.mlir.syntax.symbols import attributions, block_parameters, function_parameters
-from asynclint.frontends.mlir.syntax.tree import Operation, Region
-from asynclint.frontends.mlir.syntax.types import LDS
+from asynclint.frontends.mlir.syntax.tree import Region
 from asynclint.ir.effects import Assume, ByKind, Define, Effect, Fence, GlobalAccess, Returned, Unknown
+from asynclint.ir.types import LDS
 from asynclint.ir.values import Value
 from asynclint.semantics import catalogue
 from asynclint.semantics.context import Context
 from asynclint.semantics.site import CONTROL, Scope, Site, result_names
-from asynclint.source.text import InputError
+from asynclint.source.errors import GaveUp, InputError
+from asynclint.source.operations import Operation
 from asynclint.symbolic.arithmetic import below, less
-from asynclint.symbolic.limits import GaveUp
 from asynclint.symbolic.terms import add
 
 MAX_INLINED_OPS = 200_000

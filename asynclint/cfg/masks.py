@@ -3,10 +3,11 @@
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.program import Holds, SlicedBlock
 from asynclint.cfg.variables import Variables
-from asynclint.ir.effects import Access, Assume, Counter, Define, Effect, Piece, Transfer
+from asynclint.ir.effects import Access, Assume, Define, Effect, Piece, Transfer
 from asynclint.symbolic.arithmetic import negate
 from asynclint.symbolic.substitution import assign
 from asynclint.symbolic.terms import LANE, Atom, Poly, Symbol, Term, atoms_of, mul, split_constant, symbols
+from asynclint.target.queues import Counter
 
 _NO_ADDRESS = (-1, 0x7FFF_FFFF, 0xFFFF_FFFF)
 

@@ -10,12 +10,13 @@ from functools import cached_property
 from asynclint.cfg.graph import Block, Graph, Parameter
 from asynclint.cfg.structure import Structure
 from asynclint.cfg.variables import Variables
-from asynclint.ir.effects import Access, Counter, Effect, GlobalAccess, Transfer
+from asynclint.ir.effects import Access, Effect, GlobalAccess, Transfer
 from asynclint.semantics.catalogue import has_side_effects, is_scheduling_barrier
 from asynclint.semantics.provenance import objects_of
 from asynclint.semantics.site import Site
 from asynclint.symbolic.closure import reached
 from asynclint.symbolic.terms import LANE, Term, divergence, split_constant, symbols
+from asynclint.target.queues import Counter
 
 
 def _inputs(site: Site) -> list[Site]:

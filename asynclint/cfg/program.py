@@ -6,9 +6,9 @@ from functools import cached_property
 
 from asynclint.cfg.load_results import LoadResults
 from asynclint.cfg.structure import Loop
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.ir.effects import Access, ByKind, Contents, Define, Effect, Transfer
 from asynclint.semantics.context import Context
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import Symbol, Term
 
 

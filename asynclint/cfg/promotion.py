@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from asynclint.cfg.graph import Block, Parameter
-from asynclint.frontends.mlir.syntax.types import Type
+from asynclint.ir.types import Type
 from asynclint.ir.values import View
 from asynclint.semantics.site import Site, evaluate
 from asynclint.semantics.stack import ALLOCAS, VIEWS, alloca_of

@@ -17,17 +17,14 @@ from asynclint.cfg.program import Exit, Holds, Program, SlicedBlock
 from asynclint.cfg.structure import Loop, Structure
 from asynclint.cfg.variables import Variables, variables_of
 from asynclint.ir.effects import (
-    ASYNC_COUNTERS,
     Access,
     Assume,
     BarrierWait,
     ByKind,
     Contents,
-    Counter,
     CounterWait,
     Define,
     Effect,
-    Family,
     GlobalAccess,
     Poll,
     Returned,
@@ -40,6 +37,7 @@ from asynclint.semantics.provenance import Objects, objects_of
 from asynclint.semantics.site import Site
 from asynclint.symbolic.closure import reached
 from asynclint.symbolic.terms import LANE, Poly, Symbol, Term, symbols
+from asynclint.target.queues import ASYNC_COUNTERS, Counter, Family
 
 _Kind = TypeVar("_Kind", bound=Effect)
 _COUNTING = Holds.EFFECTS | Holds.COUNTS

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from asynclint.cfg.graph import Block, Graph
 from asynclint.semantics.site import Site
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.closure import reached
-from asynclint.symbolic.limits import GaveUp
 from asynclint.symbolic.terms import Symbol
 
 

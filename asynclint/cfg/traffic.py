@@ -9,12 +9,12 @@ from asynclint.cfg.graph import Block, Graph, Parameter
 from asynclint.cfg.structure import Structure
 from asynclint.cfg.variables import Variables
 from asynclint.frontends.mlir.syntax.attributes import string
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.ir.effects import GlobalAccess, Returned, Transfer, Unknown
 from asynclint.semantics.catalogue import CALLS, may_act
 from asynclint.semantics.llvm import fence_tags, is_ordered
 from asynclint.semantics.provenance import objects_of
 from asynclint.semantics.site import CONTROL, EFFECTS, Site
+from asynclint.source.operations import Operation
 from asynclint.symbolic.closure import reached
 from asynclint.symbolic.terms import Symbol, Term, symbols
 

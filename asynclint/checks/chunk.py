@@ -9,13 +9,12 @@ from asynclint.checks.finding import ChunkResult, Finding, Kernel, Verdict
 from asynclint.checks.kernel import Checked, check_kernel
 from asynclint.checks.reporter import Reporter
 from asynclint.checks.unread import unread_chunk, unread_findings
-from asynclint.frontends.mlir.syntax.chunks import Chunk
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.frontends.mlir.unread import other_language
 from asynclint.frontends.module import Module
 from asynclint.ir.effects import Transfer
-from asynclint.source.text import InputError
-from asynclint.symbolic.limits import GaveUp, as_gave_up
+from asynclint.source.chunks import Chunk
+from asynclint.source.errors import GaveUp, InputError, as_gave_up
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.options import TargetOptions
 

@@ -24,9 +24,8 @@ from asynclint.ir.effects import (
 from asynclint.ir.values import leaves
 from asynclint.semantics.site import Site, evaluate
 from asynclint.source.digest import digest
-from asynclint.source.text import InputError
+from asynclint.source.errors import GaveUp, InputError
 from asynclint.symbolic.closure import reached
-from asynclint.symbolic.limits import GaveUp
 from asynclint.symbolic.terms import Atom, Lanes, Poly, Symbol, Term, symbols
 
 _NUMBERING = re.compile(r"[\d_]+")

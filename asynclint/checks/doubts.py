@@ -7,7 +7,7 @@ from asynclint.analysis.trace import RACES, Hazard
 from asynclint.checks.finding import Finding, Related
 from asynclint.checks.reporter import Reporter, noun_of
 from asynclint.ir.effects import Unknown
-from asynclint.symbolic.limits import GaveUp
+from asynclint.source.errors import GaveUp
 
 _DOUBTS = {
     "lds-out-of-bounds": "this transfer may leave its allocation or view",

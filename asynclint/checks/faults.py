@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from asynclint.analysis.prove import Outcome
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter, witness_of
-from asynclint.ir.effects import Counter, Poll, Signal, Transfer
+from asynclint.ir.effects import Poll, Signal, Transfer
+from asynclint.target.queues import Counter
 
 _REMEDIES = {
     "lds-out-of-bounds": "make the buffer larger, or correct the LDS index",

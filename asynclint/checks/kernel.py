@@ -20,7 +20,7 @@ from asynclint.checks.waits import check_ineffective, check_transfers
 from asynclint.frontends.module import Target
 from asynclint.ir.effects import Transfer
 from asynclint.semantics.context import Context
-from asynclint.symbolic.limits import GaveUp
+from asynclint.source.errors import GaveUp
 from asynclint.target.launch import Launch, SizeBounds
 from asynclint.target.options import MAX_THREADS, WorkgroupSize
 

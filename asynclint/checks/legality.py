@@ -7,8 +7,8 @@ from typing import NamedTuple
 from asynclint.cfg.graph import Graph
 from asynclint.checks.finding import Finding, Level, Related
 from asynclint.checks.reporter import Reporter
-from asynclint.frontends.mlir.syntax.types import FAT_BUFFER, GENERIC, GLOBAL, LDS, PRIVATE, spell
 from asynclint.ir.effects import Transfer
+from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, LDS, PRIVATE, spell
 from asynclint.ir.usage import Side, Usage
 from asynclint.semantics.context import DYNAMIC_LDS
 from asynclint.semantics.site import Site

@@ -9,7 +9,8 @@ from asynclint.checks.diagnosis import Diagnosis, diagnose
 from asynclint.checks.finding import Finding, Related
 from asynclint.checks.reporter import Reporter, noun_of, witness_of
 from asynclint.checks.trace_index import TraceIndex
-from asynclint.ir.effects import Access, Counter, CounterWait, Effect, MarkWait, Transfer
+from asynclint.ir.effects import Access, CounterWait, Effect, MarkWait, Transfer
+from asynclint.target.queues import Counter
 
 _COUNTERS = {
     Counter.VM: "vmcnt",

@@ -5,9 +5,9 @@ from typing import Any
 
 from asynclint.analysis.prove import Witnessed
 from asynclint.checks.finding import Finding, Level, Related, Role, Witness
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.frontends.module import Module
 from asynclint.ir.effects import Access, BarrierWait, Effect, Mark, Poll, Signal, Transfer
+from asynclint.source.operations import Operation
 from asynclint.target.launch import Launch
 
 

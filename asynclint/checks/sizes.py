@@ -7,8 +7,8 @@ from asynclint.analysis.prove import Outcome
 from asynclint.cfg.graph import Graph
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.semantics.context import Context
+from asynclint.source.operations import Operation
 from asynclint.target.launch import Launch, SizeBounds
 from asynclint.target.options import WorkgroupSize
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 
 from asynclint.checks.finding import Finding
-from asynclint.frontends.mlir.syntax.chunks import Chunk
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.frontends.mlir.unread import Language, Stage, unread_transfers
-from asynclint.frontends.module import Module, owner_of
+from asynclint.frontends.module import Module
+from asynclint.source.chunks import Chunk
+from asynclint.source.operations import Operation, owner_of
 from asynclint.source.text import Location
 from asynclint.symbolic.closure import reached
 

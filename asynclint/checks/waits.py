@@ -6,7 +6,8 @@ from asynclint.analysis.prove import Outcome
 from asynclint.cfg.graph import Graph
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter, witness_of
-from asynclint.ir.effects import Counter, CounterWait, Effect, GlobalAccess, MarkWait, Transfer
+from asynclint.ir.effects import CounterWait, Effect, GlobalAccess, MarkWait, Transfer
+from asynclint.target.queues import Counter
 
 
 def _unmarked(outcome: Outcome) -> dict[Effect, Effect]:

@@ -10,9 +10,9 @@ from asynclint.fixes.kernel_index import KernelIndex, Point, Queue
 from asynclint.fixes.patches import Lines, Patch, as_edits
 from asynclint.frontends.mlir.counts import recount
 from asynclint.frontends.mlir.spelling import Speller
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.ir.effects import Stage
+from asynclint.source.operations import Operation
 from asynclint.source.text import Source
+from asynclint.target.queues import Stage
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 from asynclint.cfg.graph import Block, Graph
 from asynclint.cfg.slicing import Slicer
 from asynclint.cfg.structure import Structure
-from asynclint.frontends.mlir.syntax.statements import may_be_kernel
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.ir.effects import BarrierWait, Counter, CounterWait, Effect, Fence, MarkWait, Signal
+from asynclint.ir.effects import BarrierWait, CounterWait, Effect, Fence, MarkWait, Signal
 from asynclint.semantics.llvm import fence_tags, only_acquires
 from asynclint.semantics.site import Site
+from asynclint.source.operations import Operation
+from asynclint.target.queues import Counter
 
 Queue: TypeAlias = Counter | None  # None for marks
 
@@ -48,7 +48,7 @@ def preceding(op: Operation) -> list[Operation]:
 
 def enclosing(op: Operation) -> Iterator[Operation]:
     """The op, and the ops around it within its function."""
-    return takewhile(lambda each: not may_be_kernel(each), (op, *op.ancestors()))
+    return takewhile(lambda each: not each.may_be_kernel, (op, *op.ancestors()))
 
 
 def after(op: Operation) -> Point | None:

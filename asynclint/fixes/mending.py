@@ -7,7 +7,7 @@ from asynclint.fixes.joint import joint_trials
 from asynclint.fixes.search import Search
 from asynclint.fixes.trials import FRAGILE, Problem, Trial
 from asynclint.fixes.validator import Fixer, Validator
-from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.source.operations import Operation
 
 _MANY = 16  # findings of one kernel, past which a search for each would take too long
 

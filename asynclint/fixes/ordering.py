@@ -10,15 +10,11 @@ from asynclint.checks.reporter import Reporter
 from asynclint.fixes.kernel_index import Queue
 from asynclint.fixes.proofs import Proved
 from asynclint.fixes.validator import Validator
-from asynclint.frontends.mlir.syntax.statements import is_function
 from asynclint.frontends.mlir.syntax.symbols import function_parameters
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.ir.effects import (
     Access,
     Arrive,
     BarrierWait,
-    Counter,
-    Family,
     Fence,
     InitBarrier,
     Join,
@@ -28,7 +24,9 @@ from asynclint.ir.effects import (
 )
 from asynclint.semantics.llvm import only_acquires
 from asynclint.semantics.site import Site
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import term_scope
+from asynclint.target.queues import Counter, Family
 
 Pairs: TypeAlias = set[tuple[GlobalUse, GlobalUse]]  # each an earlier access and a later one
 # Of an access that an edit completes later: whether it is still in flight, and has missed a barrier.
@@ -44,7 +42,7 @@ class Ordering:
                 Reporter(fixer.unit, function), (kernel_index.launch,), fixer.options.llvm_version
             )
             self._traffic = Traffic(graph)
-        declared = function_parameters(function, graph.context.decoder) if is_function(function) else []
+        declared = function_parameters(function, graph.context.decoder) if function.is_function else []
         self._unaliased = {each.name for each in declared if "llvm.noalias" in each.attributes}
         effects = [effect for each in graph.effects.values() for effect in each]
         # Whether each barrier is one meeting of all waves, and the proof sees all that it orders.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from asynclint.checks.finding import Edit
 from asynclint.frontends.mlir.syntax.brackets import without_comments
-from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.source.operations import Operation
 from asynclint.source.text import Source
 
 

@@ -17,20 +17,11 @@ from asynclint.checks.reporter import Reporter
 from asynclint.fixes.changes import Changes
 from asynclint.fixes.trials import Copy, Origin
 from asynclint.fixes.validator import Validator
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.ir.effects import (
-    Access,
-    ByKind,
-    Counter,
-    CounterWait,
-    Effect,
-    MarkWait,
-    Signal,
-    Transfer,
-)
-from asynclint.source.text import InputError
-from asynclint.symbolic.limits import GaveUp
+from asynclint.ir.effects import Access, ByKind, CounterWait, Effect, MarkWait, Signal, Transfer
+from asynclint.source.errors import GaveUp, InputError
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import term_scope
+from asynclint.target.queues import Counter
 
 
 class Proved(NamedTuple):

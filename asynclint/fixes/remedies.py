@@ -19,18 +19,9 @@ from asynclint.fixes.kernel_index import (
 )
 from asynclint.fixes.trials import FRAGILE, Origin, Problem, Trial
 from asynclint.fixes.validator import Validator
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.ir.effects import (
-    Access,
-    Counter,
-    CounterWait,
-    Effect,
-    GlobalAccess,
-    Mark,
-    MarkWait,
-    Stage,
-    Transfer,
-)
+from asynclint.ir.effects import Access, CounterWait, Effect, GlobalAccess, Mark, MarkWait, Transfer
+from asynclint.source.operations import Operation
+from asynclint.target.queues import Counter, Stage
 
 _MOST_PLACES = 3  # of one kind to try
 _RETURNS = ("return", "gpu.terminator")

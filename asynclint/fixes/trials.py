@@ -16,9 +16,9 @@ from asynclint.checks.kernel import Checked
 from asynclint.fixes.changes import AddBarrier, Addition, AddMark, AddWait, Changes
 from asynclint.fixes.kernel_index import uneven_barriers
 from asynclint.fixes.patches import Draft, Patch
-from asynclint.frontends.mlir.syntax.chunks import Chunk
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.frontends.module import Module
+from asynclint.source.chunks import Chunk
+from asynclint.source.operations import Operation
 from asynclint.source.text import Location
 
 Origin: TypeAlias = Operation | Addition | None  # of an op in an edited copy

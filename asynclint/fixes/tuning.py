@@ -17,19 +17,11 @@ from asynclint.fixes.ordering import Ordering, Pairs
 from asynclint.fixes.proofs import Proved, Prover
 from asynclint.fixes.search import highest
 from asynclint.fixes.validator import Fixer, Validator
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.ir.effects import (
-    Access,
-    BarrierWait,
-    Counter,
-    CounterWait,
-    Fence,
-    MarkWait,
-    Signal,
-    Transfer,
-)
+from asynclint.ir.effects import Access, BarrierWait, CounterWait, Fence, MarkWait, Signal, Transfer
 from asynclint.semantics.threads import fenced_spaces
 from asynclint.semantics.waits import LARGEST_COUNT
+from asynclint.source.operations import Operation
+from asynclint.target.queues import Counter
 
 MAX_WORK = 600_000  # for each rule, since every wait or barrier takes proofs of the whole kernel
 _RULES = ("overstrict-wait", "redundant-barrier")

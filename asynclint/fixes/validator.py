@@ -10,9 +10,8 @@ from asynclint.fixes.changes import Changes, Editor
 from asynclint.fixes.kernel_index import KernelIndex
 from asynclint.fixes.patches import Lines, Patch
 from asynclint.fixes.trials import Copy, Evidence, Fault, Origin, Problem, Trial, evidence_of, trial_of
-from asynclint.frontends.mlir.syntax.statements import is_function
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.frontends.module import Module
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.options import TargetOptions
 
@@ -59,7 +58,7 @@ class Fixer:
         return found
 
     def _can_cut(self, op: Operation, next_op: Operation) -> bool:
-        is_free = op in self._runners and op not in self.called and is_function(op)
+        is_free = op in self._runners and op not in self.called and op.is_function
         return is_free and not _ALIAS.search(self.lines.code, op.start, next_op.start)
 
     def affected(self, kernel: Operation) -> set[Operation]:

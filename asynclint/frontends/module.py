@@ -8,16 +8,16 @@ from math import prod
 from operator import attrgetter
 from typing import NamedTuple
 
-from asynclint.frontends.mlir.syntax.chunks import Chunk, may_hold_transfers
+from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers
 from asynclint.frontends.mlir.syntax.locations import Locator
-from asynclint.frontends.mlir.syntax.statements import is_function, may_be_kernel, parse_module
+from asynclint.frontends.mlir.syntax.statements import parse_module
 from asynclint.frontends.mlir.syntax.symbols import SymbolTable, is_private
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.semantics.catalogue import CALLS, is_transfer
-from asynclint.source.regions import ops_within
-from asynclint.source.text import InputError, Source
+from asynclint.source.chunks import Chunk
+from asynclint.source.errors import GaveUp, InputError
+from asynclint.source.operations import Operation, ops_within, owner_of
+from asynclint.source.text import Source
 from asynclint.symbolic.closure import reached
-from asynclint.symbolic.limits import GaveUp
 from asynclint.target.chips import CHIPS, find_chip
 from asynclint.target.launch import Launch, Shape, SizeBounds, Targets
 from asynclint.target.options import MAX_THREADS, TargetOptions, WorkgroupSize
@@ -44,10 +44,6 @@ class Target(NamedTuple):
 @lru_cache(maxsize=4096)
 def _moves_data(name: str) -> bool:
     return is_transfer(name) or name.endswith(_DESCRIPTORS)
-
-
-def owner_of(op: Operation) -> Operation | None:
-    return next(filter(may_be_kernel, op.ancestors()), None)
 
 
 class Module:
@@ -78,7 +74,7 @@ class Module:
             found = self.symbols.find(self.symbols.decoder.form(op).symbol, op)
         except InputError:  # it is reported with its function
             return None
-        return found if found and found.has_body and is_function(found) else None
+        return found if found and found.has_body and found.is_function else None
 
     def _callee(self, op: Operation) -> Operation | None:
         return self._named_function(op) if op.name in CALLS else None
@@ -108,7 +104,7 @@ class Module:
         return self._targets
 
     def name(self, function: Operation) -> str:
-        named = next((op for op in (function, *function.ancestors()) if is_function(op)), function)
+        named = next((op for op in (function, *function.ancestors()) if op.is_function), function)
         try:
             return self.symbols.decoder.form(named).symbol
         except InputError:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from asynclint.frontends.mlir.syntax.types import Type
+from asynclint.ir.types import Type
 from asynclint.target.chips import Feature
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.frontends.mlir.syntax.types import Type
+from asynclint.ir.types import Type
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import MAX_BITS, UNBOUNDED, Bounds, Symbol, Term, add, mul, total
 
 MAX_ELEMENTS = 1024  # a longer vector is one unknown

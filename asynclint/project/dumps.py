@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
-from asynclint.frontends.mlir.syntax.chunks import Chunk
 from asynclint.frontends.mlir.unread import needs_check
 from asynclint.project.outline import Function, outline
 from asynclint.project.tasks import Task
+from asynclint.source.chunks import Chunk
 from asynclint.target.hints import attribute_chipsets, attribute_workgroup_sizes
 from asynclint.target.options import TargetOptions, WorkgroupSize
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from asynclint.frontends.mlir.syntax.chunks import Chunk
 from asynclint.frontends.mlir.unread import may_name_transfers
+from asynclint.source.chunks import Chunk
 
 # From the keyword on, since `re` finds a fixed prefix far faster.
 _NAME = r'(?:(?:\s+\w+)*\s+@(?:"([^"\n]+)"|([\w$.-]+))|"\(\))'

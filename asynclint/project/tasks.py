@@ -4,9 +4,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding
-from asynclint.frontends.mlir.syntax.chunks import Chunk
 from asynclint.project.errors import show_traceback_if_asked
 from asynclint.project.settings import FIXABLE_RULES, INTERNAL_ERROR
+from asynclint.source.chunks import Chunk
 from asynclint.source.garbage import collect_leftovers
 from asynclint.source.text import Location
 from asynclint.target.options import TargetOptions

@@ -6,8 +6,9 @@ from functools import partial
 from itertools import product
 
 from asynclint.frontends.mlir.dialects.memref import space_of
-from asynclint.frontends.mlir.syntax.types import GLOBAL, LDS, read_type
+from asynclint.frontends.mlir.syntax.types import read_type
 from asynclint.ir.effects import Effect, Piece
+from asynclint.ir.types import GLOBAL, LDS
 from asynclint.ir.values import Value, leaves
 from asynclint.semantics.llvm import pointer_access
 from asynclint.semantics.memory import (

@@ -13,7 +13,6 @@ from asynclint.ir.effects import (
     CounterWait,
     Define,
     Effect,
-    Family,
     Fence,
     GlobalAccess,
     Piece,
@@ -31,6 +30,7 @@ from asynclint.semantics.waits import SPLIT_COUNTERS, packed_wait, split_wait, u
 from asynclint.symbolic.substitution import first_active, read_lane
 from asynclint.symbolic.terms import Term, add
 from asynclint.target.chips import Feature
+from asynclint.target.queues import Family
 
 _COMMENT = re.compile(r"/\*.*?\*/|(?:;|//)[^\n]*", re.DOTALL)
 _PLACEHOLDER = re.compile(r"\$\{?(\d{1,4})(?::\w+)?\}?")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from asynclint.cfg.election import CLUSTER_BARRIER, WORKGROUP_BARRIER, elected_signal
 from asynclint.frontends.mlir.dialects.amdgpu import lds_barrier_access
 from asynclint.ir.effects import (
+    LEAVE,
     Arrive,
     BarrierScope,
     BarrierWait,
@@ -14,7 +15,6 @@ from asynclint.ir.effects import (
     Signal,
     Unknown,
 )
-from asynclint.ir.leaving import LEAVE
 from asynclint.ir.usage import Usage
 from asynclint.ir.values import Value
 from asynclint.semantics.immediates import immediate, not_constant

@@ -13,8 +13,8 @@ from asynclint.frontends.mlir.dialects import (
     vector,  # noqa: F401
 )
 from asynclint.frontends.mlir.syntax.attributes import words
-from asynclint.frontends.mlir.syntax.types import LDS
 from asynclint.ir.effects import Access, Effect, GlobalAccess, Transfer, Unknown
+from asynclint.ir.types import LDS
 from asynclint.ir.values import View, leaves
 
 # Importing a dialect fills the tables.
@@ -30,7 +30,7 @@ from asynclint.semantics import threads as gpu  # noqa: F401
 from asynclint.semantics import transfers as rocdl  # noqa: F401
 from asynclint.semantics.provenance import may_point_into_lds
 from asynclint.semantics.site import EFFECTS, PASSES_ON, VALUES, Site, evaluate
-from asynclint.source.text import InputError
+from asynclint.source.errors import InputError
 from asynclint.symbolic.terms import Term, symbols
 
 CALLS = scf.CALLS.split()

@@ -7,10 +7,10 @@ from math import inf
 from typing import Any
 
 from asynclint.frontends.mlir.syntax.symbols import SymbolTable
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.frontends.mlir.syntax.types import LDS, Type
+from asynclint.ir.types import LDS, Type
 from asynclint.ir.usage import Usage
 from asynclint.ir.values import Allocation, Value, type_bounds, unknown_value
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import LANE, UNBOUNDED, Bounds, Symbol, SymbolRole, Term, mul, new_symbol
 from asynclint.symbolic.threads import Threads
 from asynclint.target.launch import Launch

@@ -7,10 +7,10 @@ from typing import TypeAlias
 from asynclint.frontends.mlir.syntax.attributes import integer, integers, words
 from asynclint.frontends.mlir.syntax.items import inside
 from asynclint.frontends.mlir.syntax.tree import Angle, Part, String
-from asynclint.frontends.mlir.syntax.types import Type
+from asynclint.ir.types import Type
 from asynclint.ir.values import MAX_ELEMENTS, Value, combine, leaves, type_bounds, unknown_value
 from asynclint.semantics.site import PASSES_ON, VALUES, Site, value_of
-from asynclint.source.text import InputError
+from asynclint.source.errors import GaveUp, InputError
 from asynclint.symbolic.arithmetic import (
     below,
     bitwise,
@@ -33,7 +33,6 @@ from asynclint.symbolic.arithmetic import (
     wrap,
     wrap_if_known,
 )
-from asynclint.symbolic.limits import GaveUp
 from asynclint.symbolic.substitution import read_lane
 from asynclint.symbolic.terms import MAX_BITS, Poly, Term, add, atom, bounds, mul, sub, total
 from asynclint.symbolic.widths import WIDE, fits, low_bits, shift_left, truncate

@@ -6,8 +6,9 @@ from functools import partial
 from asynclint.frontends.mlir.syntax.attributes import integer, integers, string, words
 from asynclint.frontends.mlir.syntax.form import Form, entries_of
 from asynclint.frontends.mlir.syntax.tree import Operand
-from asynclint.frontends.mlir.syntax.types import GENERIC, LDS, PRIVATE, Type, read_type
+from asynclint.frontends.mlir.syntax.types import read_type
 from asynclint.ir.effects import Access, Assume, Effect, Fence, GlobalAccess, Piece, Unknown
+from asynclint.ir.types import GENERIC, LDS, PRIVATE, Type
 from asynclint.ir.values import Value, View, combine, leaves
 from asynclint.semantics.context import Context
 from asynclint.semantics.integer import bits_of, fit

@@ -6,13 +6,13 @@ from itertools import product
 
 from asynclint.frontends.mlir.syntax.form import Form
 from asynclint.frontends.mlir.syntax.items import inside
-from asynclint.frontends.mlir.syntax.types import CONSTANT, GENERIC, LDS, PRIVATE, Type
 from asynclint.ir.effects import Access, Contents, Effect, GlobalAccess, Piece, Scopes, Unknown
+from asynclint.ir.types import CONSTANT, GENERIC, LDS, PRIVATE, Type
 from asynclint.ir.values import Value, View, leaves, type_bounds, unknown_value
 from asynclint.semantics.provenance import may_point_into_lds, objects_of
 from asynclint.semantics.site import Site
 from asynclint.semantics.tables import constant_global, table_entry
-from asynclint.symbolic.limits import GaveUp
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.terms import Term, add, mul, total
 
 BUFFER_ATOMICS = """swap cmpswap add sub smin umin smax umax and or xor inc dec fadd fmin fmax

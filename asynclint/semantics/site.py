@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from asynclint.frontends.mlir.syntax.attributes import integer, string
 from asynclint.frontends.mlir.syntax.form import Form, full_text, plain_name, ssa_names
 from asynclint.frontends.mlir.syntax.items import inside
-from asynclint.frontends.mlir.syntax.tree import Group, Operand, Operation
-from asynclint.frontends.mlir.syntax.types import Type
+from asynclint.frontends.mlir.syntax.tree import Group, Operand
 from asynclint.ir.effects import Define, Effect
+from asynclint.ir.types import Type
 from asynclint.ir.usage import Usage
 from asynclint.ir.values import Value, View, type_bounds, unknown_value
 from asynclint.semantics.context import Context
-from asynclint.source.text import InputError
+from asynclint.source.errors import InputError
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import LANE, UNBOUNDED, Bounds, Poly, Term, new_symbol
 
 if TYPE_CHECKING:

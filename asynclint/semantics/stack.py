@@ -1,6 +1,6 @@
 """Recognizes pointers into a thread's own stack, whatever address space their types name."""
 
-from asynclint.frontends.mlir.syntax.types import LDS
+from asynclint.ir.types import LDS
 from asynclint.semantics.site import Site
 
 ALLOCAS = ("memref.alloca", "llvm.alloca")

@@ -4,12 +4,14 @@ import numpy as np
 
 from asynclint.frontends.mlir.syntax.attributes import integer
 from asynclint.frontends.mlir.syntax.form import Form
-from asynclint.frontends.mlir.syntax.tree import Operation, Part
-from asynclint.frontends.mlir.syntax.types import Type, read_type
+from asynclint.frontends.mlir.syntax.tree import Part
+from asynclint.frontends.mlir.syntax.types import read_type
+from asynclint.ir.types import Type
 from asynclint.ir.values import MAX_ELEMENTS
 from asynclint.semantics.integer import elements
 from asynclint.semantics.provenance import objects_of
 from asynclint.semantics.site import Site
+from asynclint.source.operations import Operation
 from asynclint.symbolic.arithmetic import CONSTRUCTORS, floor_div, mod
 from asynclint.symbolic.terms import Lanes, Term, atom, signed, sub, vector
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from asynclint.frontends.mlir.dialects.amdgpu import Indexed, indexed_pair
 from asynclint.frontends.mlir.syntax.form import entries_of, operands_in
 from asynclint.frontends.mlir.syntax.tree import Operand
-from asynclint.frontends.mlir.syntax.types import GLOBAL, LDS, Type, read_type
-from asynclint.ir.effects import Effect, Family, Tile, Transfer
+from asynclint.frontends.mlir.syntax.types import read_type
+from asynclint.ir.effects import Effect, Tile, Transfer
+from asynclint.ir.types import GLOBAL, LDS, Type
 from asynclint.ir.usage import Usage
 from asynclint.ir.values import TENSOR_WORDS, Value, leaves
 from asynclint.semantics.llvm import CONVERSIONS
@@ -26,6 +27,7 @@ from asynclint.symbolic.arithmetic import (
     trailing_zeros,
 )
 from asynclint.symbolic.terms import Term, add, bounds, mul, sub, total
+from asynclint.target.queues import Family
 
 BASES = "amdgpu.make_dma_base amdgpu.make_gather_dma_base"
 DESCRIPTORS = "amdgpu.make_dma_descriptor amdgpu.make_gather_dma_descriptor"

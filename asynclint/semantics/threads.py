@@ -6,24 +6,23 @@ from math import inf
 from asynclint.frontends.mlir.ranges import stated_range
 from asynclint.frontends.mlir.syntax.attributes import integers, words
 from asynclint.frontends.mlir.syntax.form import Form
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.ir.effects import (
     Assume,
     BarrierScope,
     BarrierWait,
     Effect,
+    End,
     Fence,
     InitBarrier,
     Join,
     Signal,
 )
-from asynclint.ir.leaving import End
 from asynclint.ir.usage import Usage
 from asynclint.ir.values import Value, combine, leaves
 from asynclint.semantics.integer import bits_of
 from asynclint.semantics.llvm import workgroup_fence
 from asynclint.semantics.site import VALUES, Scope, Site, effects_of, value_of
-from asynclint.source.regions import entry_ops
+from asynclint.source.operations import Operation, entry_ops
 from asynclint.symbolic.arithmetic import bitwise, floor_div, less, mod, select, wrap
 from asynclint.symbolic.substitution import ballot, first_active, read_lane
 from asynclint.symbolic.terms import LANE, Bounds, Term, add, divergence, mul, sub, total

@@ -5,18 +5,8 @@ from functools import lru_cache, partial
 
 from asynclint.frontends.mlir.syntax.attributes import words
 from asynclint.frontends.mlir.syntax.form import Form
-from asynclint.frontends.mlir.syntax.types import FAT_BUFFER, GENERIC, GLOBAL
-from asynclint.ir.effects import (
-    Counter,
-    Define,
-    Effect,
-    Family,
-    Fence,
-    Mark,
-    MarkWait,
-    Stage,
-    Transfer,
-)
+from asynclint.ir.effects import Define, Effect, Fence, Mark, MarkWait, Transfer
+from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL
 from asynclint.ir.usage import Side, Usage
 from asynclint.ir.values import leaves
 from asynclint.semantics.immediates import immediate, not_constant
@@ -29,6 +19,7 @@ from asynclint.semantics.site import Site, effects_of
 from asynclint.semantics.waits import SPLIT_COUNTERS, packed_wait, split_wait, unpack_waitcnt
 from asynclint.symbolic.terms import Term, add, total
 from asynclint.target.chips import Feature
+from asynclint.target.queues import Counter, Family, Stage
 
 BUFFER_OFFSET_LIMIT = 4095
 _STAGE_BITS = dict(zip(Stage, (0, 1, 2, 3, 5), strict=True))

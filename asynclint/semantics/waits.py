@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from asynclint.ir.effects import Counter, CounterWait, Effect
+from asynclint.ir.effects import CounterWait, Effect
 from asynclint.ir.usage import Usage
 from asynclint.semantics.site import Site
 from asynclint.target.chips import Chip, Feature
+from asynclint.target.queues import Counter
 
 LARGEST_COUNT = 63
 LARGEST_EXP = 7

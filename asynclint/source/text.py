@@ -27,14 +27,6 @@ class Location(NamedTuple):
     origins: tuple[Origin, ...] = ()  # innermost call first
 
 
-class InputError(Exception):
-    """Text that is not MLIR, at an offset into its chunk."""
-
-    def __init__(self, message: str, offset: int = -1) -> None:
-        super().__init__(message)
-        self.offset = offset
-
-
 class Source:
     """Text whose lines end in LF, and which starts at `first_line` of its file."""
 

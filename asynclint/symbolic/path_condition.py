@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from asynclint.symbolic.arithmetic import floor_div
 from asynclint.symbolic.closure import tied
-from asynclint.symbolic.limits import Work
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import (
     UNBOUNDED,
@@ -30,6 +29,7 @@ from asynclint.symbolic.terms import (
     split_constant,
     sub,
 )
+from asynclint.symbolic.work import Work
 
 _MAX_ROWS = 120
 FAR = 1 << 17

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from asynclint.symbolic.arithmetic import CONSTRUCTORS
-from asynclint.symbolic.limits import Work
 from asynclint.symbolic.terms import (
     LANE,
     WAVE,
@@ -27,6 +26,7 @@ from asynclint.symbolic.terms import (
     symbols,
     vector,
 )
+from asynclint.symbolic.work import Work
 
 
 def _rebuild(old: Atom, args: tuple[Term, ...]) -> Term:

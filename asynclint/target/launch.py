@@ -9,8 +9,8 @@ from asynclint.frontends.mlir.ranges import stated_range
 from asynclint.frontends.mlir.syntax.attributes import integer, integers, parameters, string
 from asynclint.frontends.mlir.syntax.form import clause_in, full_text, split_location, ssa_names
 from asynclint.frontends.mlir.syntax.symbols import SymbolTable, is_private
-from asynclint.frontends.mlir.syntax.tree import Operand, Operation, Part
-from asynclint.source.regions import entry_ops, ops_beside
+from asynclint.frontends.mlir.syntax.tree import Operand, Part
+from asynclint.source.operations import Operation, entry_ops, ops_beside
 from asynclint.target.chips import Chip
 from asynclint.target.hints import attribute_chipsets
 from asynclint.target.options import MAX_THREADS, WorkgroupSize

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from asynclint.cfg.graph import Graph
 from asynclint.checks.finding import Witness
-from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import Symbol, Term
 from asynclint.verify import trace
 from asynclint.verify.inputs import Side

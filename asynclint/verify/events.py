@@ -5,16 +5,17 @@ from typing import Literal, NamedTuple
 
 from asynclint.cfg.traffic import inputs_of
 from asynclint.frontends.mlir.dialects.amdgpu import indexed_pair
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.ir import effects
-from asynclint.ir.effects import Counter, Effect, Family, Stage
+from asynclint.ir.effects import Effect
 from asynclint.ir.values import View, combine
 from asynclint.semantics import tensor
 from asynclint.semantics.llvm import is_ordered
 from asynclint.semantics.site import Site
+from asynclint.source.operations import Operation
 from asynclint.symbolic.arithmetic import floor_div, is_zero, less, mod, negate, select
 from asynclint.symbolic.closure import reached
 from asynclint.symbolic.terms import Poly, Symbol, Term, add, mul, sub, total
+from asynclint.target.queues import Counter, Family, Stage
 
 Kind = Literal[
     "transfer", "tensor", "read", "write", "mark", "wait", "barrier", "cell", "trap",

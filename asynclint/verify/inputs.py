@@ -2,14 +2,13 @@
 
 from math import inf
 
-from asynclint.frontends.mlir.syntax.statements import is_function
 from asynclint.frontends.mlir.syntax.symbols import Parameter, SymbolTable, divisibility, function_parameters
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.frontends.mlir.syntax.types import LDS, Type
+from asynclint.ir.types import LDS, Type
 from asynclint.ir.values import Value, View, leaves, type_bounds, unknown_value
 from asynclint.semantics.context import Context
 from asynclint.semantics.llvm import descriptor_of
-from asynclint.symbolic.limits import GaveUp
+from asynclint.source.errors import GaveUp
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import Bounds, Symbol, Term, new_symbol, sub, symbols
 from asynclint.target.launch import Launch
 
@@ -61,7 +60,7 @@ class Side(Context):
 
 def _signature(side: Side, function: Operation) -> tuple[Operation, list[Parameter]]:
     """A `gpu.launch` has that of its host."""
-    owner = next((op for op in (function, *function.ancestors()) if is_function(op)), None)
+    owner = next((op for op in (function, *function.ancestors()) if op.is_function), None)
     declared = function_parameters(owner, side.decoder) if owner else []
     return owner or function, [each for each in declared if not each.owned]
 

@@ -12,14 +12,14 @@ from asynclint.checks.reporter import Reporter
 from asynclint.frontends.mlir.lowering.builder import CAST, Builder, Values
 from asynclint.frontends.mlir.lowering.editing import Definition, Editor
 from asynclint.frontends.mlir.lowering.patterns import GROUP_TYPES, PATTERNS
-from asynclint.frontends.mlir.syntax.chunks import Chunk, may_hold_transfers, split_chunks
+from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers, split_chunks
 from asynclint.frontends.mlir.syntax.form import full_text, plain_name, ssa_names
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.frontends.module import Module, owner_of
+from asynclint.frontends.module import Module
 from asynclint.semantics.context import Context
 from asynclint.semantics.site import Scope, Site
-from asynclint.source.text import InputError
-from asynclint.symbolic.limits import GaveUp, as_gave_up
+from asynclint.source.chunks import Chunk
+from asynclint.source.errors import GaveUp, InputError, as_gave_up
+from asynclint.source.operations import Operation, owner_of
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.hints import run_line_chipsets
 from asynclint.target.options import TargetOptions

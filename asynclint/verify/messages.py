@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.ir.values import identity_strides
 from asynclint.semantics.tensor import read_field
+from asynclint.source.operations import Operation
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Lanes, Poly, Symbol, Term, mul, sub, symbols
 from asynclint.verify.descriptors import fields_in, oddity

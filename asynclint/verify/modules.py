@@ -12,13 +12,12 @@ from asynclint.checks.finding import ChunkResult, Finding, Kernel, Level, Relate
 from asynclint.checks.legality import unsupported_ops
 from asynclint.checks.reporter import Reporter
 from asynclint.frontends.mlir.syntax.chunks import split_chunks
-from asynclint.frontends.mlir.syntax.statements import is_function, may_be_kernel
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.frontends.module import Module, Target, owner_of
+from asynclint.frontends.module import Module, Target
 from asynclint.ir.effects import Transfer
 from asynclint.semantics.context import Context
-from asynclint.source.text import InputError, Location
-from asynclint.symbolic.limits import GaveUp, as_gave_up
+from asynclint.source.errors import GaveUp, InputError, as_gave_up
+from asynclint.source.operations import Operation, owner_of
+from asynclint.source.text import Location
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.chips import find_chip
 from asynclint.target.hints import run_line_chipsets
@@ -64,8 +63,8 @@ class _File:
             synchronizing = set(map(owner_of, unit.module.named(_SYNCHRONIZES.match)))
             sees_threads = any(map(_THREADS.search, unit.module.by_name))
             for op in unit.module.ops:
-                if may_be_kernel(op) and op.has_body:
-                    name = (unit.name(op), not is_function(op))
+                if op.may_be_kernel and op.has_body:
+                    name = (unit.name(op), not op.is_function)
                     self.functions[*name, seen[name]] = Function(
                         unit, op, op in moving, op in synchronizing, sees_threads
                     )

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.traffic import GlobalUse, Traffic, global_fence_scope
 from asynclint.frontends.mlir.syntax.attributes import integer
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.ir.effects import Signal
 from asynclint.semantics.llvm import ORDERINGS, only_acquires
 from asynclint.semantics.site import Site
 from asynclint.semantics.threads import fenced_spaces
+from asynclint.source.operations import Operation
 from asynclint.verify.messages import Account
 
 _FENCED_BARRIER = ("release", "barrier", "acquire")

@@ -6,9 +6,9 @@ from random import Random
 
 import numpy as np
 
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.arithmetic import floor_div, mod, negate
 from asynclint.symbolic.closure import tied
-from asynclint.symbolic.limits import GaveUp
 from asynclint.symbolic.substitution import assign, permute, substitute
 from asynclint.symbolic.terms import (
     Atom,

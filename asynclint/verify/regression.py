@@ -2,8 +2,8 @@
 
 from asynclint.checks.chunk import check_function
 from asynclint.checks.finding import Finding
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.frontends.module import Module
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.options import TargetOptions
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 from asynclint.cfg.graph import Block
 from asynclint.cfg.structure import Loop
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.ir.effects import Define
+from asynclint.source.operations import Operation
 from asynclint.symbolic.arithmetic import floor_div, mod, negate, select, truth
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import LANE, Poly, Symbol, Term, atom, mul, new_symbol, total

@@ -11,12 +11,12 @@ from asynclint.analysis.state.scoreboard import ACCESSES, Kind
 from asynclint.analysis.state.workgroup import ARRIVING
 from asynclint.analysis.steps import STEPS
 from asynclint.analysis.trace import Event, Hazard, Occurrence
-from asynclint.ir.effects import Poll, Transfer
-from asynclint.ir.leaving import End
-from asynclint.symbolic.limits import GaveUp, Work
+from asynclint.ir.effects import End, Poll, Transfer
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.path_condition import Constraint, constraint
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.threads import lowest
+from asynclint.symbolic.work import Work
 
 _FORK_COST = 12  # in steps
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from asynclint.analysis.effort import MAX_STATES_PER_PLACE
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.resolver import cycle_counts_of
-from asynclint.symbolic.limits import GaveUp
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.path_condition import PathCondition
 from asynclint.symbolic.terms import Atom, Poly, atoms_of, symbols
 

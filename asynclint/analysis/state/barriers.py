@@ -7,9 +7,8 @@ from asynclint.analysis.control.skew import perform
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.state import lds_barriers
 from asynclint.analysis.trace import Hazard, Occurrence
-from asynclint.ir.effects import BarrierWait, Effect, Join, Signal
-from asynclint.ir.leaving import LEAVE
-from asynclint.symbolic.limits import GaveUp
+from asynclint.ir.effects import LEAVE, BarrierWait, Effect, Join, Signal
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.threads import lowest, members
 
 _OPEN, _CLOSED = "open", "closed"  # tags for the workgroup barrier's current phase, and for all earlier ones

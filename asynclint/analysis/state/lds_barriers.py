@@ -19,18 +19,18 @@ from asynclint.ir.effects import (
     PHASE_SHIFT,
     PHASES,
     Arrive,
-    Counter,
     Effect,
     InitBarrier,
     Poll,
     Tile,
     Transfer,
 )
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.arithmetic import is_zero, negate
-from asynclint.symbolic.limits import GaveUp
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Known, Poly, Symbol, Term, add, mul, vector
 from asynclint.symbolic.threads import lowest, members
+from asynclint.target.queues import Counter
 
 CLUSTER = "cluster"
 LOST = 3  # a wave this many phases behind cannot tell which phase it sees

@@ -11,18 +11,16 @@ from asynclint.ir.effects import (
     Access,
     Arrive,
     ByKind,
-    Counter,
     CounterWait,
     Effect,
-    Family,
     GlobalAccess,
     Mark,
     MarkWait,
-    Stage,
     Transfer,
 )
 from asynclint.symbolic.threads import Threads, members
 from asynclint.target.chips import Chip
+from asynclint.target.queues import Counter, Family, Stage
 
 _FIELD = 32
 _TOP = 1 << _FIELD - 1

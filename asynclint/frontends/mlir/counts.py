@@ -8,11 +8,11 @@ from asynclint.fixes.kernel_index import KernelIndex, Queue
 from asynclint.fixes.patches import Patch
 from asynclint.frontends.mlir.syntax.brackets import NAME, STRING
 from asynclint.frontends.mlir.syntax.form import split_location
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.ir.effects import Counter
+from asynclint.frontends.mlir.syntax.tree import Statement
 from asynclint.semantics.site import Site
 from asynclint.semantics.waits import LARGEST_COUNT, pack_waitcnt, unpack_waitcnt
 from asynclint.target.chips import Chip
+from asynclint.target.queues import Counter
 
 _NUMBER = r"-?(?:0[xX][0-9a-fA-F]+|\d+)"
 _ATTRIBUTE = re.compile(rf'\b(?:count|bitfield|value)"?\s*=\s*({_NUMBER})')
@@ -49,13 +49,13 @@ def _value(text: str) -> int:
     return int(text, 16 if "x" in text.lower() else 10)
 
 
-def _replacing(op: Operation, match: re.Match[str], value: int | str, group: int = 1) -> Patch:
+def _replacing(op: Statement, match: re.Match[str], value: int | str, group: int = 1) -> Patch:
     start = op.end - len(op.text)
     text = hex(value) if isinstance(value, int) and "0x" in match[group].lower() else str(value)
     return Patch(start + match.start(group), start + match.end(group), text)
 
 
-def _in_assembly(kernel_index: KernelIndex, op: Operation, counter: Counter, count: int) -> Iterator[Patch]:
+def _in_assembly(kernel_index: KernelIndex, op: Statement, counter: Counter, count: int) -> Iterator[Patch]:
     chip, old = kernel_index.launch.chip, kernel_index.count(op, counter)
 
     def matches(mnemonics: str) -> Iterator[re.Match[str]]:
@@ -75,7 +75,7 @@ def _in_assembly(kernel_index: KernelIndex, op: Operation, counter: Counter, cou
             yield _replacing(op, match, _repacked(bits, counter, count, chip))
 
 
-def _in_clauses(op: Operation, counter: Counter, count: int) -> Iterator[Patch]:
+def _in_clauses(op: Statement, counter: Counter, count: int) -> Iterator[Patch]:
     """vmcnt is the sum of two clauses. The first takes up the difference as far as it can."""
     text = split_location(op.text)[0]
     matches = [match for match in _CLAUSE.finditer(text) if match[1] in _CLAUSES.get(counter, ())]
@@ -87,11 +87,11 @@ def _in_clauses(op: Operation, counter: Counter, count: int) -> Iterator[Patch]:
         change -= value - _value(match[2])
 
 
-def _immediate(op: Operation) -> re.Match[str] | None:
+def _immediate(op: Statement) -> re.Match[str] | None:
     return _LITERAL.match(op.text) or _ATTRIBUTE.search(split_location(op.text)[0])
 
 
-def _uses(name: str, scope: Operation) -> int:
+def _uses(name: str, scope: Statement) -> int:
     pattern, pending, found = re.compile(rf"{re.escape(name)}(?![\w$.-])"), [scope], 0
     while pending:
         op = pending.pop()
@@ -120,7 +120,7 @@ def _in_operand(site: Site, value: int, new_name: str, is_copy: bool) -> Respell
 
 def recount(
     kernel_index: KernelIndex,
-    op: Operation,
+    op: Statement,
     queue: Queue,
     count: int,
     new_name: str,

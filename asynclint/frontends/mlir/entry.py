@@ -5,7 +5,6 @@ from functools import partial
 from itertools import pairwise
 
 from asynclint.frontends.mlir.syntax.form import full_text, ssa_names
-from asynclint.frontends.mlir.syntax.statements import is_function
 from asynclint.frontends.mlir.syntax.symbols import (
     Parameter,
     attributions,
@@ -13,17 +12,17 @@ from asynclint.frontends.mlir.syntax.symbols import (
     divisibility,
     function_parameters,
 )
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.frontends.mlir.syntax.types import INDEX
+from asynclint.frontends.mlir.syntax.tree import Statement
+from asynclint.ir.types import INDEX
 from asynclint.ir.values import Value
 from asynclint.semantics.context import Context
 from asynclint.semantics.site import VALUES, Scope, Site, ValueRule, evaluate, result_names
 from asynclint.semantics.threads import bound_grid
-from asynclint.source.regions import ops_beside, region_of
+from asynclint.source.operations import ops_beside, region_of
 from asynclint.symbolic.terms import Term
 
 
-def _input(declared: Parameter, op: Operation, scope: Scope) -> Site:
+def _input(declared: Parameter, op: Statement, scope: Scope) -> Site:
     def rule(_: Site) -> Value:
         return scope.context.input(declared.name, declared.type, op, divisibility(declared), declared.owned)
 
@@ -34,16 +33,16 @@ def _input(declared: Parameter, op: Operation, scope: Scope) -> Site:
     return site
 
 
-def _host_values(launch: Operation, scope: Scope) -> None:
+def _host_values(launch: Statement, scope: Scope) -> None:
     """The host's arithmetic is followed. Whatever else it computes is an input."""
     decoder, names = scope.context.decoder, scope.names
     nest = [launch]
-    while (parent := nest[-1].parent) and not is_function(nest[-1]):
+    while (parent := nest[-1].parent) and not nest[-1].is_function:
         nest.append(parent)
     later: dict[str, Site] = {}  # what follows the launch may reuse the names of the regions round it
     for outer, inner in pairwise(reversed(nest)):
         declared = [Parameter(name, INDEX, {}) for name in ssa_names(full_text(outer)) if name not in names]
-        declared += function_parameters(outer, decoder) if is_function(outer) else []
+        declared += function_parameters(outer, decoder) if outer.is_function else []
         for block in region_of(inner):
             declared += block_parameters(block, decoder)
         names.update({each.name: _input(each, outer, scope) for each in declared})
@@ -62,7 +61,7 @@ def _size(axis: int, site: Site) -> Value:
     return site.context.threads.size[axis]
 
 
-def _launch_values(launch: Operation, scope: Scope) -> None:
+def _launch_values(launch: Statement, scope: Scope) -> None:
     context, form = scope.context, scope.context.decoder.form(launch)
     threads = context.threads
 
@@ -96,7 +95,7 @@ def _launch_values(launch: Operation, scope: Scope) -> None:
     scope.names.update({each.name: _input(each, launch, scope) for each in owned})
 
 
-def entry_scope(context: Context, function: Operation) -> Scope:
+def entry_scope(context: Context, function: Statement) -> Scope:
     scope = Scope(context, None)
     bound_grid(function, scope)
     if function.name == "gpu.launch":

@@ -6,19 +6,11 @@ from asynclint.fixes.kernel_index import KernelIndex, Queue
 from asynclint.fixes.patches import Draft
 from asynclint.frontends.mlir.counts import recount
 from asynclint.frontends.mlir.syntax.form import split_location
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.ir.effects import (
-    BarrierWait,
-    Counter,
-    CounterWait,
-    Fence,
-    Mark,
-    MarkWait,
-    Signal,
-    Stage,
-)
+from asynclint.frontends.mlir.syntax.tree import Statement
+from asynclint.ir.effects import BarrierWait, CounterWait, Fence, Mark, MarkWait, Signal
 from asynclint.semantics.llvm import ORDERINGS
 from asynclint.semantics.waits import pack_waitcnt
+from asynclint.target.queues import Counter, Stage
 
 _CLAUSES = {Counter.VM: "load", Counter.DS: "ds", Counter.TENSOR: "tensor"}
 _SPLIT = {Counter.DS: "dscnt", Counter.TENSOR: "tensorcnt"}
@@ -44,10 +36,10 @@ class Speller:
             return f"{name} {custom}".rstrip()
         return f'"{name}"() {f"<{{{properties}}}> " if properties else ""}: () -> ()'
 
-    def _copy(self, op: Operation) -> str:
+    def _copy(self, op: Statement) -> str:
         return split_location(self._code[op.start : op.end])[0].rstrip()
 
-    def is_portable(self, op: Operation) -> bool:
+    def is_portable(self, op: Statement) -> bool:
         """Whether a copy of the op is valid anywhere."""
         return not op.results and not self._kernel_index.sites[op].operands
 
@@ -57,12 +49,12 @@ class Speller:
                 return [self._copy(op)]
         return [self._op("rocdl.asyncmark")]
 
-    def can_copy_wait(self, op: Operation) -> bool:
+    def can_copy_wait(self, op: Statement) -> bool:
         kernel_index = self._kernel_index
         takes_count = op.name != "llvm.inline_asm" and len(kernel_index.sites[op].operands) == 1
         return kernel_index.only(op, MarkWait, CounterWait) and (takes_count or self.is_portable(op))
 
-    def copied_wait(self, op: Operation, queue: Queue, count: int, new_name: str) -> list[str]:
+    def copied_wait(self, op: Statement, queue: Queue, count: int, new_name: str) -> list[str]:
         """With its `loc(...)`."""
         patches, constant = recount(self._kernel_index, op, queue, count, new_name, is_copy=True)
         inside = (each._replace(start=each.start - op.start, end=each.end - op.start) for each in patches)
@@ -92,7 +84,7 @@ class Speller:
         return self._op(f"rocdl.s.wait.{_SPLIT.get(queue, 'asynccnt')}", str(count), f"count = {count} : i16")
 
     @cached_property
-    def _own_barrier(self) -> list[Operation]:
+    def _own_barrier(self) -> list[Statement]:
         kernel_index = self._kernel_index
         for op in kernel_index.effects:
             if any(isinstance(e, Signal) and e.scope == "workgroup" for e in kernel_index.effects[op]):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers
-from asynclint.frontends.mlir.syntax.tree import Module, Operation
+from asynclint.frontends.mlir.syntax.tree import Statement, Tree
 
 HEAD = 1 << 16  # characters; a text shows its language within these
 _EARLIER_STAGE = (
@@ -134,7 +134,7 @@ def is_unread(op_name: str) -> bool:
     return any(re.match(stage.ops, op_name) for stage in _STAGES)
 
 
-def unread_transfers(module: Module) -> Iterator[tuple[Operation, Stage]]:
+def unread_transfers(module: Tree) -> Iterator[tuple[Statement, Stage]]:
     for stage in _STAGES:
         ops = module.named(re.compile(stage.ops).match)
         # Any op may name its type by an alias.

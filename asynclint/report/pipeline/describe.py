@@ -8,13 +8,13 @@ from typing import get_args
 from asynclint.analysis.prove import Outcome
 from asynclint.checks.chunk import CheckedFunction
 from asynclint.checks.reporter import Reporter
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.ir.effects import Access, Effect, Transfer, Unknown
 from asynclint.report.pipeline.flight import count_flight
 from asynclint.report.pipeline.model import Buffer, Op, Pipeline, Place, Role, Run
 from asynclint.report.pipeline.samples import choose_runs
 from asynclint.report.pipeline.traces import read_run, role_of
-from asynclint.symbolic.limits import GaveUp
+from asynclint.source.errors import GaveUp
+from asynclint.source.operations import Operation
 
 _MAX_PLACES = 4
 _Pairs = set[tuple[int, int]]

@@ -9,18 +9,12 @@ from typing import Literal, NamedTuple
 
 from asynclint.analysis.state.queues import counter_events, counter_of, mark_queue, stage_of
 from asynclint.analysis.trace import Event
-from asynclint.frontends.mlir.syntax.tree import Operation
-from asynclint.ir.effects import (
-    Access,
-    Counter,
-    CounterWait,
-    Effect,
-    MarkWait,
-    Transfer,
-)
+from asynclint.ir.effects import Access, CounterWait, Effect, MarkWait, Transfer
 from asynclint.report.pipeline.model import Tally
+from asynclint.source.operations import Operation
 from asynclint.symbolic.threads import members
 from asynclint.target.chips import Chip
+from asynclint.target.queues import Counter
 
 _Unit = Literal["mark", "instruction", "transfer"]
 _Wait = MarkWait | CounterWait

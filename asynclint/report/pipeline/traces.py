@@ -8,11 +8,11 @@ from typing import Literal
 from asynclint.analysis.replay import Replay
 from asynclint.analysis.trace import Event, Occurrence
 from asynclint.cfg.program import Program
-from asynclint.frontends.mlir.syntax.tree import Operation
 from asynclint.ir import effects
 from asynclint.ir.effects import Access, Effect, Fence, Transfer
 from asynclint.report.pipeline.model import Hazard, Moment, Role, Run, Span
 from asynclint.report.pipeline.samples import ends
+from asynclint.source.operations import Operation
 
 _ROLES: dict[type[Effect], Role] = {
     Transfer: "transfer",

@@ -14,7 +14,7 @@ from asynclint.ir.effects import Effect, Piece
 from asynclint.ir.values import Value
 from asynclint.semantics.memory import access, box_pieces, byte_width, loaded, memref_type
 from asynclint.semantics.site import Site, control_of, effects_of, value_of
-from asynclint.source.text import InputError
+from asynclint.source.errors import InputError
 from asynclint.symbolic.arithmetic import (
     ceil_div,
     expose_remainders,

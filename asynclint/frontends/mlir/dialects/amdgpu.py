@@ -7,7 +7,7 @@ from typing import NamedTuple
 from asynclint.frontends.mlir.dialects.memref import as_result, element_address, source_view
 from asynclint.frontends.mlir.syntax.form import Form, operands_in
 from asynclint.frontends.mlir.syntax.tree import Operand
-from asynclint.frontends.mlir.syntax.types import FAT_BUFFER, GENERIC, GLOBAL, Type, read_type
+from asynclint.frontends.mlir.syntax.types import read_type
 from asynclint.ir.effects import (
     INIT_SHIFT,
     LDS_BARRIER_BYTES,
@@ -16,11 +16,11 @@ from asynclint.ir.effects import (
     Access,
     Arrive,
     Effect,
-    Family,
     InitBarrier,
     Piece,
     Transfer,
 )
+from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, Type
 from asynclint.ir.usage import Side, Usage
 from asynclint.ir.values import Value, View
 from asynclint.semantics.integer import fit
@@ -31,6 +31,7 @@ from asynclint.semantics.threads import meeting
 from asynclint.semantics.waits import packed_wait, split_wait
 from asynclint.symbolic.arithmetic import floor_div, mod
 from asynclint.symbolic.terms import Term
+from asynclint.target.queues import Family
 
 
 class Indexed(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from asynclint.frontends.mlir.syntax.tree import Operation, Region
+from asynclint.frontends.mlir.syntax.tree import Region, Statement
 from asynclint.semantics.site import Site
 
 
@@ -39,7 +39,7 @@ class Inline(NamedTuple):
 
 
 class Call(NamedTuple):
-    callee: Operation | None  # None if its body is not in the chunk
+    callee: Statement | None  # None if its body is not in the chunk
     arguments: list[Site]
 
 

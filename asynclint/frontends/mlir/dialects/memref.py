@@ -7,8 +7,8 @@ from asynclint.frontends.mlir.syntax.attributes import affine_map, integers
 from asynclint.frontends.mlir.syntax.form import entries_of
 from asynclint.frontends.mlir.syntax.items import inside
 from asynclint.frontends.mlir.syntax.tree import Operand
-from asynclint.frontends.mlir.syntax.types import LDS, PRIVATE, Extents, Type
 from asynclint.ir.effects import Access, Effect, Piece, Unknown
+from asynclint.ir.types import LDS, PRIVATE, Extents, Type
 from asynclint.ir.values import Value, View, identity_strides
 from asynclint.semantics.context import static_bytes
 from asynclint.semantics.memory import access, box_pieces, byte_width, loaded, memref_type, stored_contents

@@ -10,8 +10,8 @@ from asynclint.frontends.mlir.dialects.memref import space_of
 from asynclint.frontends.mlir.syntax.attributes import affine_map, integers
 from asynclint.frontends.mlir.syntax.form import entries_of
 from asynclint.frontends.mlir.syntax.tree import Operand
-from asynclint.frontends.mlir.syntax.types import UNKNOWN, Type
 from asynclint.ir.effects import Effect, Piece
+from asynclint.ir.types import UNKNOWN, Type
 from asynclint.ir.values import MAX_ELEMENTS, Value, View, combine, identity_strides, leaves
 from asynclint.semantics.memory import access, box_pieces, byte_width, memref_type, require_few
 from asynclint.semantics.site import PASSES_ON, Scope, Site, effects_of, evaluate, value_of

@@ -6,12 +6,13 @@ from functools import reduce
 from asynclint.frontends.mlir.dialects.amdgpu import Indexed
 from asynclint.frontends.mlir.lowering.editing import Definition, Editor
 from asynclint.frontends.mlir.syntax.form import full_text, ssa_names
-from asynclint.frontends.mlir.syntax.tree import Angle, Group, Operand, Operation, Part
-from asynclint.frontends.mlir.syntax.types import Type, read_type
+from asynclint.frontends.mlir.syntax.tree import Angle, Group, Operand, Part, Statement
+from asynclint.frontends.mlir.syntax.types import read_type
+from asynclint.ir.types import Type
 from asynclint.ir.values import View, unknown_value
 from asynclint.semantics.site import Site
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.arithmetic import floor_div
-from asynclint.symbolic.limits import GaveUp
 from asynclint.symbolic.terms import Atom, Poly, Symbol, Term, new_symbol, signed, sub
 
 CAST = "builtin.unrealized_conversion_cast"
@@ -54,7 +55,7 @@ class Values:
     def __init__(self, editor: Editor) -> None:
         self.editor = editor
         self.lowered: dict[Definition, list[str]] = {}
-        self.elements: dict[Operation, Type] = {}  # of each tensor DMA base
+        self.elements: dict[Statement, Type] = {}  # of each tensor DMA base
 
 
 class Builder:

@@ -5,13 +5,12 @@ from itertools import count
 from typing import NamedTuple
 
 from asynclint.frontends.mlir.syntax.form import full_text, plain_name, split_location, ssa_names
-from asynclint.frontends.mlir.syntax.statements import is_function
 from asynclint.frontends.mlir.syntax.symbols import block_parameters, function_parameters
-from asynclint.frontends.mlir.syntax.tree import Block, Operation
-from asynclint.frontends.mlir.syntax.types import UNKNOWN, Type
+from asynclint.frontends.mlir.syntax.tree import Block, Statement
 from asynclint.frontends.module import Module
+from asynclint.ir.types import UNKNOWN, Type
 from asynclint.semantics.site import result_names
-from asynclint.source.text import InputError
+from asynclint.source.errors import InputError
 
 _REST_OF_LINE = re.compile(r"[ \t]*(?://[^\n]*)?(?=\n)")
 _MAX_INDENT = 200
@@ -22,8 +21,8 @@ class Definition(NamedTuple):
 
     name: str
     block: int  # the offset of the block's first op
-    op: Operation | None
-    owner: Operation  # of the region
+    op: Statement | None
+    owner: Statement  # of the region
 
 
 class Editor:
@@ -32,7 +31,7 @@ class Editor:
         self.text = unit.source.text
         self._prefix = next(p for n in count() if (p := f"%low{n or ''}_") not in self.text)
         self._serial = count()
-        self._homes: dict[Operation, tuple[list[Block], Block, int]] = {}
+        self._homes: dict[Statement, tuple[list[Block], Block, int]] = {}
         self._names: dict[int, dict[str, Definition]] = {}
         self._added: dict[int, list[str]] = {}
         self._replaced: dict[int, tuple[int, str]] = {}
@@ -40,14 +39,14 @@ class Editor:
     def fresh(self) -> str:
         return f"{self._prefix}{next(self._serial)}"
 
-    def _home(self, op: Operation, owner: Operation) -> tuple[list[Block], Block, int]:
+    def _home(self, op: Statement, owner: Statement) -> tuple[list[Block], Block, int]:
         if op not in self._homes:
             for region in owner.regions:
                 for block in region:
                     self._homes.update({each: (region, block, n) for n, each in enumerate(block.ops)})
         return self._homes[op]
 
-    def _defined_in(self, region: list[Block], owner: Operation) -> dict[str, Definition]:
+    def _defined_in(self, region: list[Block], owner: Statement) -> dict[str, Definition]:
         if id(region) not in self._names:
             found = self._names[id(region)] = {}
             for block in (each for each in region if each.ops):
@@ -59,7 +58,7 @@ class Editor:
                     found.update({name: Definition(name, start, op, owner) for name in result_names(op)})
         return self._names[id(region)]
 
-    def definition(self, name: str, user: Operation) -> Definition:
+    def definition(self, name: str, user: Statement) -> Definition:
         name, inner = plain_name(name), user
         later = mentioned = None
         for owner in user.ancestors():
@@ -73,13 +72,13 @@ class Editor:
                 mentioned = Definition(name, region[0].ops[0].start, None, owner)
                 if re.search(rf"{re.escape(name)}\s*=", text):
                     return mentioned
-            if is_function(inner := owner):
+            if (inner := owner).is_function:
                 break
         if found := later or mentioned:
             return found
         raise InputError(f"`{name}` is not defined", user.start)
 
-    def result_of(self, op: Operation) -> Definition:
+    def result_of(self, op: Statement) -> Definition:
         assert op.parent is not None
         return Definition(op.results, self._home(op, op.parent)[1].ops[0].start, op, op.parent)
 
@@ -88,7 +87,7 @@ class Editor:
         decoder, owner = self.unit.symbols.decoder, definition.owner
         if definition.op:
             return decoder.form(definition.op).result if definition.op.results == definition.name else UNKNOWN
-        declared = function_parameters(owner, decoder) if is_function(owner) else []
+        declared = function_parameters(owner, decoder) if owner.is_function else []
         declared += [
             p for region in owner.regions for block in region for p in block_parameters(block, decoder)
         ]
@@ -114,7 +113,7 @@ class Editor:
             line += self._line_break(at)
         self._added.setdefault(at, []).insert(0, line)
 
-    def replace(self, op: Operation, lines: list[str]) -> None:
+    def replace(self, op: Statement, lines: list[str]) -> None:
         location = split_location(op.text)[1]
         text = self._line_break(op.start).join(f"{line} {location}".rstrip() for line in lines)
         self._replaced[op.start] = (op.end, text)

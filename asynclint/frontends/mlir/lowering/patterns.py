@@ -5,7 +5,7 @@ from collections.abc import Callable
 from asynclint.frontends.mlir.dialects.amdgpu import indexed_pair, moved_type, packed_counts, wait_clauses
 from asynclint.frontends.mlir.lowering.builder import Builder, pointer_type
 from asynclint.frontends.mlir.syntax.tree import Operand
-from asynclint.frontends.mlir.syntax.types import LDS, Type
+from asynclint.ir.types import LDS, Type
 from asynclint.semantics import tensor
 from asynclint.semantics.memory import byte_width
 from asynclint.semantics.waits import pack_waitcnt

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from asynclint.frontends.mlir.syntax.items import inside, parse_affine, parse_parts
 from asynclint.frontends.mlir.syntax.tree import AffineExpr, Angle, Group, Item, Part, Parts, String
-from asynclint.source.text import InputError
+from asynclint.source.errors import InputError
 
 DYNAMIC = -(2**63)
 

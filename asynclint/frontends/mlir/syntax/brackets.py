@@ -2,7 +2,7 @@
 
 import re
 
-from asynclint.source.text import InputError
+from asynclint.source.errors import InputError
 
 MAX_NESTING = 200
 # A possessive repeat of a group ends in `|(?!)`. Before Python 3.11.5, a failed last round could otherwise

@@ -2,19 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from asynclint.source.chunks import Chunk
 
 # Each transfer op, intrinsic and instruction holds one of these, in every spelling.
 _TRANSFER_HINT = re.compile(r"lds(?:(?<=[._]to[._]lds)|(?<=from[._]lds)|(?<=load[._]lds)|(?<=async[._]lds))")
 _OTHER_HINTS = ("_dma_base", "_dma_descriptor")
 _ASSEMBLY_HINT = re.compile(r"lds(?![a-z_])|_lds_", re.IGNORECASE)
 _SPLIT = re.compile(r"// -----(?:// (?:\*+ )?IR Dump (?P<banner>[^\n]*)|-*[ \t]*$)", re.MULTILINE)
-
-
-class Chunk(NamedTuple):
-    text: str
-    first_line: int
-    banner: str = ""  # what follows "IR Dump", for a dump
 
 
 def split_chunks(text: str) -> Iterator[Chunk]:

@@ -15,9 +15,10 @@ from asynclint.frontends.mlir.syntax.attributes import (
 )
 from asynclint.frontends.mlir.syntax.brackets import NAME, STRING, group_end
 from asynclint.frontends.mlir.syntax.items import inside, parse_parts
-from asynclint.frontends.mlir.syntax.tree import Angle, Group, Item, Operand, Operation, Part, Parts, String
-from asynclint.frontends.mlir.syntax.types import UNKNOWN, Type, read_type
-from asynclint.source.text import InputError
+from asynclint.frontends.mlir.syntax.tree import Angle, Group, Item, Operand, Part, Parts, Statement, String
+from asynclint.frontends.mlir.syntax.types import read_type
+from asynclint.ir.types import UNKNOWN, Type
+from asynclint.source.errors import InputError
 
 _MAX_EXPANSION = 4_000_000
 _MAX_ALIAS_DEPTH = 60
@@ -41,7 +42,7 @@ def split_location(text: str) -> tuple[str, str]:
     return text, ""
 
 
-def full_text(op: Operation) -> str:
+def full_text(op: Statement) -> str:
     """All of an op's own text after its name."""
     return " ".join((op.text, *op.tails)).rstrip() if op.tails else op.text
 
@@ -266,12 +267,12 @@ class Decoder:
             form = self._forms[template] = _form(self.expand("%".join(template)))
         return form, pieces[1::2]
 
-    def decode_op(self, op: Operation) -> tuple[Form, list[str]]:
+    def decode_op(self, op: Statement) -> tuple[Form, list[str]]:
         text = full_text(op) if op.tails else op.text
         try:
             return self.decode(split_location(text)[0] if "loc" in text else text)
         except InputError as error:
             raise InputError(str(error), op.start) from None
 
-    def form(self, op: Operation) -> Form:
+    def form(self, op: Statement) -> Form:
         return self.decode_op(op)[0]

@@ -10,15 +10,15 @@ from lark.lexer import Lexer
 
 from asynclint.frontends.mlir.syntax.tree import (
     AffineExpr,
-    Block,
     Group,
-    Operation,
     Part,
     Parts,
     Region,
+    Statement,
     Token,
 )
-from asynclint.source.text import InputError
+from asynclint.source.errors import InputError
+from asynclint.source.operations import WrittenBlock
 
 
 class _GivenTokens(Lexer):
@@ -33,11 +33,11 @@ class _GivenTokens(Lexer):
 class _Builder:
     """One method for each rule of the grammar."""
 
-    def chunk(self, children: list[Any]) -> list[Operation]:
+    def chunk(self, children: list[Any]) -> list[Statement]:
         return [op for child in children if child.type == "OPS" for op in child.value]
 
     def nested(self, children: list[Any]) -> Token:
-        op: Operation = children[0].value
+        op: Statement = children[0].value
         op.regions = tuple(children[1::2])
         op.tails = tuple(tail.value for tail in children[2::2])
         for child in op.children():
@@ -52,7 +52,7 @@ class _Builder:
             elif blocks:
                 blocks[-1].ops.extend(child.value)
             else:
-                blocks.append(Block("", "", child.value, child.start))
+                blocks.append(WrittenBlock("", "", child.value, child.start))
         return blocks
 
     def parts(self, children: list[Part]) -> Parts:

@@ -17,7 +17,7 @@ from asynclint.frontends.mlir.syntax.tree import (
     String,
     Token,
 )
-from asynclint.source.text import InputError
+from asynclint.source.errors import InputError
 
 _ITEM = re.compile(
     rf"""\s*+(?:

@@ -5,7 +5,7 @@ import re
 from asynclint.frontends.mlir.syntax.brackets import NAME, STRING
 from asynclint.frontends.mlir.syntax.form import full_text, split_location
 from asynclint.frontends.mlir.syntax.items import parse_parts
-from asynclint.frontends.mlir.syntax.tree import Operation, String
+from asynclint.frontends.mlir.syntax.tree import Statement, String
 from asynclint.source.text import Location, Origin, Source
 
 _MAX_ALIASES = 200
@@ -34,7 +34,7 @@ class Locator:
         self.source = source
         self.aliases = aliases
 
-    def __call__(self, op: Operation) -> Location:
+    def __call__(self, op: Statement) -> Location:
         """The op's statement, up to its first region or its `loc(...)`."""
         location = split_location(full_text(op))[1]
         text = op.text if op.regions else split_location(op.text)[0].rstrip()
@@ -42,5 +42,5 @@ class Locator:
             op.start, op.end - len(op.text) + len(text), origins(location, self.aliases)
         )
 
-    def line(self, op: Operation) -> int:
+    def line(self, op: Statement) -> int:
         return self.source.position(op.start)[0]

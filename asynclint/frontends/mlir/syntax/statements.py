@@ -20,8 +20,9 @@ from asynclint.frontends.mlir.syntax.brackets import (
     without_comments,
 )
 from asynclint.frontends.mlir.syntax.grammar import parse
-from asynclint.frontends.mlir.syntax.tree import Block, Module, Operation, Token
-from asynclint.source.text import InputError
+from asynclint.frontends.mlir.syntax.tree import Statement, Token, Tree
+from asynclint.source.errors import InputError
+from asynclint.source.operations import WrittenBlock
 
 _MAX_ERRORS = 20
 _DOTTED = rf"(?=[A-Za-z_]){STEM}\.{WORD}"
@@ -75,20 +76,12 @@ _CONTAINER = re.compile(
 _EMPTIED = re.compile(rf"\{{\s*+(?:\Z|[#!]{NAME}\s*+=)")
 
 
-def is_function(op: Operation) -> bool:
-    return op.name.endswith(".func")
-
-
-def may_be_kernel(op: Operation) -> bool:
-    return is_function(op) or op.name == "gpu.launch"
-
-
 class _Lexer:
     def __init__(self, text: str, lenient: bool) -> None:
         self.text = text
         self.lenient = lenient  # after an error, regions may have lost their ends
-        self.ops: list[Operation] = []
-        self.by_name: dict[str, list[Operation]] = defaultdict(list)
+        self.ops: list[Statement] = []
+        self.by_name: dict[str, list[Statement]] = defaultdict(list)
         self.aliases: dict[str, str] = {}
 
     def _label_end(self, start: int) -> tuple[str, str, int] | None:
@@ -114,7 +107,7 @@ class _Lexer:
             else:
                 return at
 
-    def _run(self, at: int) -> tuple[list[Operation], int]:
+    def _run(self, at: int) -> tuple[list[Statement], int]:
         """The ops from here on, up to the next region or label, and where they end."""
         text, ops, statement_at = self.text, self.ops, _STATEMENT.match
         first = len(ops)
@@ -126,15 +119,15 @@ class _Lexer:
                 at = self._text_end(at)
                 body = text[body_start:at]
             body = body.rstrip()
-            op = Operation(results, name, body, start, body_start + len(body))
+            op = Statement(results, name, body, start, body_start + len(body))
             ops.append(op)
             self.by_name[op.name].append(op)
         return ops[first:], at
 
     def tokens(self) -> Iterator[Token]:
         text = self.text
-        regions: list[tuple[bool, Operation, int]] = []  # generic form, owner, offset
-        owner: Operation | None = None
+        regions: list[tuple[bool, Statement, int]] = []  # generic form, owner, offset
+        owner: Statement | None = None
         early = None  # a function's `}` that is indented as an inner region's would be
         at = len(text) - len(text.lstrip())
         while at < len(text):
@@ -154,7 +147,7 @@ class _Lexer:
                 generic, owner, opened = regions.pop()
                 if (
                     early is None
-                    and is_function(owner)
+                    and owner.is_function
                     and _indent(text, at) > _indent(text, owner.start) >= 0
                 ):
                     early = at
@@ -172,7 +165,7 @@ class _Lexer:
                 yield Token("TAIL", text[at:end].strip())
                 at = end
             elif label := self._label_end(at):
-                yield Token("LABEL", Block(label[0], label[1], [], at), at)
+                yield Token("LABEL", WrittenBlock(label[0], label[1], [], at), at)
                 at = label[2]
             elif (alias := _ALIAS.match(text, at)) and (not regions or self.lenient):
                 end = self._text_end(alias.end())
@@ -194,12 +187,12 @@ class _Lexer:
             yield from (Token("_CLOSE"), Token("TAIL", ""))
 
     @staticmethod
-    def _check_nesting(owner: Operation, regions: list[tuple[bool, Operation, int]]) -> None:
+    def _check_nesting(owner: Statement, regions: list[tuple[bool, Statement, int]]) -> None:
         if len(regions) >= MAX_NESTING:
             raise InputError(f"regions are nested more than {MAX_NESTING} deep", owner.start)
-        if is_function(owner):
+        if owner.is_function:
             for _, outer, opened in regions:
-                if is_function(outer):
+                if outer.is_function:
                     raise InputError("this `{` is not closed before the next function", opened)
 
 
@@ -217,14 +210,14 @@ def _surprise(text: str, at: int) -> str:
     return f"expected an operation, found {text[at : at + 30].split(maxsplit=1)[0]!r}"
 
 
-def _unclosed(text: str, regions: list[tuple[bool, Operation, int]]) -> int:
+def _unclosed(text: str, regions: list[tuple[bool, Statement, int]]) -> int:
     """The likely culprit: an outer region is left open when an inner one lacks its end."""
     opened = regions[-1][2]
     functions = [match.start() for match in _FUNCTION.finditer(text, opened)]
     return opened if not functions else max(opened, text.find("{\n", functions[-1]))
 
 
-def _check_transfers_seen(text: str, ops: list[Operation]) -> None:
+def _check_transfers_seen(text: str, ops: list[Statement]) -> None:
     """An op swallowed by a bracket would otherwise pass in silence."""
     for op in [op for op in ops if op.tails or "\n" in op.text]:
         if _INNER_OP.search("".join((op.text, *op.tails))):
@@ -243,7 +236,7 @@ def _check_transfers_seen(text: str, ops: list[Operation]) -> None:
             raise InputError("this statement runs on over a transfer op; check its brackets", where)
 
 
-def _check_brackets(text: str, ops: list[Operation]) -> None:
+def _check_brackets(text: str, ops: list[Statement]) -> None:
     """The quick pattern lets any bracket close any other, so look closely if the counts differ."""
     if any(text.count(pair[0]) != text.count(pair[1]) for pair in ("()", "[]", "{}")):
         for op in ops:
@@ -252,17 +245,17 @@ def _check_brackets(text: str, ops: list[Operation]) -> None:
                 at = group_end(text, opener.start()) if opener[1] else opener.end()
 
 
-def _parse(text: str, lenient: bool) -> Module:
+def _parse(text: str, lenient: bool) -> Tree:
     lexer = _Lexer(text, lenient)
     try:
         top = parse(lexer.tokens(), "chunk")
     finally:
         _check_brackets(text, lexer.ops)
     _check_transfers_seen(text, lexer.ops)
-    return Module(top, lexer.ops, lexer.aliases, lexer.by_name)
+    return Tree(top, lexer.ops, lexer.aliases, lexer.by_name)
 
 
-def parse_module(text: str) -> tuple[Module, list[InputError]]:
+def parse_module(text: str) -> tuple[Tree, list[InputError]]:
     """Parses a chunk. A function with an error is left out, and the others are kept."""
     text = without_comments(text)
     errors: list[InputError] = []
@@ -285,4 +278,4 @@ def parse_module(text: str) -> tuple[Module, list[InputError]]:
             # A module that has lost its only function and its end is no second error.
             if (rest := text.rstrip()).endswith("{"):
                 text += "})" if rest.endswith("({") else "}"
-    return Module([], [], {}, {}), errors
+    return Tree([], [], {}, {}), errors

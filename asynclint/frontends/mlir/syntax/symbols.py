@@ -5,9 +5,9 @@ from typing import NamedTuple
 from asynclint.frontends.mlir.syntax.attributes import entries, groups, integer, is_group, string
 from asynclint.frontends.mlir.syntax.form import Decoder, Form, full_text, ssa_names
 from asynclint.frontends.mlir.syntax.items import inside
-from asynclint.frontends.mlir.syntax.statements import is_function
-from asynclint.frontends.mlir.syntax.tree import Block, Module, Operand, Operation, Part, Parts
-from asynclint.frontends.mlir.syntax.types import Type, read_type
+from asynclint.frontends.mlir.syntax.tree import Block, Operand, Part, Parts, Statement, Tree
+from asynclint.frontends.mlir.syntax.types import read_type
+from asynclint.ir.types import Type
 
 _GLOBALS = ("llvm.mlir.global", "memref.global")
 
@@ -37,14 +37,14 @@ def block_parameters(block: Block, decoder: Decoder) -> list[Parameter]:
     return _declared(inside(form.items[0]) if form.items else (), names)
 
 
-def attributions(op: Operation, form: Form) -> list[Parameter]:
+def attributions(op: Statement, form: Form) -> list[Parameter]:
     names = ssa_names(full_text(op))
     return [
         each for kind in ("workgroup", "private") for each in _declared(form.clause(kind), names, owned=True)
     ]
 
 
-def function_parameters(op: Operation, decoder: Decoder) -> list[Parameter]:
+def function_parameters(op: Statement, decoder: Decoder) -> list[Parameter]:
     form = decoder.form(op)
     entry = op.regions[0][0] if op.has_body else None
     if entry is None or not entry.arguments:
@@ -76,15 +76,15 @@ def is_private(function: Form) -> bool:
 
 
 class SymbolTable:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Tree) -> None:
         self.module = module
         self.decoder = Decoder(module.aliases)
-        self._scopes: dict[Operation | None, dict[str, Operation]] = {}
+        self._scopes: dict[Statement | None, dict[str, Statement]] = {}
 
-    def siblings(self, op: Operation) -> list[Operation]:
+    def siblings(self, op: Statement) -> list[Statement]:
         return list(op.parent.children()) if op.parent else self.module.top
 
-    def find(self, name: str, user: Operation) -> Operation | None:
+    def find(self, name: str, user: Statement) -> Statement | None:
         """The nearest function or global with this name."""
         for scope in (*user.ancestors(), None):
             if scope is not None and not scope.name.endswith("module"):
@@ -92,7 +92,7 @@ class SymbolTable:
             if scope not in self._scopes:
                 ops = scope.children() if scope else self.module.top
                 self._scopes[scope] = {
-                    self.decoder.form(op).symbol: op for op in ops if is_function(op) or op.name in _GLOBALS
+                    self.decoder.form(op).symbol: op for op in ops if op.is_function or op.name in _GLOBALS
                 }
             if name in self._scopes[scope]:
                 return self._scopes[scope][name]

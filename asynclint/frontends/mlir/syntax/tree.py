@@ -1,9 +1,11 @@
 """What the parser builds. Ops keep their text; `items.py` decodes it on demand."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from operator import attrgetter
 from sys import intern
 from typing import NamedTuple, TypeAlias
+
+from asynclint.source.operations import Operation, WrittenBlock
 
 
 class Token:
@@ -18,55 +20,41 @@ class Token:
         self.start = start
 
 
-class Operation:
-    """One statement. `text` follows the name; `tails` follow each region."""
+class Statement(Operation):
+    """One op. `text` follows the name; `tails` follow each region."""
 
-    __slots__ = ("end", "generic", "name", "parent", "regions", "results", "start", "tails", "text")
+    __slots__ = ("generic", "tails", "text")
 
     def __init__(self, results: str, name: str, text: str, start: int, end: int) -> None:
-        self.results = results
         self.generic = name[0] == '"'
-        self.name = intern(name[1:-1] if self.generic else name)
+        # Not through `super`, which would cost a tenth of the parse.
+        self.results, self.name = results, intern(name[1:-1] if self.generic else name)
+        self.start, self.end, self.regions, self.parent = start, end, (), None
         self.text = text
-        self.start = start
-        self.end = end  # of `text`
-        self.regions: tuple[Region, ...] = ()
         self.tails: tuple[str, ...] = ()
-        self.parent: Operation | None = None
-
-    def ancestors(self) -> Iterator["Operation"]:
-        op = self.parent
-        while op is not None:
-            yield op
-            op = op.parent
-
-    def children(self) -> Iterator["Operation"]:
-        return (op for region in self.regions for block in region for op in block.ops)
 
     @property
-    def has_body(self) -> bool:
-        return bool(self.regions and self.regions[0])
+    def is_function(self) -> bool:
+        return self.name.endswith(".func")
+
+    @property
+    def may_be_kernel(self) -> bool:
+        return self.is_function or self.name == "gpu.launch"
 
 
-class Block(NamedTuple):
-    label: str  # empty for an entry block without one
-    arguments: str  # the text of the argument list
-    ops: list[Operation]
-    start: int
-
-
+Block: TypeAlias = WrittenBlock[Statement]
 Region: TypeAlias = list[Block]
 
 
-class Module(NamedTuple):
+class Tree(NamedTuple):
     """A parsed chunk."""
 
-    top: list[Operation]
-    ops: list[Operation]  # all of them, in text order
+    top: list[Statement]
+    ops: list[Statement]  # all of them, in text order
     aliases: dict[str, str]
-    by_name: dict[str, list[Operation]]
+    by_name: dict[str, list[Statement]]
 
-    def named(self, accepts: Callable[[str], object]) -> list[Operation]:
+    def named(self, accepts: Callable[[str], object]) -> list[Statement]:
         """The ops with such a name, in text order."""
         found = (op for name, ops in self.by_name.items() if accepts(name) for op in ops)
         return sorted(found, key=attrgetter("start"))

@@ -1,16 +1,29 @@
-"""Types, with the sizes and layouts that addresses depend on."""
+"""Reads types."""
 
 import re
 from functools import lru_cache
 from math import prod
-from typing import Literal, NamedTuple
 
 from asynclint.frontends.mlir.syntax.attributes import affine_map, integer, words
 from asynclint.frontends.mlir.syntax.items import inside, parse_parts
 from asynclint.frontends.mlir.syntax.tree import AffineExpr, Angle, Group, Part
-from asynclint.source.text import InputError
+from asynclint.ir.types import (
+    BUFFER_RESOURCE,
+    CONSTANT,
+    FAT_BUFFER,
+    GENERIC,
+    GLOBAL,
+    INDEX,
+    LDS,
+    OTHER_SPACE,
+    PRIVATE,
+    UNKNOWN,
+    Extents,
+    Type,
+    pointer_in,
+)
+from asynclint.source.errors import InputError
 
-GENERIC, GLOBAL, LDS, CONSTANT, PRIVATE, FAT_BUFFER, BUFFER_RESOURCE, OTHER_SPACE = 0, 1, 3, 4, 5, 7, 8, -1
 _SPACES = {
     "global": GLOBAL,
     "workgroup": LDS,
@@ -21,73 +34,11 @@ _SPACES = {
     "storage_buffer": GLOBAL,
     "uniform_buffer": GLOBAL,
 }
-_POINTER_BITS = {2: 32, LDS: 32, PRIVATE: 32, 6: 32, FAT_BUFFER: 256, BUFFER_RESOURCE: 128}
 _SHAPE = re.compile(r"(?:\s*(?:\d{1,30}|[?*]|\[\s*\d{1,30}\s*\])\s*x)*")
 _SCALAR = re.compile(r"([su]?i|b?f|tf)(\d{1,8})(?:E\w+)?")
 _MAX_DEPTH = 40
 _MAX_RANK = 64
 _MAX_COUNT_BITS = 128
-
-Kind = Literal["integer", "float", "vector", "memref", "pointer", "struct", "array", "other"]
-Extents = tuple[int | None, ...]  # None is dynamic
-
-
-class Type(NamedTuple):
-    kind: Kind
-    name: str
-    bits: int = 0  # of a scalar or a pointer
-    shape: Extents = ()
-    fields: tuple["Type", ...] = ()  # the element type, or a struct's members
-    space: int = OTHER_SPACE
-    strides: Extents | None = None  # None for a layout that is not strided
-    offset: int | None = 0
-    packed: bool = False  # a struct without padding, or a memref with the identity layout
-
-    @property
-    def element(self) -> "Type":
-        return self.fields[0] if self.fields else self
-
-    @property
-    def count(self) -> int:  # type: ignore[override]
-        """The number of elements of a vector or array; 1 for a scalar."""
-        return prod(size or 0 for size in self.shape)
-
-    @property
-    def width(self) -> int:
-        """The bits of data in a value."""
-        return self.count * self.element.width if self.kind == "vector" else self.bits or 8 * self.size
-
-    @property
-    def alignment(self) -> int:
-        if self.kind in ("struct", "array"):
-            return 1 if self.packed else max((field.alignment for field in self.fields), default=1)
-        return max(self.size, 1)
-
-    @property
-    def size(self) -> int:
-        """The bytes between two of these in memory."""
-        if self.kind == "array":
-            return self.count * self.element.size
-        if self.kind == "struct":
-            return self.field_offset(len(self.fields))
-        bits = self.width if self.kind == "vector" else self.bits
-        return 1 << ((bits + 7) // 8 - 1).bit_length() if bits else 0
-
-    def field_offset(self, index: int) -> int:
-        end = 0
-        for number, field in enumerate((*self.fields, self)):
-            end += 0 if self.packed else -end % field.alignment
-            if number == index:
-                break
-            end += field.size
-        return end
-
-    def holds_lds(self) -> bool:
-        return self.space == LDS or "tdm_" in self.name or any(field.holds_lds() for field in self.fields)
-
-
-INDEX = Type("integer", "index", 64)
-UNKNOWN = Type("other", "?")
 
 
 def _space(part: Part) -> int:
@@ -148,7 +99,7 @@ def _parametric(name: str, text: str, depth: int) -> Type:
     short = name.removeprefix("!llvm.")
     if short in ("ptr", ""):
         space = integer((parse_parts(text) or ((),))[-1]) or GENERIC
-        return Type("pointer", "ptr", _POINTER_BITS.get(space, 64), space=space)
+        return pointer_in(space)
     if short == "struct":
         body = [item for part in parse_parts(text) for item in part]
         members = inside(next((item for item in body if isinstance(item, Group)), None))
@@ -196,10 +147,3 @@ def read_type(part: Part, depth: int = 0) -> Type:
     if name.startswith(("!", "#")) and "." not in name:
         raise InputError(f"the alias `{name}` is not defined")
     return INDEX if name == "index" else Type("other", name, 64 if "ds_barrier_state" in name else 0)
-
-
-def spell(type_: Type) -> str:
-    """A scalar or vector type as MLIR writes it."""
-    if type_.kind == "vector":
-        return f"vector<{''.join(f'{size}x' for size in type_.shape)}{spell(type_.element)}>"
-    return type_.name

@@ -1,13 +1,14 @@
-"""How the analysis gives up."""
+"""Why a part of the input is not checked: it is malformed, or the analysis gives up on it."""
 
-from asynclint.frontends.mlir.syntax.tree import Operation
+from asynclint.source.operations import Operation
 
 
-class Work:
-    """Counts the algebra that is done, since one step may take very much of it. Budgets read the growth."""
+class InputError(Exception):
+    """Text that is not valid in its language, at an offset into its chunk. It is a `syntax-error`."""
 
-    PER_STEP = 10
-    done = 0
+    def __init__(self, message: str, offset: int = -1) -> None:
+        super().__init__(message)
+        self.offset = offset
 
 
 class GaveUp(Exception):
