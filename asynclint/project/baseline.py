@@ -111,7 +111,7 @@ def _entries(baseline: Baseline, file: FileResult, read_lines: ReadLines) -> Ite
     starts: dict[str, list[int]] = defaultdict(list)
     for kernel in sorted(file.kernels, key=lambda kernel: kernel.location.line):
         starts[kernel.name].append(kernel.location.line)
-    whole_file = text_digest(lines or ()) if any(map(_is_unread, file.findings)) else ""
+    whole_file = text_digest(file.path, lines or ()) if any(map(_is_unread, file.findings)) else ""
     for finding, fingerprint in zip(file.findings, ranked_fingerprints(file, lines), strict=True):
         covers = [fingerprint]
         if baseline.version > 1 and _is_unread(finding):

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from asynclint.frontends import FRONTENDS
 from asynclint.project.patterns import Patterns
 from asynclint.project.resolver import Resolver
 from asynclint.source.text import STDIN
 
-_SUFFIXES = (".mlir", ".mlir.gz")  # in any case
+_SUFFIXES = tuple(suffix for frontend in FRONTENDS for suffix in frontend.suffixes)
 _SKIPPED_FOLDERS = frozenset({".git", ".hg", ".nox", ".svn", ".tox", ".venv", "node_modules", "venv"})
 
 
@@ -52,7 +53,8 @@ class Discovery:
         if not files and len(self.problems) == known_problems:
             hint = " outside what `exclude` and .gitignore leave out; see --no-respect-gitignore"
             hint = hint if len(self._left_out) > known_left_out else ""
-            self.problems.append(f"{path} holds no *.mlir files{hint}")
+            patterns = ", ".join(f"*{suffix}" for suffix in _SUFFIXES)
+            self.problems.append(f"{path} holds no {patterns} files{hint}")
         return files
 
     def _walk(self, root: str) -> Iterator[str]:
@@ -99,7 +101,7 @@ class Discovery:
 
 
 def _is_candidate(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+    return name.lower().removesuffix(".gz").endswith(_SUFFIXES)
 
 
 def _candidates_in(root: str) -> Iterator[str]:

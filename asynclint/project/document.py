@@ -1,17 +1,17 @@
-"""A text that is being fixed. All that an edit does not name stays as it is, down to each line's end."""
+"""Edits a file's text as saved, keeping its byte-order mark, line ends and bytes that are not UTF-8."""
 
 import re
 from collections.abc import Iterable
 
 from asynclint.checks.finding import Edit
+from asynclint.source.patches import Patch, PatchedText, SavedLines
 from asynclint.source.text import BOM
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _UNDECODED = re.compile("[\udc80-\udcff]+")
 
 
 def decode(data: bytes) -> str:
-    """Keeps bytes that are not UTF-8, so that `encode` gives them back."""
+    """Decodes UTF-8. It keeps bytes that are not UTF-8, so that `encode` gives them back."""
     return data.decode(errors="surrogateescape")
 
 
@@ -29,7 +29,7 @@ def checked_text(text: str) -> str:
 
 
 def _offset(line: str, column: int) -> int:
-    """A check sees one U+FFFD for what may be several bytes."""
+    """The offset of a column in a saved line. A check sees one U+FFFD for what may be several bytes."""
     offset = column - 1
     for run in _UNDECODED.finditer(line):
         if run.start() < offset:
@@ -38,15 +38,17 @@ def _offset(line: str, column: int) -> int:
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
-    """The edits must not overlap. New lines end as the line that they go into does."""
-    mark = BOM if text.startswith(BOM) else ""
-    lines = _LINE.findall(text[len(mark) :])
-    ends = [line[len(line.rstrip("\r\n")) :] for line in lines]
-    lines.append("")
-    for location, new in sorted(edits, key=lambda edit: edit.location[:4], reverse=True):
-        first, last = location.line - 1, location.end_line - 1
-        end = next(filter(None, ends[first : first + 1] + ends[:first][-1:]), "\n")
-        head = lines[first][: _offset(lines[first], location.column)]
-        tail = lines[last][_offset(lines[last], location.end_column) :]
-        lines[first : last + 1] = [head + new.replace("\n", end) + tail, *[""] * (last - first)]
-    return mark + "".join(lines)
+    """Applies edits, which must not overlap, to a text as it was saved."""
+    body = text.removeprefix(BOM)
+    saved = SavedLines(body)
+
+    def offset(line: int, column: int) -> int:
+        return saved.starts[line - 1] + _offset(saved.lines[line - 1], column)
+
+    patches = (
+        Patch(
+            offset(at.line, at.column), offset(at.end_line, at.end_column), saved.with_ends_of(at.line, new)
+        )
+        for at, new in edits
+    )
+    return (BOM if text.startswith(BOM) else "") + PatchedText(body, patches).text

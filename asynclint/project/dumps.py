@@ -4,45 +4,43 @@ from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
-from asynclint.frontends.mlir.unread import needs_check
-from asynclint.project.outline import Function, outline
+from asynclint.frontends import chunk_to_check
+from asynclint.frontends.interface import DumpedFunction, DumpSummary, LogReader
 from asynclint.project.tasks import Task
 from asynclint.source.chunks import Chunk
-from asynclint.target.hints import attribute_chipsets, attribute_workgroup_sizes
 from asynclint.target.options import TargetOptions, WorkgroupSize
 
 
 class Dump(NamedTuple):
+    """One dump of a pass log, and the task that checks it."""
+
+    reader: LogReader
     banner: str
-    functions: tuple[Function, ...]
+    functions: tuple[DumpedFunction, ...]
     chipsets: tuple[str, ...]  # those that it names, or else the last dump that named any
     task: Task | None  # None if it has no transfers
     is_repeat: bool  # then the task, and so each location, is that of its first occurrence
 
-
-class _Contents(NamedTuple):
-    """What a dump's text tells without a parse."""
-
-    first: Chunk | None  # the first dump with this text, if it may hold transfers
-    functions: tuple[Function, ...]
-    chipsets: tuple[str, ...]
-    sizes: tuple[WorkgroupSize, ...]
+    @property
+    def moment(self) -> str:
+        """Such as "after pass CSEPass [cse]"."""
+        return self.reader.name_moment(self.banner)
 
 
 def plan_dumps(
-    chunks: Iterable[Chunk], target: TargetOptions, tuning: frozenset[str] = frozenset()
+    chunks: Iterable[Chunk], reader: LogReader, target: TargetOptions, tuning: frozenset[str]
 ) -> Iterator[Dump]:
-    seen: dict[bytes, _Contents] = {}
+    # For each distinct text: the first dump with it, if that needs a check, and its summary.
+    seen: dict[bytes, tuple[Chunk | None, DumpSummary]] = {}
     chipsets: tuple[str, ...] = ()
     # By function, since one log holds dispatches of many sizes.
     sizes: dict[str, WorkgroupSize] = {}
     for chunk in chunks:
-        body = chunk.text.partition("\n")[2] if chunk.banner else chunk.text
-        key = sha256(body.rstrip().encode(errors="surrogatepass")).digest()
+        key = sha256(chunk.body.rstrip().encode(errors="surrogatepass")).digest()
         is_repeat = key in seen
         if not is_repeat:
-            seen[key] = _contents(chunk, body)
-        first, functions, named_chipsets, named_sizes = seen[key]
+            seen[key] = chunk_to_check(chunk), reader.summarize(chunk)
+        first, (functions, named_chipsets, named_sizes) = seen[key]
         chipsets = named_chipsets or chipsets
         if len(named_sizes) == 1:
             sizes.update({function.name: named_sizes[0] for function in functions})
@@ -54,9 +52,4 @@ def plan_dumps(
                 fallback_chipsets=chipsets or target.fallback_chipsets, fallback_workgroup_size=size
             )
             task = Task(first, own, tuning=tuning)
-        yield Dump(chunk.banner, functions, chipsets, task, is_repeat)
-
-
-def _contents(chunk: Chunk, body: str) -> _Contents:
-    first = chunk if needs_check(body) else None
-    return _Contents(first, tuple(outline(chunk)), attribute_chipsets(body), attribute_workgroup_sizes(body))
+        yield Dump(reader, chunk.banner, functions, chipsets, task, is_repeat)

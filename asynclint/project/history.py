@@ -6,19 +6,16 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding, Kernel
-from asynclint.frontends.mlir.unread import is_unread
 from asynclint.project.compilations import compilations
 from asynclint.project.dumps import Dump
 from asynclint.project.settings import INTERNAL_ERROR, UNCHECKED_RULES
 from asynclint.project.tasks import Task
 
 _INCONCLUSIVE = UNCHECKED_RULES | {"undecided"}
-# Such as "After CSE (cse) ('func.func' operation: @f)" and "Before CanonicalizerPass: canonicalize{...}".
-_BANNER = re.compile(r"(?P<when>Before|After) (?:[^{:]*::)*(?P<name>[^\s{:]+)(?:(?:: | \()(?P<flag>[\w-]+))?")
 _RENUMBERED = re.compile(r"%[\w$.#-]+|lines? \d+")
 
 
-class _Open(NamedTuple):
+class _OpenFinding(NamedTuple):
     """A finding that no later dump has been shown to be free of."""
 
     finding: Finding
@@ -30,10 +27,10 @@ class _Open(NamedTuple):
 def merge_dumps(dumps: Sequence[Dump], results: Mapping[Task, ChunkResult]) -> ChunkResult:
     """What a function's last dump still has keeps its level. The rest become notes."""
     ended: list[_History] = []
-    for steps in compilations(dumps, results):
+    for snapshots in compilations(dumps, results):
         ended.append(history := _History())
-        for step in steps:
-            history.advance(step.dump, step.findings, step.kernels)
+        for snapshot in snapshots:
+            history.advance(snapshot.dump, snapshot.findings, snapshot.kernels)
     findings = dict.fromkeys(finding for history in ended for finding in history.findings())
     # A syntax error concerns several functions, and stands unless all have a later dump.
     standing = {(finding.rule, finding.location) for finding in findings if finding.level != "note"}
@@ -60,7 +57,7 @@ class _History:
 
     def __init__(self) -> None:
         self.kernels: list[Kernel] = []
-        self._open: list[_Open] = []
+        self._open: list[_OpenFinding] = []
         self._closed: list[Finding] = []
 
     def advance(self, dump: Dump, findings: list[Finding], kernels: list[Kernel]) -> None:
@@ -72,12 +69,12 @@ class _History:
             if finding:
                 # A warning that rested on an assumption may turn into an error, with other words.
                 shown = entry.finding if finding.level == entry.finding.level else finding
-                still_open.append(_Open(shown._replace(covers=finding.covers), entry.since, finding))
+                still_open.append(_OpenFinding(shown._replace(covers=finding.covers), entry.since, finding))
             elif conclusive or entry.finding.rule in _INCONCLUSIVE:
-                self._close(entry, dump.banner)
+                self._close(entry, dump)
             else:
                 still_open.append(entry._replace(confirmed=False))
-        self._open = still_open + [_Open(finding, dump, finding) for finding in new]
+        self._open = still_open + [_OpenFinding(finding, dump, finding) for finding in new]
 
     def findings(self) -> list[Finding]:
         findings = list(self._closed)
@@ -86,19 +83,19 @@ class _History:
             findings.append(_with_remark(finding, _first_seen(since) + doubt))
         return findings
 
-    def _close(self, entry: _Open, banner: str) -> None:
+    def _close(self, entry: _OpenFinding, dump: Dump) -> None:
         finding, since = entry.finding, _first_seen(entry.since)
         if finding.rule == INTERNAL_ERROR:
             self._closed.append(_with_remark(finding, since))
-        elif finding.level != "note" and not is_unread(finding.op):  # every pipeline has such a stage
+        elif finding.level != "note" and not dump.reader.is_unread(finding.op):  # every log has those
             prefix = "too early to analyse: " if finding.rule in _INCONCLUSIVE else "mended later: "
-            remark = f"{prefix}{since}, gone {_moment(banner)}"
+            remark = f"{prefix}{since}, gone {dump.moment}"
             self._closed.append(_with_remark(finding._replace(level="note", remedy=""), remark))
 
 
 def _pair(
-    entries: Sequence[_Open], findings: Sequence[Finding]
-) -> tuple[list[tuple[_Open, Finding | None]], list[Finding]]:
+    entries: Sequence[_OpenFinding], findings: Sequence[Finding]
+) -> tuple[list[tuple[_OpenFinding, Finding | None]], list[Finding]]:
     """Each entry with the finding that continues it, and the findings that are new.
 
     Passes rename and rewrite ops, so findings pair up by their words where they can, and else by rule.
@@ -129,13 +126,4 @@ def _with_remark(finding: Finding, remark: str) -> Finding:
 
 
 def _first_seen(dump: Dump) -> str:
-    return f"first seen {_moment(dump.banner)}" + (", whose dump repeats this one" if dump.is_repeat else "")
-
-
-def _moment(banner: str) -> str:
-    """Such as "after pass CSEPass [cse]"."""
-    match = _BANNER.match(banner)
-    if match is None:
-        return f"in the dump {banner.partition('//')[0].strip()}" if banner else "ahead of the first dump"
-    flag = f" [{match['flag']}]" if match["flag"] else ""
-    return f"{match['when'].lower()} pass {match['name']}{flag}"
+    return f"first seen {dump.moment}" + (", whose dump repeats this one" if dump.is_repeat else "")

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, FileResult, Finding
+from asynclint.frontends import frontend_of
 from asynclint.project.errors import UsageError
 from asynclint.project.settings import Settings
-from asynclint.project.suppressions import apply_suppressions, find_suppressions
+from asynclint.project.suppressions import apply_suppressions
+from asynclint.source.suppressions import find_suppressions
 from asynclint.verify.result import Lowered
 
 __all__ = ["Input", "Lowered", "lower_input", "verify_inputs"]
@@ -32,7 +34,8 @@ def lower_input(source: Input, settings: Settings) -> Lowered:
 
 
 def _file(source: Input, result: ChunkResult, settings: Settings) -> FileResult:
-    own = [each for each in find_suppressions(source.text) if each.rule == "lowering-mismatch"]
+    markers = frontend_of(source.text, source.path).comment_markers
+    own = [each for each in find_suppressions(source.text, markers) if each.rule == "lowering-mismatch"]
     kept = tuple(apply_suppressions(result.findings, own, settings))
     return FileResult(source.path, _selected(kept, settings), result.kernels)
 
@@ -44,4 +47,5 @@ def verify_inputs(before: Input, after: Input | None, settings: Settings) -> lis
     if after is None:
         return [_file(before, verify_own(before.text, settings.target), settings)]
     first, second = verify(before.text, after.text, settings.target)
-    return [_file(before, first, settings)] * bool(first.findings) + [_file(after, second, settings)]
+    unread = [_file(before, first, settings)] if first.findings else []
+    return [*unread, _file(after, second, settings)]

@@ -4,22 +4,25 @@ from collections.abc import Mapping
 from itertools import chain, islice
 
 from asynclint.checks.finding import ChunkResult, FileResult
-from asynclint.frontends.mlir.syntax.chunks import split_chunks
-from asynclint.frontends.mlir.unread import needs_check
+from asynclint.frontends import chunk_to_check, frontend_of
 from asynclint.project.dumps import Dump, plan_dumps
 from asynclint.project.history import merge_dumps
 from asynclint.project.settings import OPT_IN_RULES, Settings
-from asynclint.project.suppressions import apply_suppressions, find_suppressions
+from asynclint.project.suppressions import apply_suppressions
 from asynclint.project.tasks import Task
+from asynclint.source.suppressions import find_suppressions
 from asynclint.target.hints import run_line_chipsets
 
 
 class Plan:
+    """The tasks of one file, whose `text` has lines that end in LF."""
+
     def __init__(self, path: str, text: str, settings: Settings, fixes: bool = False) -> None:
         self.path = path
         self.tasks: list[Task] = []
         self._settings = settings
-        self._suppressions = find_suppressions(text)
+        self._frontend = frontend_of(text, path)
+        self._suppressions = find_suppressions(text, self._frontend.comment_markers)
         self._dumps: list[Dump] = []
         self._split(text, fixes)
         # For excerpts. A pipe cannot be read twice, and a file may change in the meantime.
@@ -32,17 +35,19 @@ class Plan:
     def _split(self, text: str, fixes: bool) -> None:
         tuning = self._settings.rules & OPT_IN_RULES
         target = self._settings.target._replace(run_chipsets=run_line_chipsets(text))
-        rest = split_chunks(text)
+        rest = self._frontend.split(text)
         # Two dumps make a log, after what the compiler may have printed ahead of them.
         head = list(islice(rest, 3))
         chunks = chain(head, rest)
-        if sum(bool(chunk.banner) for chunk in head) > 1:
-            self._dumps = list(plan_dumps(chunks, target, tuning))
+        if self._frontend.logs and sum(bool(chunk.banner) for chunk in head) > 1:
+            self._dumps = list(plan_dumps(chunks, self._frontend.logs, target, tuning))
             self.tasks = list(dict.fromkeys(dump.task for dump in self._dumps if dump.task))
         else:
-            self.tasks = [Task(each, target, fixes, tuning) for each in chunks if needs_check(each.text)]
+            checked = filter(None, map(chunk_to_check, chunks))
+            self.tasks = [Task(chunk, target, fixes, tuning) for chunk in checked]
 
     def finish(self, results: Mapping[Task, ChunkResult]) -> FileResult:
+        """Joins the tasks' results, and applies the levels, suppressions and selection of rules."""
         own = {task: self._with_levels(results[task]) for task in self.tasks}
         parts = [merge_dumps(self._dumps, own)] if self._dumps else own.values()
         found = [finding for part in parts for finding in part.findings]

@@ -1,4 +1,4 @@
-"""Reads an input as text whose lines end in LF, or says why it is not MLIR text."""
+"""Reads an input as text whose lines end in LF, or says why it cannot be checked."""
 
 import gzip
 import io
@@ -7,8 +7,7 @@ import sys
 import zlib
 from typing import IO
 
-from asynclint.frontends.mlir.syntax.chunks import has_several_chunks
-from asynclint.frontends.mlir.unread import HEAD, other_language
+from asynclint.frontends import FRONTENDS, HEAD, foreign_language, frontend_of
 from asynclint.project.errors import UsageError
 from asynclint.source.text import BOM, STDIN
 
@@ -41,7 +40,7 @@ def read_data(path: str, *, any_language: bool = False) -> tuple[bytes, bool]:
         data = _expand(data) if is_gzipped else data
         _require_text(data)
         if not any_language:
-            _require_mlir(data, path)
+            _require_frontend(data, path)
         return data, is_gzipped
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         cause = f"is a damaged gzip file: {error}"
@@ -103,8 +102,11 @@ def _require_text(data: bytes) -> None:
         raise UsageError("is binary, not MLIR text")
 
 
-def _require_mlir(data: bytes, path: str) -> None:
-    """Where only a part may be in another language, that part is `undecided` and the others are checked."""
+def _require_frontend(data: bytes, path: str) -> None:
+    """Refuses a file that no front end reads. Of a file with several chunks, each is judged by itself."""
     head = normalize(data[:HEAD].decode(errors="replace"))
-    if (language := other_language(head, path)) and not has_several_chunks(head):
-        raise UsageError(f"is {language.name}, not MLIR; {language.instead}")
+    if language := foreign_language(head, path):
+        first, *others = frontend_of(head, path).split(head)
+        if not others and not first.banner:
+            titles = " or ".join(frontend.title for frontend in FRONTENDS)
+            raise UsageError(f"is {language.title}, not {titles}; {language.instead}")

@@ -1,48 +1,14 @@
-"""`// asynclint: ignore[rule] reason` comments, and those among them that suppress nothing."""
+"""Drops the findings that comments suppress, and reports the comments that suppress nothing."""
 
-import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from asynclint.checks.finding import Finding
 from asynclint.checks.rules import rule_ids
-from asynclint.frontends.mlir.syntax.brackets import STRING
 from asynclint.project.errors import unknown_name
 from asynclint.project.settings import INTERNAL_ERROR, UNCHECKED_RULES, Settings
-from asynclint.source.text import Location, Source
+from asynclint.source.suppressions import Suppression
 
 _UNUSED = "unused-suppression"
-_DIRECTIVE = re.compile(r"//[ \t]*asynclint:[ \t]*(?:ignore(?P<file>-file)?\[(?P<rules>[^\]\n]*)\])?[^\n]*")
-_CODE = re.compile(rf'(?:[^"/\n]++|{STRING}|/(?!/)|(?!))*+')
-_BLANKS_AND_COMMENTS = re.compile(r"(?:\s++|//[^\n]*+|(?!))*+")
-
-
-class Suppression(NamedTuple):
-    rule: str  # empty if the comment is malformed
-    line: int | None  # the line of code that it is about; None for the whole file
-    location: Location
-
-
-def find_suppressions(text: str) -> list[Suppression]:
-    if "asynclint:" not in text:
-        return []
-    source = Source(text)
-    found = []
-    next_code = 0
-    for match in _DIRECTIVE.finditer(text):
-        line_start = text.rfind("\n", 0, match.start()) + 1
-        code_end = _skip(_CODE, text, line_start)
-        if code_end > match.start() or not text.startswith("//", code_end):
-            continue  # inside a string
-        location = source.locate(*match.span())
-        line: int | None = location.line
-        if match["file"]:
-            line = None
-        elif not text[line_start:code_end].strip():
-            next_code = _skip(_BLANKS_AND_COMMENTS, text, max(next_code, match.end()))
-            line, _ = source.position(next_code)
-        found += [Suppression(rule.strip(), line, location) for rule in (match["rules"] or "").split(",")]
-    return found
 
 
 def apply_suppressions(
@@ -69,11 +35,14 @@ def apply_suppressions(
 
 
 def _report(unused: Sequence[Suppression], settings: Settings) -> Iterator[Finding]:
-    for rule, line, location in unused:
+    for rule, line, location, marker in unused:
         remedy = "remove it"
         if not rule:
             message = "this comment names no rule, so it suppresses nothing"
-            remedy = "write `// asynclint: ignore[RULE] reason` or `// asynclint: ignore-file[RULE] reason`"
+            remedy = (
+                f"write `{marker} asynclint: ignore[RULE] reason`"
+                f" or `{marker} asynclint: ignore-file[RULE] reason`"
+            )
         elif rule not in rule_ids():
             message, remedy = unknown_name("rule", rule, rule_ids()), "`asynclint explain` lists the rules"
         elif rule not in settings.rules or rule in (_UNUSED, "lowering-mismatch"):
@@ -81,8 +50,3 @@ def _report(unused: Sequence[Suppression], settings: Settings) -> Iterator[Findi
         else:
             message = f"there is no `{rule}` to suppress in this {'file' if line is None else 'op'}"
         yield Finding(_UNUSED, settings.levels.get(_UNUSED, "warning"), message, location, remedy=remedy)
-
-
-def _skip(pattern: re.Pattern[str], text: str, start: int) -> int:
-    match = pattern.match(text, start)
-    return match.end() if match else start

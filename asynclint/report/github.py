@@ -29,8 +29,8 @@ def _annotation(entry: Entry, report: Report) -> str:
 
     rows = [headline(finding)]
     rows += (f"{heading}: {text}" for heading, text in details(finding) if heading != "chipsets")
-    if place != entry.primary.mlir:
-        rows.append(printable(f"{entry.primary.mlir}: the generated op"))
+    if place != entry.primary.checked:
+        rows.append(printable(f"{entry.primary.checked}: the generated op"))
     related = foremost(entry.related, _MOST_RELATED)
     rows += dict.fromkeys(printable(f"{spot.place}: {spot.label}") for spot in related)
     head = ",".join(f"{key}={str(value).translate(_PROPERTY)}" for key, value in properties.items())

@@ -18,7 +18,7 @@ def _issue(entry: Entry, workspace: Workspace) -> dict[str, object]:
         "description": f"{finding.rule}: {headline(finding)}{remedy}",
         "check_name": finding.rule,
         # GitLab merges issues that share a fingerprint, even across files.
-        "fingerprint": digest(workspace.repository_path(entry.primary.mlir.path), entry.fingerprint),
+        "fingerprint": digest(workspace.repository_path(entry.primary.checked.path), entry.fingerprint),
         "severity": _SEVERITIES[finding.level],
         "location": {
             "path": workspace.repository_path(place.path),

@@ -16,7 +16,7 @@ Object = dict[str, object]
 def _places(spot: Spot) -> Object:
     return {
         "location": spot.place._asdict(),
-        "mlir_location": spot.mlir._asdict(),
+        "mlir_location": spot.checked._asdict(),
         "source_location": spot.source._asdict() if spot.source else None,
     }
 
@@ -55,7 +55,7 @@ def _finding(entry: Entry) -> Object:
         "flow": [_step(spot) for spot in entry.flow],
         "witness": _witness(finding.witness) if finding.witness else None,
         "remedy": finding.remedy,
-        "fix": _fix(finding.fix, entry.primary.mlir.path) if finding.fix else None,
+        "fix": _fix(finding.fix, entry.primary.checked.path) if finding.fix else None,
         "fingerprint": entry.fingerprint,
     }
 

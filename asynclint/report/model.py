@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from asynclint.checks.finding import FileResult, Finding, Related, Role
-from asynclint.report.places import Place, ReadLines, Workspace
+from asynclint.report.places import Place, ReadLines, Workspace, frontend_of_lines
 from asynclint.source.text import Location
 
 _LINE = re.compile(r"\bline (\d+)\b(?! of BEFORE)")
@@ -17,7 +17,7 @@ class Spot(NamedTuple):
     """A labelled op, in both of the files that may show it."""
 
     place: Place  # where it is reported
-    mlir: Place
+    checked: Place  # in the checked file
     source: Place | None  # its Python line, if that file is there
     role: Role
     label: str
@@ -61,41 +61,47 @@ class Report:
         def spots(steps: Sequence[Related]) -> tuple[Spot, ...]:
             return tuple(self.spot(file.path, s.location, s.role, s.label or s.role) for s in steps)
 
-        names = fingerprints(file, self.workspace.lines(file.path))
+        lines = self.workspace.lines(file.path)
+        names, language = fingerprints(file, lines), frontend_of_lines(file.path, lines or ()).title
         entries = (
             Entry(
                 f, self.spot(file.path, f.location, "other", f.label), spots(f.related), spots(f.flow), name
             )
             for f, name in zip(file.findings, names, strict=True)
         )
-        return sorted(map(_reworded, entries), key=lambda entry: (entry.primary.mlir, entry.finding.rule))
+        reworded = (_reworded(entry, language) for entry in entries)
+        return sorted(reworded, key=lambda entry: (entry.primary.checked, entry.finding.rule))
 
     def spot(self, path: str, location: Location, role: Role = "other", label: str = "") -> Spot:
-        mlir, source = Place.of(path, location), self.workspace.origin(path, location)
-        return Spot(source if source and self.source_locations else mlir, mlir, source, role, label)
+        checked, source = Place.of(path, location), self.workspace.origin(path, location)
+        return Spot(source if source and self.source_locations else checked, checked, source, role, label)
 
 
-def _reworded(entry: Entry) -> Entry:
-    """At a Python line, a bare "line 380" would read as a line of that file, so it gets its file's name."""
+def _reworded(entry: Entry, language: str) -> Entry:
+    """Adds the file to each "line 380" of a finding that is shown at a line of another file."""
     finding, primary = entry.finding, entry.primary
-    if primary.place == primary.mlir:
+    if primary.place == primary.checked:
         return entry
     sources: dict[int, set[Place | None]] = {}
     for spot in (primary, *entry.related, *entry.flow):
-        sources.setdefault(spot.mlir.line, set()).add(spot.source)
+        sources.setdefault(spot.checked.line, set()).add(spot.source)
 
-    def in_mlir(match: re.Match[str]) -> str:
-        return f"{match[0]} of the MLIR"
+    def in_checked_file(match: re.Match[str]) -> str:
+        return f"{match[0]} of the {language}"
 
     def in_python(match: re.Match[str]) -> str:
         source, *others = sources.get(int(match[1]), {None})
-        return f"{os.path.basename(source.path)}:{source.line}" if source and not others else in_mlir(match)
+        return (
+            f"{os.path.basename(source.path)}:{source.line}"
+            if source and not others
+            else in_checked_file(match)
+        )
 
     return entry._replace(
         finding=finding._replace(
             message=_LINE.sub(in_python, finding.message),
             remedy=_LINE.sub(in_python, finding.remedy),
-            fix=finding.fix and finding.fix._replace(title=_LINE.sub(in_mlir, finding.fix.title)),
+            fix=finding.fix and finding.fix._replace(title=_LINE.sub(in_checked_file, finding.fix.title)),
         )
     )
 

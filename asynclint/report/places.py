@@ -1,12 +1,15 @@
-"""Ranges of named files: where a finding is, in the MLIR or in the Python that generated it."""
+"""Ranges of named files: where a finding is, in the checked file or in the Python that generated it."""
 
 import os
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from asynclint.report.wording import leading_path
 from asynclint.source.text import STDIN, Location, Origin
+
+if TYPE_CHECKING:
+    from asynclint.frontends.interface import Frontend
 
 ReadLines = Callable[[str], Sequence[str] | None]
 
@@ -28,6 +31,13 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"{'<stdin>' if self.path == STDIN else leading_path(self.path)}:{self.line}:{self.column}"
+
+
+def frontend_of_lines(path: str, lines: Sequence[str]) -> "Frontend":
+    """The front end that has read a checked file."""
+    from asynclint.frontends import HEAD, frontend_of  # not for `--help`
+
+    return frontend_of("\n".join(lines[:HEAD]), path)
 
 
 def below(folder: str, path: str) -> str | None:

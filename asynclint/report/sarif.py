@@ -83,8 +83,8 @@ def _related(entry: Entry) -> list[tuple[Place, str]]:
     """The related ops, then the finding's own op in the file where it is not reported."""
     pairs = [(spot.place, spot.label) for spot in foremost(entry.related, MOST_LOCATIONS - 2)]
     primary = entry.primary
-    if primary.place != primary.mlir:
-        pairs.append((primary.mlir, "the generated op"))
+    if primary.place != primary.checked:
+        pairs.append((primary.checked, "the generated op"))
     elif primary.source:
         pairs.append((primary.source, "the source line"))
     return list(dict.fromkeys(pairs))
@@ -133,7 +133,7 @@ def _result(entry: Entry, workspace: Workspace) -> om.Result:
         locations=[_location(primary.place, primary.label, workspace)],
         related_locations=[_location(*pair, workspace, id) for id, pair in enumerate(related, 1)] or None,
         code_flows=[_code_flow(entry.flow, workspace)] if entry.flow else None,
-        fixes=[_fix(finding.fix, primary.mlir.path, workspace)]
+        fixes=[_fix(finding.fix, primary.checked.path, workspace)]
         if finding.fix and finding.fix.edits
         else None,
         partial_fingerprints={FINGERPRINT_KEY: entry.fingerprint},

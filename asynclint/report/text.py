@@ -14,7 +14,7 @@ def _spans_by_file(entry: Entry, related_count: int) -> dict[str, list[Span]]:
     """The spans to draw. The reported file comes first, and in each file the finding's own span."""
     files: dict[str, dict[Span, None]] = {entry.primary.place.path: {}}
     for spot in (entry.primary, *foremost(entry.related, related_count)):
-        for place in filter(None, (spot.mlir, spot.source)):
+        for place in filter(None, (spot.checked, spot.source)):
             if spot is entry.primary:
                 span = Span(place, spot.label, "^", entry.finding.level)
             else:

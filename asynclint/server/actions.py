@@ -6,10 +6,13 @@ from typing import NamedTuple
 from lsprotocol import types
 
 from asynclint.checks.finding import Edit, Finding, Fix
+from asynclint.frontends import HEAD, frontend_of
+from asynclint.project.reading import normalize
 from asynclint.project.settings import UNCHECKED_RULES
 from asynclint.report.wording import printable
 from asynclint.server.diagnostics import diagnostic
 from asynclint.server.text import Text
+from asynclint.source.suppressions import suppressing_comment
 from asynclint.source.text import BOM, Location
 
 # A comment would hide that a file is unchecked, or be about another comment.
@@ -29,7 +32,8 @@ def suppression(finding: Finding, text: Text) -> Fix | None:
     number = finding.location.line
     line = text.lines[number - 1].removeprefix(BOM)
     indent = line[: len(line) - len(line.lstrip(" \t"))]
-    edit = Edit(Location(number, 1, number, 1), f"{indent}// asynclint: ignore[{finding.rule}]\n")
+    marker = frontend_of(normalize(text.source[:HEAD]), text.uri).comment_markers[0]
+    edit = Edit(Location(number, 1, number, 1), f"{indent}{suppressing_comment(marker, finding.rule)}\n")
     return Fix(f"Suppress {finding.rule} here", (edit,))
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
+from asynclint.source.patches import SavedLines
 from asynclint.source.text import BOM, Location
 
 Point = tuple[int, int]  # a line and a column, as in a `Location`
@@ -32,8 +33,12 @@ class Text:
     def lines(self) -> list[str]:
         return _LINE_END.split(self.source) if "\r" in self.source else self.source.split("\n")
 
+    @cached_property
+    def _saved(self) -> SavedLines:
+        return SavedLines(self.source)
+
     def _skipped(self, row: int) -> int:
-        """The checker does not see a byte-order mark."""
+        """How many code points at a row's start the checker does not see: a byte-order mark."""
         return int(row == 0 and self.source.startswith(BOM))
 
     def position(self, line: int, column: int) -> types.Position:
@@ -56,6 +61,4 @@ class Text:
         return position.line + 1, max(found.character - self._skipped(position.line), 0) + 1
 
     def edit(self, location: Location, text: str) -> types.TextEdit:
-        """New lines end as the file's first one does."""
-        ending = _LINE_END.search(self.source)
-        return types.TextEdit(self.range(location), text.replace("\n", ending[0] if ending else "\n"))
+        return types.TextEdit(self.range(location), self._saved.with_ends_of(location.line, text))

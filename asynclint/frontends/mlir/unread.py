@@ -1,78 +1,23 @@
-"""Forms of a kernel that are not read: other languages, and MLIR whose transfers are not yet lowered.
+"""Finds the transfer ops of higher dialects, which are not read until a pass has lowered them.
 
-A transfer in such a form must not pass as "nothing to check". Each form says what to give instead.
+Such a transfer must not pass as "nothing to check". Each stage says what to give instead.
 """
 
-import os
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from asynclint.frontends.foreign import ForeignLanguage
 from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers
 from asynclint.frontends.mlir.syntax.tree import Statement, Tree
 
-HEAD = 1 << 16  # characters; a text shows its language within these
-_EARLIER_STAGE = (
-    "check the MLIR that it was made from, such as Triton's `MLIR_ENABLE_DUMP=1` log"
-    " or IREE's dump after `iree-convert-to-rocdl`"
-)
+Language = ForeignLanguage
 
 
-class Language(NamedTuple):
-    name: str
-    instead: str
-    line: str  # a pattern for the start of a line that MLIR never has
-    suffixes: tuple[str, ...] = ()
+def other_language(text: str) -> ForeignLanguage | None:
+    from asynclint.frontends import foreign_language
 
-
-_LANGUAGES = (
-    Language(
-        "a Git LFS pointer",
-        "run `git lfs pull`, and check the file that it stands for",
-        r"version https://git-lfs\.",
-    ),
-    Language(
-        "LLVM IR",
-        _EARLIER_STAGE,
-        r'[ \t]*(?:; ModuleID|(?:source_filename|target triple) = "|(?:define|declare)[ \t][^\n@]*@)',
-        (".ll", ".llir"),
-    ),
-    Language(
-        "assembly",
-        _EARLIER_STAGE,
-        r"[ \t]*(?:[\w.$]+:[ \t]*)?(?i:\.(?:amdgcn_target|amdhsa_kernel|globl)\b|s_(?:endpgm|waitcnt)\b"
-        r"|(?:[sv]|ds|buffer|global|flat|tensor|cluster)_\w+[ \t]+(?:[sv][\d[]|m0\b))",
-        (".s", ".asm", ".amdgcn", ".rocmasm"),
-    ),
-    Language(
-        "Python",
-        "check the MLIR that its compiler dumps, with `MLIR_ENABLE_DUMP=1` for Triton"
-        " or `FLYDSL_DUMP_IR=1` for FlyDSL",
-        r"import \w|from [\w.]+ import |def \w+\(|#![^\n]*python",
-        (".py",),
-    ),
-    Language(
-        "HIP or C++",
-        "give MLIR, such as `mlir-translate --import-llvm` makes of the device's LLVM IR",
-        r'#[ \t]*include[ \t]*[<"]|(?:extern "C" )?__(?:global|device)__\s',
-        (".hip", ".cu", ".cpp", ".cc", ".h", ".hpp"),
-    ),
-)
-_MLIR_LINE = r'[ \t]*"?(?:module|\w+\.(?:module|func|executable))[\s"]'
-# Group n is the n-th language. MLIR has none.
-_TELLING_LINE = re.compile(
-    "^(?:" + "".join(f"({language.line})|" for language in _LANGUAGES) + f"{_MLIR_LINE})", re.MULTILINE
-)
-
-
-def other_language(text: str, path: str = "") -> Language | None:
-    """What `text` is written in, if not in MLIR. The first line that tells decides, or else the suffix."""
-    if line := _TELLING_LINE.search(text, 0, HEAD):
-        return _LANGUAGES[line.lastindex - 1] if line.lastindex else None
-    if may_hold_transfers(text):  # the parser will say what is wrong
-        return None
-    suffix = os.path.splitext(path)[1].lower()
-    return next((language for language in _LANGUAGES if suffix in language.suffixes), None)
+    return foreign_language(text)
 
 
 class Stage(NamedTuple):
@@ -124,10 +69,6 @@ _STAGES = (
 def may_name_transfers(text: str) -> bool:
     """False only if MLIR text has no transfer, whether in a form that is read or not."""
     return may_hold_transfers(text) or any(hint in text for stage in _STAGES for hint in stage.hints)
-
-
-def needs_check(text: str) -> bool:
-    return may_name_transfers(text) or other_language(text) is not None
 
 
 def is_unread(op_name: str) -> bool:

@@ -26,10 +26,6 @@ def split_chunks(text: str) -> Iterator[Chunk]:
     yield Chunk(text[start:], line, banner)
 
 
-def has_several_chunks(text: str) -> bool:
-    return _SPLIT.search(text) is not None
-
-
 def may_hold_transfers(text: str) -> bool:
     """False only if no op in `text` can be a transfer, so that it needs no parse."""
     return (

@@ -1,12 +1,19 @@
-"""Finds the functions of a dump, and the modules around them, without a parse. Printers indent what nests."""
+"""Reads the dumps of a pass log without a parse: their banners, functions, modules and targets.
+
+Nesting is taken from the indentation, which every printer writes.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
+from math import prod
 from typing import NamedTuple
 
+from asynclint.frontends.interface import DumpedFunction, DumpSummary
 from asynclint.frontends.mlir.unread import may_name_transfers
 from asynclint.source.chunks import Chunk
+from asynclint.target.hints import attribute_chipsets
+from asynclint.target.options import MAX_THREADS, WorkgroupSize
 
 # From the keyword on, since `re` finds a fixed prefix far faster.
 _NAME = r'(?:(?:\s+\w+)*\s+@(?:"([^"\n]+)"|([\w$.-]+))|"\(\))'
@@ -17,20 +24,12 @@ _MODULES = (
 )
 _GENERIC_NAME = re.compile(r'[^\n]*?sym_name = "([^"\n]+)"')
 _LONGEST_INDENT = 400
+_WORKGROUP_SIZE = re.compile(r"workgroup_size = \[((?:\d{1,4}(?: : index)?(?:, |(?=\]))){1,3})\]")
+# Such as "After CSE (cse) ('func.func' operation: @f)" and "Before CanonicalizerPass: canonicalize{...}".
+_BANNER = re.compile(r"(?P<when>Before|After) (?:[^{:]*::)*(?P<name>[^\s{:]+)(?:(?:: | \()(?P<flag>[\w-]+))?")
 
 
-class Function(NamedTuple):
-    name: str
-    modules: tuple[str, ...] = ()  # the named ones around it that the dump shows, outermost first
-    ordinal: int = 0  # among its namesakes in such modules, which anonymous modules keep apart
-    module_line: int = 0  # where the innermost module starts
-    lines: range = range(0)
-    is_llvm: bool = False
-    may_transfer: bool = False
-    digest: int = 0  # of its text
-
-
-class _Module(NamedTuple):
+class _ModuleHeader(NamedTuple):
     name: str
     line: int
     indent: int
@@ -59,12 +58,12 @@ def _headers(text: str) -> list[re.Match[str]]:
     return sorted((match for match in found if "//" not in _before(match)), key=re.Match.start)
 
 
-def outline(chunk: Chunk) -> Iterator[Function]:
-    """A function's text is taken to last until the next function or module."""
+def _functions(chunk: Chunk) -> Iterator[DumpedFunction]:
+    """The functions of a dump. Each one's text is taken to last until the next function or module."""
     text, headers = chunk.text, _headers(chunk.text)
     if not headers:
         return
-    around: list[_Module] = []
+    around: list[_ModuleHeader] = []
     seen: Counter[tuple[str, ...]] = Counter()
     line = chunk.first_line + text.count("\n", 0, headers[0].start())
     for header, end in zip(headers, [*(each.start() for each in headers[1:]), len(text)], strict=True):
@@ -77,17 +76,38 @@ def outline(chunk: Chunk) -> Iterator[Function]:
         if header.re is _FUNCTION:
             modules = tuple(module.name for module in around if module.name)
             body = text[header.end() : end]
-            yield Function(
+            yield DumpedFunction(
                 name,
                 modules,
                 ordinal=seen[*modules, name],
                 module_line=around[-1].line if around else chunk.first_line,
                 lines=range(line, max(end_line, line + 1)),
-                is_llvm=text.endswith("llvm.", 0, header.start()),
+                is_lowered=text.endswith("llvm.", 0, header.start()),
                 may_transfer=may_name_transfers(body),
                 digest=hash(body.rstrip()),
             )
             seen[*modules, name] += 1
         else:
-            around.append(_Module(name, line, indent))
+            around.append(_ModuleHeader(name, line, indent))
         line = end_line
+
+
+def _workgroup_sizes(text: str) -> tuple[WorkgroupSize, ...]:
+    """The sizes that IREE's attributes in `text` state. Its passes move them off the function."""
+    lists = ([*map(int, re.findall(r"\d+", found)), 1, 1] for found in _WORKGROUP_SIZE.findall(text))
+    sizes = ((x, y, z) for x, y, z, *_ in lists)
+    return tuple(dict.fromkeys(size for size in sizes if 0 < prod(size) <= MAX_THREADS))
+
+
+def summarize_dump(chunk: Chunk) -> DumpSummary:
+    body = chunk.body
+    return DumpSummary(tuple(_functions(chunk)), attribute_chipsets(body), _workgroup_sizes(body))
+
+
+def name_moment(banner: str) -> str:
+    """Words for a banner, such as "after pass CSEPass [cse]"."""
+    match = _BANNER.match(banner)
+    if match is None:
+        return f"in the dump {banner.partition('//')[0].strip()}" if banner else "ahead of the first dump"
+    flag = f" [{match['flag']}]" if match["flag"] else ""
+    return f"{match['when'].lower()} pass {match['name']}{flag}"
