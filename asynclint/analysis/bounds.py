@@ -34,7 +34,7 @@ def _check_range(
     machine: Machine, transfer: Transfer, pointer: Pointer, reach: int, size: int, name: str, what: str
 ) -> bool:
     start = pointer.address
-    if not machine.context.launch.is_kernel and any(
+    if not machine.program.context.launch.is_kernel and any(
         symbol.role in ("argument", "pointer") for symbol in symbols(start)
     ):
         return True  # a caller passes indices that are in bounds
@@ -84,7 +84,7 @@ def check_view(machine: Machine, transfer: Transfer, pointer: Pointer, reach: in
     )
     element = view.type.element.size
     extent = (sum((size - 1) * stride for size, stride in shape) + 1) * element
-    if len(shape) < len(sizes) or not 0 < extent <= machine.context.chip.lds_bytes:
+    if len(shape) < len(sizes) or not 0 < extent <= machine.program.context.chip.lds_bytes:
         return
     offsets = pointer._replace(address=sub(pointer.address, machine.pinned(view.address([]))))
     is_inside = _check_range(machine, transfer, offsets, reach, extent, "the view", "its view")
@@ -106,7 +106,7 @@ def check_source(machine: Machine, transfer: Transfer) -> None:
     """Only an index that no input has a say in is provably outside. A masked lane still reads."""
     active = machine.group.active
     for dimension, term, size in machine.program.indices.get(transfer, ()):
-        if active.guard != 1 or (machine.state.open_trips and isinstance(term, Poly)):
+        if active.guard != 1 or (machine.state.history.open_trips and isinstance(term, Poly)):
             continue
         index = substitute(machine.value(term), machine.state.path.exact)
         if all(symbol.role == "cycle_count" for symbol in symbols(index)) and (

@@ -13,7 +13,7 @@ MAX_PERIOD = 120
 _PERIODS_LEARNED_SINGLY = 6
 _MAX_SHARED_PERIOD = 12
 MAX_HAZARDS = 20_000  # pairs of ops; without a wait, each access of an unrolled kernel meets all earlier ones
-MAX_STATES_PER_PLACE = 5_000
+
 ENTRIES_PER_STEP = 16  # going through so many open accesses costs as much as a step
 
 
@@ -52,6 +52,14 @@ class Hints:
     irregular: set[Symbol] = field(default_factory=set)  # counters whose step varies
     aperiodic: set[Symbol] = field(default_factory=set)  # carried values that never repeat
     tracked: set[Transfer] = field(default_factory=set)  # transfers whose global side matters
+
+    def period(self, loop: Loop) -> int:
+        """Returns the iterations in a cycle of a loop. Groups that wait for each other get one length."""
+        if self.splits and loop.barrier_depth:
+            return lcm(
+                *(period for each, period in self.periods.items() if each.barrier_depth == loop.barrier_depth)
+            )
+        return self.periods.get(loop, 1)
 
     def share_periods(self, loops: Iterable[Loop]) -> None:
         """Each period costs a restart to learn, so after a few, all innermost loops get their multiple."""

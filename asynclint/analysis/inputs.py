@@ -5,7 +5,7 @@ from math import inf
 from random import Random
 from typing import NamedTuple
 
-from asynclint.analysis.state.workgroup import Env
+from asynclint.analysis.state.group import Env
 from asynclint.analysis.trace import Candidate
 from asynclint.symbolic.path_condition import Constraint, constraint, path_condition_of
 from asynclint.symbolic.substitution import assign, substitute

@@ -57,7 +57,7 @@ def masked(machine: Machine, pointer: Pointer, mask: Term) -> Pointer:
     guard = mul(pointer.guard, mask) if isinstance(mask, Poly) else pointer.guard
     lanes = pointer.lanes if isinstance(mask, Poly) else pointer.lanes & machine.threads.where(mask)
     sure, may = machine.where(guard)
-    machine.record.has_masks |= may != sure
+    machine.policy.record.has_masks |= may != sure
     return Pointer(pointer.address, lanes & may, guard if lanes & may & ~sure else 1)
 
 
@@ -144,7 +144,7 @@ def touches(
     for (guard, unknown, _), (runs, unshifted) in grouped.items():
         relative = footprint(tuple(unshifted), machine.threads) if len(unshifted) == len(runs) else None
         exact = guard == 1 and unknown == 0
-        if exact or machine.forks:  # a replay shows only what does happen
+        if machine.policy.keeps(exact):
             bytes_ = footprint(tuple(runs), machine.threads)
             found.append(
                 IssuedAccess(effect, bytes_, guard, unknown if relative else 0, relative, None, exact)

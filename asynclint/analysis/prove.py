@@ -20,6 +20,7 @@ from asynclint.analysis.effort import (
 )
 from asynclint.analysis.inputs import Inputs, likely_inputs, other_inputs
 from asynclint.analysis.machine import Machine
+from asynclint.analysis.policies.proof import ProofPolicy
 from asynclint.analysis.replay import Replay, replay
 from asynclint.analysis.trace import Candidate, Hazard, Occurrence, Record
 from asynclint.cfg.program import Program
@@ -102,18 +103,17 @@ def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) 
     for _ in range(_MAX_RESTARTS):
         if hints.tracked != program.sources.keys():
             program = slicer.program(hints.tracked)
-        machine = Machine(program, effort, hints)
-        machine.record.has_saved = effort.frugal and bool(program.predicate_only or hints.variable_trip)
+        machine = Machine(program, ProofPolicy(program, effort, hints), {})
         try:
             run(machine)
         except Restart:
             hints.share_periods(block.loop for block in program.blocks if block.heads and block.loop)
             continue
         except GaveUp as stop:
-            return Proof(program, hints, machine.record, stop, effort, machine.spent)
-        return Proof(program, hints, machine.record, None, effort, machine.spent)
+            return Proof(program, hints, machine.policy.record, stop, effort, machine.budget.spent)
+        return Proof(program, hints, machine.policy.record, None, effort, machine.budget.spent)
     unsettled = GaveUp("its loops do not settle into a cycle", "simplify its ring indices")
-    return Proof(program, hints, machine.record, unsettled, effort, machine.spent)
+    return Proof(program, hints, machine.policy.record, unsettled, effort, machine.budget.spent)
 
 
 def _is_better(new: Proof, old: Proof) -> bool:

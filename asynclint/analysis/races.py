@@ -41,7 +41,7 @@ def _rule(new: IssuedAccess, entry: PendingAccess, same_wave: bool) -> str:
 def source_of(machine: Machine, transfer: Transfer) -> tuple[Term, ...]:
     """The global side of a transfer, which is in the slice only once something has asked for it."""
     if transfer not in machine.program.sources:
-        machine.hints.tracked.add(transfer)
+        machine.policy.hints.tracked.add(transfer)
         raise Restart
     return tuple(machine.resolver.simplify(machine.value(term)) for term in machine.program.sources[transfer])
 
@@ -79,7 +79,7 @@ def _is_duplicate(machine: Machine, new: IssuedAccess, old: IssuedAccess, wave: 
         return False
     source_of(machine, new.effect)
     if new.source is None or old.source is None:
-        return not machine.forks  # a replay reports only what it is sure of
+        return not machine.policy.keeps(is_certain=False)
     threads = machine.threads
     is_partial = (max(wave, owner) + 1) * threads.wave_size > threads.count
     lane = minimum(threads.lane, (threads.count - 1) % threads.wave_size) if is_partial else threads.lane
@@ -88,8 +88,8 @@ def _is_duplicate(machine: Machine, new: IssuedAccess, old: IssuedAccess, wave: 
     first, second = (
         tuple(_by_one_cycle_count(machine, term) for term in each) for each in (new.source, old.source)
     )
-    is_unsure = not machine.forks and any(isinstance(term, Poly) for term in first + second)
-    return is_unsure or same_in(first, ours, second, theirs)
+    is_certain = not any(isinstance(term, Poly) for term in first + second)
+    return not machine.policy.keeps(is_certain) or same_in(first, ours, second, theirs)
 
 
 def _is_sync(effect: Transfer | Access) -> bool:
@@ -120,7 +120,7 @@ def _are_complementary(first: Footprint, guard: Term, second: Footprint, other_g
 def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAccess) -> None:
     old = entry.touch
     # Atomics do not race with each other, but a cell must be set up before it is polled.
-    if _is_atomic(new.effect) and _is_atomic(old.effect) and not machine.has_lds_barriers:
+    if _is_atomic(new.effect) and _is_atomic(old.effect) and not machine.state.barriers.has_counted:
         return
     first, second = old.footprint, new.footprint
     if old.unshifted and new.unshifted and old.shift == new.shift:
@@ -142,9 +142,7 @@ def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAcce
         if not _is_duplicate(machine, new, old, wave, owner):
             is_doubtful = wave == owner and _is_sync(new.effect) and _is_sync(old.effect)
             hazard = Hazard(_rule(new, entry, wave == owner), new.effect, old.effect, is_doubtful)
-            shared = (
-                "" if machine.forks else machine.layout.spell(first.by_wave[owner] & second.by_wave[wave])
-            )
+            shared = machine.policy.spell(machine.layout, first.by_wave[owner], second.by_wave[wave])
             machine.alarm(Occurrence(hazard, wave, "", shared, owner, entry))
             return
 
@@ -153,7 +151,7 @@ def issue(machine: Machine, effect: Transfer | Access, *touches: IssuedAccess) -
     """Checks an access against the ledger, and enters it."""
     scoreboard, kind, waves = machine.state.scoreboard, kind_of(effect), machine.group.active.waves
     present = machine.threads.waves_with(machine.group.active.lanes)
-    twin = machine.action.twin if machine.action and effect.writes else None
+    twin = machine.state.skew.running.twin if machine.state.skew.running and effect.writes else None
     for touch in touches:
         for other in _CONFLICTS[kind]:
             near = scoreboard.pools[other].near(touch.footprint)

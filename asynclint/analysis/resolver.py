@@ -4,9 +4,10 @@ from collections.abc import Callable
 from math import inf
 from typing import Protocol
 
-from asynclint.analysis.effort import Effort
-from asynclint.analysis.state.workgroup import Note, State
-from asynclint.analysis.trace import Record
+from asynclint.analysis.policy import Policy
+from asynclint.analysis.state.group import Note
+from asynclint.analysis.state.locals import Locals
+from asynclint.analysis.state.workgroup import State
 from asynclint.symbolic.arithmetic import expose_remainders, mod
 from asynclint.symbolic.path_condition import FAR, Constraint, PathCondition, constraint
 from asynclint.symbolic.substitution import assign, substitute
@@ -38,14 +39,11 @@ class Fork(Exception):
 
 
 class Host(Protocol):
+    """The parts of a machine that a resolver reads."""
+
     state: State
-    effort: Effort
-    record: Record
-    forks: bool
-
-    def note(self, note: Note) -> None: ...
-
-    def find_period(self, division: Atom) -> None: ...
+    policy: Policy
+    locals: Locals
 
 
 def cycle_counts_of(term: Term) -> list[Symbol]:
@@ -147,7 +145,7 @@ class Resolver:
             path.memo[term] = self._simplified(term, path)
         found: tuple[Term, list[Note]] = path.memo[term]
         for note in found[1]:
-            self.host.note(note)
+            self.host.policy.note(self.host.state, note)
         return found[0]
 
     def _simplified(self, term: Term, path: PathCondition) -> tuple[Term, list[Note]]:
@@ -155,8 +153,8 @@ class Resolver:
         while isinstance(term, Poly):
             for atom in atoms_of(term):
                 divides = atom.kind in DIVISIONS and term.depth <= _MAX_DEPTH
-                if divides and (not self.host.effort.frugal or atom in _deciding(term)):
-                    self.host.find_period(atom)
+                if divides and (not self.host.policy.effort.frugal or atom in _deciding(term)):
+                    self.host.policy.find_period(atom, self.host.locals)
                 if (atom,) not in memo:
                     memo[atom,] = _atom_value(atom, path)
                 if (found := memo[atom,]) is not None:
@@ -170,14 +168,17 @@ class Resolver:
     def _fork(self, term: Poly, wanted: Callable[[Atom], bool]) -> None:
         """Splits the path on the innermost wanted atom that has few cases."""
         host = self.host
-        for atom in atoms_of(term) if host.forks and term.depth <= _MAX_DEPTH else ():
+        if term.depth > _MAX_DEPTH:
+            return
+        for atom in atoms_of(term):
             if not wanted(atom):
                 continue
-            if host.effort.frugal and atom not in _deciding(term):
-                host.record.has_saved |= atom.kind in _CONDITIONS and not atom.divergence
+            if host.policy.effort.frugal and atom not in _deciding(term):
+                host.policy.record.has_saved |= atom.kind in _CONDITIONS and not atom.divergence
                 continue
             if atom.kind in _CONDITIONS and not atom.divergence:
-                raise Fork(_cases(atom))
+                host.policy.split(_cases(atom))
+                return
             part = (
                 _base_remainder(atom) if atom.kind == "mod" and isinstance(atom.args[1], int) else atom.term
             )
@@ -185,7 +186,10 @@ class Resolver:
             if not part.divergence and not (isinstance(atom, Symbol) and atom.role == "cycle_count"):
                 low, high = self.host.state.path.range(part)
                 if high - low < MAX_CASES:
-                    raise Fork([constraint(part, value, value) for value in range(int(low), int(high) + 1)])
+                    host.policy.split(
+                        [constraint(part, value, value) for value in range(int(low), int(high) + 1)]
+                    )
+                    return
 
     def choose(self, term: Term) -> Term:
         """Also settles each condition in the term that all threads agree on."""
@@ -197,8 +201,8 @@ class Resolver:
     def mask(self, condition: Term) -> Term:
         """The same for a condition that may differ between threads."""
         condition = self.simplify(condition)
-        if self.host.effort.frugal and isinstance(condition, Poly) and condition.divergence:
-            self.host.record.has_saved |= any(
+        if self.host.policy.effort.frugal and isinstance(condition, Poly) and condition.divergence:
+            self.host.policy.record.has_saved |= any(
                 a.kind in _CONDITIONS and not a.divergence for a in atoms_of(condition)
             )
             return condition
@@ -211,7 +215,7 @@ class Resolver:
             cycle_count: exact[cycle_count] for cycle_count in cycle_counts_of(term) if cycle_count in exact
         }
         for cycle_count in known:
-            self.host.note(Note(cycle_count.term))
+            self.host.policy.note(self.host.state, Note(cycle_count.term))
         return self.simplify(substitute(term, known)) if known else term
 
     def now_if_known(self, term: Term) -> Term:
@@ -233,9 +237,6 @@ class Resolver:
         condition = self.mask(condition)
         if isinstance(condition, Poly) and not condition.divergence:
             condition = self.pin(condition)
-        if isinstance(condition, Poly) and not condition.divergence and self.host.forks:
-            low, high = self.host.state.path.range(condition)
-            if low >= 1 or high <= 0:
-                return int(low >= 1)
-            raise Fork([constraint(condition, 1, inf), constraint(condition, -inf, 0)])
+        if isinstance(condition, Poly) and not condition.divergence:
+            return self.host.policy.decide(condition, self.host.state.path)
         return condition

@@ -15,7 +15,7 @@ from asynclint.analysis.transfers import run_transfer
 from asynclint.ir import effects
 from asynclint.ir.effects import Access, Assume, Define, Effect, GlobalAccess, Unknown
 from asynclint.semantics.provenance import objects_of
-from asynclint.symbolic.terms import Poly, Term, atom, divergence, mul
+from asynclint.symbolic.terms import Poly, Term, divergence, mul
 
 
 def _access(machine: Machine, access: Access) -> None:
@@ -25,7 +25,7 @@ def _access(machine: Machine, access: Access) -> None:
         if isinstance(mask, Poly):
             mask = machine.value(mask)
             mask = resolver.now_if_known(
-                resolver.choose(mask) if machine.effort.lanes else resolver.simplify(mask)
+                resolver.choose(mask) if machine.policy.effort.lanes else resolver.simplify(mask)
             )
         pointers.append(
             (masked(machine, Pointer(machine.pinned(address), active.lanes, active.guard), mask), width)
@@ -39,14 +39,17 @@ def _access(machine: Machine, access: Access) -> None:
     is_followed = access in machine.program.contents
     contents = forwarded.contents(machine, access, pointers[0][0].address, found) if is_followed else {}
     perform(machine, _issue_access, access, *found)
-    if contents:
-        machine.state.forwarded = machine.state.forwarded | contents
+    machine.state.lds_values.known.update(contents)
 
 
 def _place(machine: Machine, access: Access, pointers: tuple[tuple[Pointer, int], ...]) -> list[IssuedAccess]:
     sides = [(side, width) for pointer, width in pointers for side in alternatives(machine, pointer)]
     if access.flat:
-        sides = [(side, width) for side, width in sides if objects_of(machine.context, side.address) is None]
+        sides = [
+            (side, width)
+            for side, width in sides
+            if objects_of(machine.program.context, side.address) is None
+        ]
     found = touches(
         machine, access, [(spot, width, 0) for side, width in sides for spot in spots(machine, side)]
     )
@@ -83,10 +86,8 @@ def _define(machine: Machine, define: Define) -> None:
         value = mul(machine.threads.indicator(group.active.lanes), group.active.guard)
     elif define.part is not None:
         value = forwarded.receive(machine, define)
-    elif machine.memory is not None and define.source != "opaque":
-        value = machine.memory(term, define.bits)
-    elif define.source == "load":
-        value = machine.bounded(atom("load", (term, define.bits), variable.bounds), group.block.loop)
+    else:
+        value = machine.policy.load(machine, define, term)
     if value is None:
         value = machine.local(define, "opaque", group.block.loop, variable.bounds, divergence(term)).term
     group.env[variable] = value
@@ -99,14 +100,13 @@ def _assume(machine: Machine, assume: Assume) -> None:
         condition = machine.resolver.decide(condition)
     # One thread that is sure to come here, and to fail, is enough.
     if active.lanes & machine.where(active.guard)[0] & ~machine.where(condition)[1]:
-        if not machine.forks:
-            machine.record.occurrences.clear()  # these inputs are ruled out
+        machine.policy.record.occurrences.clear()  # a replay's inputs are ruled out
         raise PathEnds
 
 
 def _unknown(machine: Machine, unknown: Unknown) -> None:
     """A proof may ignore what can only remove races. Nothing that follows is sure enough for an error."""
-    if not (unknown.only_orders and machine.forks):
+    if not machine.policy.can_skip(unknown):
         raise PathEnds
 
 

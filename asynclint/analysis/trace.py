@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from asynclint.analysis.state.scoreboard import IssuedAccess, PendingAccess
 from asynclint.ir.effects import Effect
 from asynclint.symbolic.path_condition import Constraint
 
+EventKind: TypeAlias = Literal["step", "complete", "publish", "exit", "skip"]
 RACES = ("read-before-wait", "missing-barrier", "overwrite-in-use", "conflicting-writes")
 
 
@@ -46,7 +47,7 @@ class Occurrence(NamedTuple):
 class Event(NamedTuple):
     """A line of a replay's trace. An access is issued, completed by a wait, and published by a barrier."""
 
-    kind: Literal["step", "complete", "publish", "exit", "skip"]
+    kind: EventKind
     effect: Effect | None  # the step, or the one that causes the event
     waves: int
     iteration: tuple[int, ...]

@@ -154,7 +154,7 @@ def _check_waves_apart(
                 ours, theirs = (lowest(pointer.lanes >> each * size) + each * size for each in (wave, other))
                 if transfer.tile is None or not same_in(terms, ours, terms, theirs):
                     require_lockstep(machine)
-                    shared = "" if machine.forks else machine.layout.spell(a.by_wave[wave] & b.by_wave[other])
+                    shared = machine.policy.spell(machine.layout, a.by_wave[wave], b.by_wave[other])
                     hazard = Hazard("conflicting-writes", transfer, transfer)
                     machine.alarm(Occurrence(hazard, other, f"waves {wave} and {other}", shared, wave))
                     return
@@ -195,14 +195,14 @@ def _tile_places(
         element, count, iterations, step, interval, amount = (
             int(min(path.range(f)[1], 2**40)) for f in shape
         )
-        guard = machine.context.maybe if pointer.guard != 1 or not known else 1
+        guard = machine.program.context.maybe if pointer.guard != 1 or not known else 1
         for spot in spots(machine, Pointer(pointer.address, leaders, guard)) if count > 0 else ():
             limit, least = spot.slot.size + 1, int(max(path.range(shape[4])[0], 2))
             interval = interval if known or not interval else least
             pattern, reach = _tile_pattern(
                 count * element, iterations, step * element, _DWORD * interval, _DWORD * amount, limit
             )
-            if known or machine.context.launch.is_kernel:
+            if known or machine.program.context.launch.is_kernel:
                 check_allocation(machine, transfer, spot, reach)
             yield spot, min(reach, 2 * limit), pattern if known else (1 << min(reach, limit)) - 1
 
@@ -267,7 +267,7 @@ def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[I
     found = touches(machine, transfer, places)
     if transfer.writes and (len(sides) > 1 or any(divergence(spot.unknown) for spot, _, _ in places)):
         _check_waves_apart(machine, transfer, found, pointer)
-        if not has_base and machine.forks:
+        if not has_base and machine.policy.keeps(is_certain=False):
             _check_within_waves(machine, transfer, [spot for spot, _, _ in places])
     return found
 
@@ -279,9 +279,9 @@ def _run_known_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> 
     key = (pointer, transfer.family, transfer.width, layout, view and view.type.element)
     if key in machine.faultless:
         return [IssuedAccess(transfer, machine.faultless[key])]
-    alarms, found = machine.alarms, _run_lanes(machine, transfer, pointer)
+    alarms, found = machine.policy.alarms, _run_lanes(machine, transfer, pointer)
     is_plain = transfer not in machine.program.sources and not any(isinstance(each, Poly) for each in layout)
-    if is_plain and machine.alarms == alarms and len(found) == 1:
+    if is_plain and machine.policy.alarms == alarms and len(found) == 1:
         machine.faultless[key] = found[0].footprint
     return found
 
@@ -289,13 +289,13 @@ def _run_known_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> 
 def run_transfer(machine: Machine, transfer: Transfer) -> None:
     found: list[IssuedAccess] = []
     active, tile, arrivals = machine.group.active, transfer.tile, {}
-    machine.record.ran.add(transfer)
+    machine.policy.record.ran.add(transfer)
     if transfer.is_legal:
         check_source(machine, transfer)
         resolver = machine.resolver
         mask = machine.value(transfer.mask)
         mask = resolver.now_if_known(
-            resolver.simplify(mask) if machine.effort.predicates else resolver.mask(mask)
+            resolver.simplify(mask) if machine.policy.effort.predicates else resolver.mask(mask)
         )
         pointer = masked(machine, Pointer(machine.pinned(transfer.address), active.lanes, active.guard), mask)
         if pointer.lanes and tile:
@@ -303,7 +303,7 @@ def run_transfer(machine: Machine, transfer: Transfer) -> None:
         elif pointer.lanes:
             is_known = pointer.guard == 1 and not isinstance(pointer.address, Poly)
             found = (_run_known_lanes if is_known else _run_lanes)(machine, transfer, pointer)
-        if transfer in machine.program.sources and machine.hints.splits:
+        if transfer in machine.program.sources and machine.policy.hints.splits:
             source = (pointer.address, *source_of(machine, transfer))
             found = [touch._replace(source=source) for touch in found]
         if tile and tile.arrives != 0:

@@ -19,7 +19,9 @@ UNWAITED_RESULT = "unwaited-result"  # a hazard: a register is used before the r
 def count(machine: Machine, effect: Effect) -> None:
     """The active waves issue an instruction or a mark."""
     scoreboard, waves = machine.state.scoreboard, machine.group.active.waves
-    for queue, times in counter_events(effect, machine.context.chip, machine.program.as_written).items():
+    for queue, times in counter_events(
+        effect, machine.program.context.chip, machine.program.as_written
+    ).items():
         if queue in scoreboard.counts:
             scoreboard.count_event(queue, waves, times)
 
@@ -39,7 +41,8 @@ def complete(
         return unguarded(entry) & (waves if within else active.waves)
 
     finished = finished if waves == active.waves else guarded
-    machine.completed(
+    machine.policy.completed(
+        machine.state,
         cause,
         [
             e
@@ -58,13 +61,13 @@ def _family(entry: PendingAccess) -> Family:
 def _note_left(machine: Machine, wait: Effect) -> None:
     pools, waves = machine.state.scoreboard.pools, machine.group.active.waves
     machine.spend(len(pools[Kind.LOAD].in_flight + pools[Kind.DRAIN].in_flight) // ENTRIES_PER_STEP)
-    machine.record.leaves[wait].update(
+    machine.policy.record.leaves[wait].update(
         e.touch.effect for kind in TRANSFERS for e in pools[kind].in_flight if e.owners & waves
     )
 
 
 def run_mark_wait(machine: Machine, wait: MarkWait) -> None:
-    scoreboard, record = machine.state.scoreboard, machine.record
+    scoreboard, record = machine.state.scoreboard, machine.policy.record
 
     def finished(entry: PendingAccess) -> int:
         stage = stage_of(entry.touch.effect)
@@ -162,7 +165,7 @@ def _backend_sees_alias(transfer: Scopes, access: Scopes, is_blinded_by_tbaa: bo
 def wait_for_sync_dma(machine: Machine, access: Access, touches: tuple[IssuedAccess, ...]) -> None:
     """As written, the backend waits for a wave's non-async transfers before it accesses their allocation."""
     scoreboard, scopes = machine.state.scoreboard, access.scopes
-    is_recent = machine.context.fences_drain_dma  # both changes came with LLVM 22
+    is_recent = machine.program.context.fences_drain_dma  # both changes came with LLVM 22
     if SYNC_DMA not in scoreboard.counts or access.hidden or not machine.program.as_written:
         return
     origins = {run.origin for touch in touches for run in touch.footprint.runs}

@@ -10,6 +10,7 @@ Terms are shared between paths, and immutable. What holds on one path belongs in
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from enum import IntEnum
 from functools import cache
 from math import gcd, inf
 from typing import Any, Literal, TypeAlias, TypeVar, cast
@@ -23,8 +24,16 @@ Array: TypeAlias = NDArray[np.int64]
 Bounds: TypeAlias = tuple[float, float]  # inclusive; each an int or an infinity
 UNBOUNDED: Bounds = (-inf, inf)
 
-# How widely threads agree on a value.
-WORKGROUP, WAVE, LANE = 0, 1, 2
+
+class Divergence(IntEnum):
+    """The widest set of threads that is sure to agree on a value. Greater is safe; uniform is false."""
+
+    WORKGROUP = 0
+    WAVE = 1
+    LANE = 2
+
+
+WORKGROUP, WAVE, LANE = Divergence.WORKGROUP, Divergence.WAVE, Divergence.LANE
 MAX_BITS = 512  # of the widest integer type
 _MAX_PRODUCT = 256
 _MAX_DEGREE = 8
@@ -65,7 +74,7 @@ class Lanes:
 
     __slots__ = ("array", "bounds", "divergence")
 
-    def __init__(self, array: Array, span: Bounds, level: int) -> None:
+    def __init__(self, array: Array, span: Bounds, level: Divergence) -> None:
         self.array = array
         self.bounds = span
         self.divergence = level
@@ -111,7 +120,7 @@ class Atom(int):
     kind: str
     args: tuple["Term", ...]
     bounds: Bounds
-    divergence: int
+    divergence: Divergence
     symbols: tuple["Symbol", ...]
     depth: int
     opaque: bool  # it depends on something that no witness may choose
@@ -160,7 +169,9 @@ class Poly:
         for _, factor in parts:
             if isinstance(factor, Lanes):
                 widest = max(widest, factor.divergence)
-        self.divergence: int = max(widest, constant.divergence) if isinstance(constant, Lanes) else widest
+        self.divergence: Divergence = (
+            max(widest, constant.divergence) if isinstance(constant, Lanes) else widest
+        )
 
     @property
     def bounds(self) -> Bounds:
@@ -203,7 +214,7 @@ def bounds(term: Term) -> Bounds:
     return (term, term) if isinstance(term, int) else term.bounds
 
 
-def divergence(term: Term) -> int:
+def divergence(term: Term) -> Divergence:
     return WORKGROUP if isinstance(term, int) else term.divergence
 
 
@@ -236,7 +247,9 @@ def _finish(new: Atom, key: tuple[object, ...]) -> None:
     new.term = cast(Poly, _intern((((new,), 1),), 0))
 
 
-def new_symbol(role: SymbolRole, name: str, span: Bounds = UNBOUNDED, level: int = WORKGROUP) -> Symbol:
+def new_symbol(
+    role: SymbolRole, name: str, span: Bounds = UNBOUNDED, level: Divergence = WORKGROUP
+) -> Symbol:
     new = Symbol(len(_atoms))
     new.kind, new.args, new.bounds, new.divergence, new.depth = "symbol", (), span, level, 0
     new.symbols, new.opaque, new.role, new.name = (new,), role == "opaque", role, name
@@ -244,7 +257,9 @@ def new_symbol(role: SymbolRole, name: str, span: Bounds = UNBOUNDED, level: int
     return new
 
 
-def atom(kind: str, args: tuple[Term, ...], span: Bounds = UNBOUNDED, level: int | None = None) -> Term:
+def atom(
+    kind: str, args: tuple[Term, ...], span: Bounds = UNBOUNDED, level: Divergence | None = None
+) -> Term:
     """The operation `kind` on `args`, left as it is."""
     if span[0] == span[1]:
         return int(span[0])

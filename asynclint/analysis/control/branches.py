@@ -4,20 +4,21 @@ from asynclint.analysis.control.groups import split_off
 from asynclint.analysis.control.skew import perform
 from asynclint.analysis.loops.fixpoint import loads_in
 from asynclint.analysis.machine import Machine, PathEnds
+from asynclint.analysis.state.group import ARRIVING, Active, Env, Frame, Group, Side
 from asynclint.analysis.state.scoreboard import ACCESSES, PendingAccess
-from asynclint.analysis.state.workgroup import ARRIVING, Active, Env, Frame, Group, Side, State
+from asynclint.analysis.state.workgroup import State
 from asynclint.cfg.program import Exit, Holds, SlicedBlock
 from asynclint.symbolic.arithmetic import negate, select
-from asynclint.symbolic.substitution import can_permute, permute, substitute
+from asynclint.symbolic.substitution import permute, substitute
 from asynclint.symbolic.terms import WAVE, Poly, Term, mul, symbols
-from asynclint.symbolic.threads import members
+from asynclint.symbolic.threads import Threads, members
 
 _MAX_WORDS = 8  # that one load gives a wave, for its lanes to be settled one by one
 
 
-def _is_scattered(machine: Machine, guard: Term) -> bool:
+def is_scattered(threads: Threads, guard: Term) -> bool:
     """Whether lanes decide on data of their own, so that the cases of several waves are too many to list."""
-    threads, loads = machine.threads, loads_in(guard)
+    loads = loads_in(guard)
     words = {
         permute(load.term, lane) for load in loads for lane in range(min(threads.count, threads.wave_size))
     }
@@ -30,9 +31,8 @@ def _occupy(machine: Machine, condition: Term, settle: bool) -> Active:
     lanes = outer.lanes if isinstance(condition, Poly) else outer.lanes & threads.where(condition)
     guard = mul(outer.guard, condition) if isinstance(condition, Poly) else outer.guard
     sure, may = (each & lanes for each in machine.where(guard))
-    thorough = machine.effort.lanes
-    splits = (settle or thorough) and may != sure and machine.forks and can_permute(guard)
-    if splits and not _is_scattered(machine, guard):
+    thorough = machine.policy.effort.lanes
+    if (settle or thorough) and may != sure and machine.policy.can_split_lanes(machine, guard):
         for wave in members(threads.waves_with(may & ~sure)):
             mine = threads.lanes_in(1 << wave) & may
             everyone = members(threads.lanes_in(1 << wave) & lanes)
@@ -44,9 +44,10 @@ def _occupy(machine: Machine, condition: Term, settle: bool) -> Active:
                 if may & ~sure & 1 << lane:
                     taken = machine.resolver.decide(permute(guard, lane))
                     sure, may = (sure | alike, may) if taken == 1 else (sure, may & ~alike)
-    machine.record.has_masks |= may != sure
-    # A replay takes the side of safety: a wait that may run does.
-    return Active(may, guard if may != sure else 1, threads.waves_with(sure if machine.forks else may))
+    machine.policy.record.has_masks |= may != sure
+    return Active(
+        may, guard if may != sure else 1, threads.waves_with(machine.policy.counting_lanes(sure, may))
+    )
 
 
 def _pass_load_results(machine: Machine, exit_: Exit) -> None:
@@ -74,9 +75,9 @@ def _leave_loops(machine: Machine, state: State, group: Group, target: SlicedBlo
             group.env = {
                 variable: substitute(term, {cycle_count: value}) for variable, term in group.env.items()
             }
-        elif machine.forks:
+        else:
             for each in state.path.forget({cycle_count}).constraints():
-                state.past = (each, state.past)
+                state.history.past = (each, state.history.past)
 
 
 def _merged(machine: Machine, group: Group, frame: Frame) -> Env:
@@ -125,30 +126,32 @@ def take(machine: Machine, exit_: Exit | None) -> None:
     group.block, group.step = target, ARRIVING if target.merges or target.heads else 0
 
 
-def _note_inputs(machine: Machine, block: SlicedBlock, condition: Poly) -> None:
+def note_inputs(machine: Machine, block: SlicedBlock, condition: Poly) -> None:
     """Notes what an unknown condition is about to decide."""
-    state, loop_frames, hints = machine.state, machine.group.loop_frames, machine.hints
-    if machine.effort.patient or (len(state.groups) > 1 and block.holds & Holds.BLOCKS):
+    state, loop_frames, hints = machine.state, machine.group.loop_frames, machine.policy.hints
+    if machine.policy.effort.patient or (len(state.groups) > 1 and block.holds & Holds.BLOCKS):
         # Another group, or a later iteration, may load the same word and must decide alike.
         loads = [each.term for each in loads_in(condition)]
-        state.recent = (*(each for each in state.recent if each not in loads), *loads)[
-            -machine.effort.loads :
+        state.history.recent = (*(each for each in state.history.recent if each not in loads), *loads)[
+            -machine.policy.effort.loads :
         ]
     if (
         loop_frames
         and any(_leaves_loop(block, each) for each in block.exits)
         and condition.symbols != (loop_frames[-1].cycle_count,)
     ):
-        state.open_trips |= any(each.role != "cycle_count" for each in condition.symbols)
+        state.history.open_trips |= any(each.role != "cycle_count" for each in condition.symbols)
         for loop_frame in loop_frames[:-1]:
-            machine.trip_inputs.setdefault(loop_frame.loop, set()).update(condition.symbols)
+            machine.policy.trip_inputs.setdefault(loop_frame.loop, set()).update(condition.symbols)
         if (
             outer := {loop_frame.loop for loop_frame in loop_frames[:-1] if loop_frame.loop.shared}
             - hints.variable_trip
         ):
             # A frugal attempt does not tie such a value to the inner counter either, which saves its period.
             owners = (pair for loop in outer for pair in loop.shared.items())
-            shared = {variable: loop for variable, loop in owners if machine.effort.frugal or loop in outer}
+            shared = {
+                variable: loop for variable, loop in owners if machine.policy.effort.frugal or loop in outer
+            }
             hints.variable_trip.update(shared.values())
             hints.give_up(
                 [variable for variable, loop in shared.items() if variable in loop.counters], shared.values()
@@ -158,13 +161,13 @@ def _note_inputs(machine: Machine, block: SlicedBlock, condition: Poly) -> None:
 def _condition(machine: Machine, block: SlicedBlock) -> Term:
     resolver = machine.resolver
     condition = machine.value(block.condition)
-    if isinstance(condition, Poly) and machine.forks:
-        _note_inputs(machine, block, condition)
+    if isinstance(condition, Poly):
+        machine.policy.before_branch(machine, block, condition)
     condition = resolver.simplify(condition)
     if not isinstance(condition, Poly):
         return condition
-    machine.record.has_quiet_branches |= block.holds == Holds.EFFECTS and not condition.divergence
-    if block.holds & ~Holds.EFFECTS or (block.holds and not machine.effort.predicates):
+    machine.policy.record.has_quiet_branches |= block.holds == Holds.EFFECTS and not condition.divergence
+    if block.holds & ~Holds.EFFECTS or (block.holds and not machine.policy.effort.predicates):
         condition = resolver.decide(condition)
     return resolver.now_if_known(condition)
 
@@ -186,11 +189,11 @@ def branch(machine: Machine, block: SlicedBlock) -> None:
             raise PathEnds
         return take(machine, sides[0].exit)
     unknown = any(active.guard != group.active.guard and active.guard != 1 for active in actives)
-    if unknown and not machine.forks and _may_hang(block):
+    if unknown and not machine.policy.can_mask(block):
         raise PathEnds
     first, second = (machine.threads.waves_with(active.lanes) for active in actives)
     if block.holds & Holds.BLOCKS and (
-        machine.hints.splits or block.holds & Holds.LOOP or machine.has_lds_barriers
+        machine.policy.hints.splits or block.holds & Holds.LOOP or machine.state.barriers.has_counted
     ):
         for apart in (first & ~second, second & ~first, first & second):
             if apart and apart != group.waves:
@@ -202,8 +205,8 @@ def branch(machine: Machine, block: SlicedBlock) -> None:
         # No thread is sure to stay, so the loop may end here. The fixpoint covers the case that it goes on.
         machine.state = state.copy()
         take(machine, sides[0].exit)
-        machine.pending.append(machine.state)
-        machine.state, machine.has_forked = state, True
+        machine.worklist.pending.append(machine.state)
+        machine.state, machine.worklist.has_forked = state, True
     if group.frames and group.frames[-1].join is block.join:
         group.frames = (
             *group.frames[:-1],
@@ -218,6 +221,6 @@ def _leaves_loop(block: SlicedBlock, exit_: Exit) -> bool:
     return block.loop is not None and not block.loop.encloses(exit_.target.loop)
 
 
-def _may_hang(block: SlicedBlock) -> bool:
+def may_hang(block: SlicedBlock) -> bool:
     """Whether a replay cannot go past an unknown condition here."""
     return bool(block.holds & Holds.BLOCKS) or any(_leaves_loop(block, exit_) for exit_ in block.exits)

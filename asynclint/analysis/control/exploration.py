@@ -7,10 +7,10 @@ from asynclint.analysis.loops import cycles as loops
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.resolver import Fork, cycle_counts_of
 from asynclint.analysis.state import barriers, lds_barriers
+from asynclint.analysis.state.group import ARRIVING
 from asynclint.analysis.state.scoreboard import ACCESSES, Kind
-from asynclint.analysis.state.workgroup import ARRIVING
 from asynclint.analysis.steps import STEPS
-from asynclint.analysis.trace import Event, Hazard, Occurrence
+from asynclint.analysis.trace import Hazard, Occurrence
 from asynclint.ir.effects import End, Poll, Transfer
 from asynclint.source.errors import GaveUp
 from asynclint.symbolic.path_condition import Constraint, constraint
@@ -24,15 +24,14 @@ _FORK_COST = 12  # in steps
 def _retire(machine: Machine, waves: int) -> None:
     """A wave that has exited is no longer counted by barriers."""
     state = machine.state
-    for wave, signal in state.signalled.items():
+    for wave, signal in state.barriers.signalled.items():
         if waves >> wave & 1:
             raise barriers.mismatch(
                 machine, signal, wave, "no wait follows this signal before the wave exits"
             )
-    if not machine.forks:
-        machine.record.trace.append(Event("exit", None, waves, ()))
-    state.live &= ~waves
-    if state.live:
+    machine.policy.trace(state, "exit", None, waves)
+    state.barriers.live &= ~waves
+    if state.barriers.live:
         for kind in ACCESSES:
             state.scoreboard.complete(kind, waves, lambda _: waves)
         barriers.arrive(machine, waves)
@@ -41,14 +40,18 @@ def _retire(machine: Machine, waves: int) -> None:
 
 def _exit(machine: Machine) -> None:
     state = machine.state
-    while waves := machine.group.waves & state.live:
-        _retire(machine, waves & ~sum(deferred for deferred, _ in state.deferred))
-    if state.live:
+    while waves := machine.group.waves & state.barriers.live:
+        _retire(machine, waves & ~sum(deferred for deferred, _ in state.skew.deferred))
+    if state.barriers.live:
         del state.groups[0]
-        state.recent = state.recent if state.groups[1:] or machine.effort.patient else ()
+        state.history.recent = (
+            state.history.recent if state.groups[1:] or machine.policy.effort.patient else ()
+        )
         return
-    machine.record.has_exit = True
-    for entry in state.scoreboard.pools[Kind.LOAD].in_flight if machine.context.launch.is_kernel else ():
+    machine.policy.record.has_exit = True
+    for entry in (
+        state.scoreboard.pools[Kind.LOAD].in_flight if machine.program.context.launch.is_kernel else ()
+    ):
         transfer = entry.touch.effect
         if isinstance(transfer, Transfer) and transfer.family.stage is not None and not entry.known:
             machine.alarm(
@@ -121,7 +124,7 @@ def _fork(machine: Machine, cases: list[Constraint | bool]) -> None:
     state = machine.state
     machine.spend(_FORK_COST * len(cases))
     possible = [(case, path) for case in cases if (path := state.path.assume(case)) is not None]
-    machine.has_forked |= len(possible) > 1
+    machine.worklist.has_forked |= len(possible) > 1
     for number, (case, path) in enumerate(reversed(possible), 1):
         new = state if number == len(possible) else state.copy()
         if isinstance(case, Constraint):
@@ -132,22 +135,23 @@ def _fork(machine: Machine, cases: list[Constraint | bool]) -> None:
             if not cycle_counts_of(form) and isinstance(
                 decision := constraint(form, case.low, case.high), Constraint
             ):
-                new.past = (decision, state.past)
+                new.history.past = (decision, state.history.past)
         new.path = path
-        machine.pending.appendleft(new)
+        machine.worklist.pending.appendleft(new)
 
 
 def run(machine: Machine) -> None:
     """Follows every path. Raises `Restart` or `GaveUp`."""
-    machine.pending.append(machine.state)
+    machine.worklist.pending.append(machine.state)
     charged = Work.done
-    while machine.pending:
-        machine.state, machine.action = machine.pending.popleft(), None
+    while machine.worklist.pending:
+        machine.state = machine.worklist.pending.popleft()
+        machine.state.skew.running = None
         machine.spend((Work.done - charged) // Work.PER_STEP)
         charged = Work.done
         try:
             _advance(machine)
-            machine.pending.append(machine.state)
+            machine.worklist.pending.append(machine.state)
         except Fork as fork:
             _fork(machine, fork.cases)
         except PathEnds:

@@ -1,7 +1,7 @@
 """Splits a group whose waves must go on apart, since some will wait for the others."""
 
 from asynclint.analysis.machine import Machine
-from asynclint.analysis.state.workgroup import Active, Group, LoopFrame
+from asynclint.analysis.state.group import Active, Group, LoopFrame
 from asynclint.symbolic.path_condition import constraint
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Symbol, Term, sub, symbols
@@ -13,9 +13,11 @@ def _restricted(machine: Machine, group: Group, waves: int) -> Group:
     state, lanes = machine.state, machine.threads.lanes_in(waves)
     twins: dict[Symbol, Term] = {}
     for symbol in sorted({symbol for term in group.terms() for symbol in symbols(term)}):
-        key, loop, wave = machine.homes.get(symbol, (None, None, 0))
-        if loop is not None and wave != lowest(waves):
-            twin = machine.local(key, symbol.role, loop, symbol.bounds, symbol.divergence, waves)
+        home = machine.locals.home(symbol)
+        if home.loop is not None and home.wave != lowest(waves):
+            twin = machine.locals.get(
+                home._replace(wave=lowest(waves)), symbol.role, symbol.bounds, symbol.divergence
+            )
             twins[symbol] = twin.term
             if not symbol.divergence:
                 known = state.path.exact.get(symbol, symbol.term)
@@ -36,13 +38,7 @@ def _restricted(machine: Machine, group: Group, waves: int) -> Group:
             history=(),
         )
 
-    frames = [frame.rewritten(value, active) for frame in group.frames]
-    frames = [
-        f._replace(
-            sides=tuple(s._replace(loop_frames=tuple(map(loop_frame, s.loop_frames))) for s in f.sides)
-        )
-        for f in frames
-    ]
+    frames = [frame.rewritten(value, active, loop_frame) for frame in group.frames]
     env = {variable: value(term) for variable, term in group.env.items()}
     notes = tuple(note._replace(term=value(note.term)) for note in group.notes)
     return Group(
@@ -59,7 +55,7 @@ def _restricted(machine: Machine, group: Group, waves: int) -> Group:
 
 def split_off(machine: Machine, waves: int) -> None:
     """Makes a new group of some waves of the running one."""
-    if not machine.hints.splits:
-        machine.use_groups()
+    if not machine.policy.hints.splits:
+        machine.policy.use_groups()
     group, groups = machine.group, machine.state.groups
     groups[:1] = [_restricted(machine, group, group.waves & ~waves), _restricted(machine, group, waves)]

@@ -10,13 +10,12 @@ from itertools import count, takewhile
 from typing import Any
 
 from asynclint.analysis.machine import Machine
+from asynclint.analysis.state.group import Active
 from asynclint.analysis.state.scoreboard import IssuedAccess
-from asynclint.analysis.state.workgroup import Action, Active
-from asynclint.cfg.program import Exit
-from asynclint.ir.effects import BarrierWait, GlobalAccess, Transfer
+from asynclint.analysis.state.workgroup import Action
+from asynclint.ir.effects import BarrierWait, Transfer
 
 _MAX_ACTIONS = 1_000
-_MAX_LAG = 6  # runs of one op; waves that are further apart get paths of their own
 
 
 def _part(machine: Machine, action: Action, waves: int) -> Action:
@@ -29,17 +28,17 @@ def _part(machine: Machine, action: Action, waves: int) -> Action:
 
 def _is_queued(machine: Machine, twin: int | None) -> bool:
     return twin is not None and any(
-        each.twin == twin for _, actions in machine.state.deferred for each in actions
+        each.twin == twin for _, actions in machine.state.skew.deferred for each in actions
     )
 
 
 def _extended(machine: Machine, actions: tuple[Action, ...], new: Action) -> tuple[Action, ...]:
-    # Two trips that only move values do as much as more, and a proof is safe with fewer vmcnt ticks.
-    idle = (Exit, GlobalAccess) if machine.forks else (Exit,)
+    # Two iterations that only move values do as much as more.
+    idle = machine.policy.idle_steps
     if list(takewhile(lambda each: isinstance(each.subject, idle), reversed(actions))).count(new) > 1:
         return actions
-    if len(actions) > _MAX_ACTIONS or (machine.forks and actions.count(new) >= _MAX_LAG):
-        machine.use_groups()
+    if len(actions) > _MAX_ACTIONS or actions.count(new) >= machine.policy.max_skew:
+        machine.policy.use_groups()
     return (*actions, new)
 
 
@@ -48,34 +47,44 @@ def _route(machine: Machine, action: Action) -> None:
     state, group = machine.state, machine.group
     free = machine.threads.waves_with(action.active.lanes)
     deferred = []
-    for waves, actions in state.deferred:
+    for waves, actions in state.skew.deferred:
         deferred.append(
             (waves, _extended(machine, actions, _part(machine, action, waves)) if waves & free else actions)
         )
         free &= ~waves
-    if isinstance(action.subject, BarrierWait) and free & state.arrived:
-        deferred.append((free & state.arrived, (_part(machine, action, free & state.arrived),)))
-        free &= ~state.arrived
-    state.deferred, state.forwarded = tuple(deferred), {} if deferred else state.forwarded
+    if isinstance(action.subject, BarrierWait) and free & state.barriers.arrived:
+        deferred.append(
+            (free & state.barriers.arrived, (_part(machine, action, free & state.barriers.arrived),))
+        )
+        free &= ~state.barriers.arrived
+    state.skew.deferred = tuple(deferred)
+    if deferred:
+        state.lds_values.known = {}
     if free:
-        active, group.active, machine.action = group.active, _part(machine, action, free).active, action
+        active, group.active, machine.state.skew.running = (
+            group.active,
+            _part(machine, action, free).active,
+            action,
+        )
         action.run(machine, action.subject, *action.touches)
-        group.active, machine.action = active, None
+        group.active, machine.state.skew.running = active, None
         if action.twin is not None and not _is_queued(machine, action.twin):
             state.scoreboard.untag(action.twin)
 
 
 def require_lockstep(machine: Machine) -> None:
     """Two waves' parts of one op meet only if no barrier lies between them."""
-    if machine.state.deferred:
-        machine.use_groups()
+    if machine.state.skew.deferred:
+        machine.policy.use_groups()
 
 
 def release(machine: Machine) -> None:
     """Catches up the waves whose barrier has opened."""
     state = machine.state
-    while opened := next((each for each in state.deferred if not each[0] & state.arrived), None):
-        state.deferred = tuple(each for each in state.deferred if each is not opened)
+    while opened := next(
+        (each for each in state.skew.deferred if not each[0] & state.barriers.arrived), None
+    ):
+        state.skew.deferred = tuple(each for each in state.skew.deferred if each is not opened)
         machine.spend(len(opened[1]))
         for action in opened[1]:
             _route(machine, action)
@@ -84,15 +93,13 @@ def release(machine: Machine) -> None:
 def perform(machine: Machine, run: Callable[..., Any], subject: Any, *touches: IssuedAccess) -> None:
     """Does something to the ledger or the workgroup barrier, in the active waves."""
     state = machine.state
-    if not state.deferred and not (isinstance(subject, BarrierWait) and state.arrived):
+    if not state.skew.deferred and not (isinstance(subject, BarrierWait) and state.barriers.arrived):
         run(machine, subject, *touches)
         return
     # The parts of one transfer have been compared already, and know each other by a number.
     twin = next(n for n in count() if not _is_queued(machine, n)) if isinstance(subject, Transfer) else None
     _route(
         machine,
-        Action(
-            run, subject, touches, machine.group.active, twin, () if machine.forks else machine.iteration()
-        ),
+        Action(run, subject, touches, machine.group.active, twin, machine.policy.iteration(state)),
     )
     release(machine)

@@ -3,8 +3,7 @@
 from math import inf
 
 from asynclint.analysis.machine import Machine, PathEnds
-from asynclint.analysis.state.workgroup import Env, Note
-from asynclint.analysis.trace import Event
+from asynclint.analysis.state.group import Env, Note
 from asynclint.symbolic.path_condition import PathCondition
 from asynclint.symbolic.substitution import mentions, substitute
 from asynclint.symbolic.terms import Poly, Symbol, Term, add, atoms_of, bounds, mul, sub
@@ -47,7 +46,7 @@ def _slack(note: Note, cycle_counts: Env, advance: dict[Symbol, int]) -> float:
     return min(slack, _steps_within(term, note.low, note.high, cycle_counts, advance))
 
 
-def skip_cycles(machine: Machine) -> None:
+def skip_cycles(machine: Machine, log: list[tuple[Note, Env]]) -> None:
     """Call at the end of a cycle."""
     state, group = machine.state, machine.group
     loop_frame, key, cycle_counts = group.loop_frames[-1], state.key(), state.path.exact
@@ -61,7 +60,7 @@ def skip_cycles(machine: Machine) -> None:
                 for c in running
                 if isinstance(n := sub(cycle_counts[c], then.get(c, cycle_counts[c])), int) and n
             }
-            times = min((_slack(note, at, advance) for note, at in machine.log[position:]), default=inf)
+            times = min((_slack(note, at, advance) for note, at in log[position:]), default=inf)
             if times == inf:
                 raise PathEnds  # the loop never ends
             times -= 1  # the last such cycle runs, since an index has its extreme value there
@@ -72,15 +71,10 @@ def skip_cycles(machine: Machine) -> None:
                 }
                 state.path = PathCondition({form: bounds(value) for form, value in values.items()})
                 # A loop around this one can skip only what ran the same way at both ends.
-                for note, at in machine.log[position:]:
-                    machine.log.append(
-                        (note, {c: add(v, advance.get(c, 0) * int(times)) for c, v in at.items()})
-                    )
-                machine.record.trace.append(Event("skip", None, state.live, machine.iteration()))
+                for note, at in log[position:]:
+                    log.append((note, {c: add(v, advance.get(c, 0) * int(times)) for c, v in at.items()}))
+                machine.policy.trace(state, "skip", None, state.barriers.live)
                 history = ()
             break
-    latest = (key, len(machine.log), state.path.exact)
-    group.loop_frames = (
-        *group.loop_frames[:-1],
-        loop_frame._replace(history=(*history[-_MAX_HISTORY:], latest)),
-    )
+    latest = (key, len(log), state.path.exact)
+    group.update_loop_frame(loop_frame._replace(history=(*history[-_MAX_HISTORY:], latest)))

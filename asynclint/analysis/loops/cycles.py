@@ -7,67 +7,34 @@ come back. Once a state repeats, the facts about the clock are widened.
 
 from math import inf
 
-from asynclint.analysis.effort import MAX_PERIOD, Restart
-from asynclint.analysis.loops.acceleration import skip_cycles
-from asynclint.analysis.loops.back_edge import carried_values, forget_iteration, forget_trips, stale_symbols
+from asynclint.analysis.loops.back_edge import carried_values, expiry_of, forget_trips, stale_symbols
 from asynclint.analysis.loops.fixpoint import checkpoint, prune
-from asynclint.analysis.loops.widening import close_cycle, guard_of, guards_of
+from asynclint.analysis.loops.widening import guards_of
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.state import lds_barriers
-from asynclint.analysis.state.workgroup import Env, LoopFrame
-from asynclint.cfg.structure import Loop
+from asynclint.analysis.state.group import Env, LoopFrame
 from asynclint.symbolic.path_condition import PathCondition
 from asynclint.symbolic.substitution import substitute
-from asynclint.symbolic.terms import Term, sub, symbols
+from asynclint.symbolic.terms import sub, symbols
 
 _MAX_BATCHES = 8  # of arrivals at a cell, after which its phases complete without waiting for a poll
 
 
-def _learn(machine: Machine, loop_frame: LoopFrame, values: tuple[Term | None, ...]) -> None:
-    """Finds the period of rotating values, and the values that have none."""
-    hints, loop = machine.hints, loop_frame.loop
-    rotates = values in loop_frame.history and values != loop_frame.history[-1]
-    if rotates and loop not in hints.variable_trip and hints.rotations.get(loop, 0) < 2:
-        longer = machine.period(loop) * (loop_frame.history[::-1].index(values) + 1)
-        if longer <= MAX_PERIOD:
-            hints.periods[loop], hints.rotations[loop] = longer, hints.rotations.get(loop, 0) + 1
-            raise Restart
-    if loop_frame.cycles >= machine.effort.unroll:
-        variables = [variable for variable in loop.carried if variable not in loop.counters]
-        columns = zip(variables, zip(*loop_frame.history, strict=True), strict=True)
-        if (
-            aperiodic := {variable for variable, seen in columns if 2 * len(set(seen)) > len(seen)}
-            - hints.aperiodic
-        ):
-            hints.aperiodic |= aperiodic
-            raise Restart
-
-
-def _rotating(machine: Machine, loop: Loop) -> tuple[Term | None, ...]:
-    env, live = machine.group.env, machine.group.block.live
-    return tuple(
-        env.get(variable) if variable in live else None
-        for variable in loop.carried
-        if variable not in loop.counters
-    )
-
-
 def _repeat(machine: Machine, loop_frame: LoopFrame) -> None:
     state, group, cycle_count = machine.state, machine.group, loop_frame.cycle_count
-    ends = loop_frame.phase + 1 == machine.period(loop_frame.loop)
+    ends = loop_frame.phase + 1 == machine.policy.hints.period(loop_frame.loop)
     stale = stale_symbols(machine, loop_frame)
     env, recurrences = carried_values(machine, loop_frame, stale, ends)
     shift: Env = {cycle_count: sub(cycle_count.term, 1)} if ends else {}
-    forget_iteration(machine, loop_frame, stale, shift)
+    state.forget(expiry_of(machine.program.context, state.path, stale, shift), loop_frame)
     group.env, group.step = {variable: substitute(term, shift) for variable, term in env.items()}, 0
     lds_barriers.complete_phases(machine, _MAX_BATCHES)
     forget_trips(machine, loop_frame)
     if not ends:
-        group.loop_frames = (
-            *group.loop_frames[:-1],
-            loop_frame._replace(phase=loop_frame.phase + 1, recurrences=tuple(recurrences)),
+        group.update_loop_frame(
+            loop_frame._replace(phase=loop_frame.phase + 1, recurrences=tuple(recurrences))
         )
-        if machine.has_forked:
+        if machine.worklist.has_forked:
             checkpoint(machine)
         return
     if loop_frame.cycles:
@@ -82,18 +49,9 @@ def _repeat(machine: Machine, loop_frame: LoopFrame) -> None:
         cycles=loop_frame.cycles + 1,
         guards=tuple(guards_of(notes, shift)),
     )
-    group.loop_frames = (*group.loop_frames[:-1], loop_frame)
+    group.update_loop_frame(loop_frame)
     prune(machine)
-    if machine.forks:
-        values = _rotating(machine, loop_frame.loop)
-        _learn(machine, loop_frame, values)
-        group.loop_frames = (
-            *group.loop_frames[:-1],
-            loop_frame._replace(history=(*loop_frame.history, values)),
-        )
-        close_cycle(machine, loop_frame, None in map(guard_of, notes))
-    else:
-        skip_cycles(machine)
+    machine.policy.end_cycle(machine, loop_frame, notes)
 
 
 def arrive(machine: Machine) -> bool:
@@ -108,12 +66,12 @@ def arrive(machine: Machine) -> bool:
         recurrences = tuple(
             machine.resolver.simplify(group.env[r]) if r in group.env else None for r in loop.counters
         )
-        history = (_rotating(machine, loop),) if machine.forks else ()
+        history = machine.policy.first_history(group, loop)
         group.loop_frames += (
             LoopFrame(
                 loop, cycle_count, recurrences, group.active.guard, machine.state.path, history=history
             ),
         )
-    if machine.has_forked:
+    if machine.worklist.has_forked:
         checkpoint(machine)
     return False

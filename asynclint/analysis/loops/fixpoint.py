@@ -2,10 +2,8 @@
 
 from collections.abc import Hashable
 
-from asynclint.analysis.effort import MAX_STATES_PER_PLACE
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.resolver import cycle_counts_of
-from asynclint.source.errors import GaveUp
 from asynclint.symbolic.path_condition import PathCondition
 from asynclint.symbolic.terms import Atom, Poly, atoms_of, symbols
 
@@ -42,7 +40,7 @@ def prune(machine: Machine) -> None:
         wanted |= each.block.live.union(
             *(side.exit.target.live for frame in each.frames for side in frame.sides)
         )
-    deferred = {load for term in (*terms, *state.recent) for load in loads_in(term)}
+    deferred = {load for term in (*terms, *state.history.recent) for load in loads_in(term)}
     state.path = state.path.without(lambda form: not deferred.issuperset(loads_in(form)))
     related = {each.form for each in state.path.related(wanted)}
     state.path = state.path.without(lambda form: form not in related)
@@ -50,18 +48,9 @@ def prune(machine: Machine) -> None:
     state.path = state.path.forget(set(ended[:-_MAX_ENDED_CYCLE_COUNTS]))
 
 
-def remember(machine: Machine, key: Hashable) -> None:
-    block = machine.group.block
-    machine.seen.setdefault(key, []).append(machine.state.path)
-    machine.visits[block] = machine.visits.get(block, 0) + 1
-    if machine.visits[block] > MAX_STATES_PER_PLACE:
-        reason = f"there are more than {MAX_STATES_PER_PLACE:,} different states at one place"
-        raise GaveUp(reason, "make fewer waits and transfers depend on unknown values", block.op)
-
-
 def end_if_covered(machine: Machine, key: Hashable) -> list[PathCondition]:
     """Gives the facts of the earlier visits in this state, if none of them covers this one."""
-    earlier = machine.seen.get(key, [])
+    earlier = machine.worklist.seen.get(key, [])
     machine.spend(len(earlier) + 5 + machine.state.scoreboard.cost())
     if any(map(machine.state.path.implies, reversed(earlier))):
         raise PathEnds
@@ -72,11 +61,11 @@ def checkpoint(machine: Machine) -> None:
     prune(machine)
     key = machine.state.key()
     earlier = end_if_covered(machine, key)
-    if machine.effort.forgets and len(earlier) >= _MAX_ALIKE:
+    if machine.policy.effort.forgets and len(earlier) >= _MAX_ALIKE:
         own = machine.state.path.intervals
         machine.state.path = machine.state.path.without(
             lambda form: (
                 not cycle_counts_of(form) and any(old.intervals.get(form) != own[form] for old in earlier)
             )
         )
-    remember(machine, key)
+    machine.worklist.remember(key, machine.state)

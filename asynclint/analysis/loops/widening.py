@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from math import inf
 
-from asynclint.analysis.loops.fixpoint import end_if_covered, remember
+from asynclint.analysis.loops.fixpoint import end_if_covered
 from asynclint.analysis.machine import Machine
-from asynclint.analysis.state.workgroup import Env, LoopFrame, Note, State
+from asynclint.analysis.state.group import Env, LoopFrame, Note
+from asynclint.analysis.state.workgroup import State
 from asynclint.symbolic.path_condition import Constraint, PathCondition, constraint, path_condition_of
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Atom, Poly, Symbol, atoms_of, bounds, split_constant, sub
@@ -102,8 +103,8 @@ def close_cycle(machine: Machine, loop_frame: LoopFrame, pinned: bool) -> None:
     key = state.key()
     earlier = end_if_covered(machine, key)
     is_short = any(each.form is cycle_count.term and each.high <= _SHORT_LOOP for each in loop_frame.guards)
-    overdue = loop_frame.cycles >= machine.effort.unroll and not is_short
-    patient = machine.effort.patient and is_short
+    overdue = loop_frame.cycles >= machine.policy.effort.unroll and not is_short
+    patient = machine.policy.effort.patient and is_short
     # The other groups' loops of the same depth advance with this one. Those around them seldom do.
     moving = {
         cycle_count,
@@ -119,12 +120,12 @@ def close_cycle(machine: Machine, loop_frame: LoopFrame, pinned: bool) -> None:
     # Where groups keep step, a state that another path had is no sign yet that this one repeats.
     sooner = {low for old in alike if (low := old.range(cycle_count.term)[0]) < least}
     repeats = key in loop_frame.keys or len(sooner) > (2 if state.groups[1:] else 0)
-    *outer, latest = machine.group.loop_frames
-    machine.group.loop_frames = (*outer, latest._replace(keys=(*loop_frame.keys[-_REMEMBERED_KEYS:], key)))
+    keys = (*loop_frame.keys[-_REMEMBERED_KEYS:], key)
+    machine.group.update_loop_frame(machine.group.loop_frames[-1]._replace(keys=keys))
     if (repeats and not pinned and not patient) or overdue:
         guards = [Constraint(cycle_count.term, least, inf), *loop_frame.guards]
         guards += [guard for other in others for guard in other.guards]
         guards += filter(_keeps_step, state.path.constraints())
         guards += [guard for group in state.groups[1:] for guard in guards_of(group.notes, {})]
         widen(state, moving, alike or earlier[-1:], guards)
-    remember(machine, key)
+    machine.worklist.remember(key, machine.state)

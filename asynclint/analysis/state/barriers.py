@@ -34,10 +34,10 @@ def arrive(machine: Machine, waves: int) -> None:
     """Waves signal the workgroup barrier, or exit."""
     state = machine.state
     state.scoreboard.tag(waves, _OPEN)
-    state.arrived |= waves & state.live
-    if state.arrived and state.arrived == state.live:
+    state.barriers.arrived |= waves & state.barriers.live
+    if state.barriers.arrived and state.barriers.arrived == state.barriers.live:
         state.scoreboard.retag({_OPEN: _CLOSED})
-        state.arrived = 0
+        state.barriers.arrived = 0
         lds_barriers.share_phases(state)
 
 
@@ -47,10 +47,10 @@ def _check_one_signal(machine: Machine, signal: Signal, waves: int) -> None:
     if others and not signal.joint:
         detail = f"waves {first} and {others[0]} both signal the cluster barrier, which counts workgroups"
         raise mismatch(machine, signal, others[0], detail)
-    lds_barrier = state.lds_barriers.get(lds_barriers.CLUSTER)
+    lds_barrier = state.barriers.counted.get(lds_barriers.CLUSTER)
     if lds_barrier is None or (signal.joint and not lds_barrier.expected):
         return
-    if lds_barrier.pending or all(lds_barrier.behind[wave] for wave in members(state.live)):
+    if lds_barrier.pending or all(lds_barrier.behind[wave] for wave in members(state.barriers.live)):
         detail = "this is the workgroup's second signal of the cluster barrier with no wait between them"
         raise mismatch(machine, signal, first, detail)
 
@@ -66,8 +66,8 @@ def _count(machine: Machine, signal: Signal, waves: int) -> None:
         expected = 0 if signal.joint else 1
     for wave, name in names.items():
         if expected or name == lds_barriers.CLUSTER:
-            old = state.lds_barriers.get(name) or lds_barriers.new_lds_barrier(machine, 0)
-            state.lds_barriers[name] = old._replace(expected=expected)
+            old = state.barriers.counted.get(name) or lds_barriers.new_lds_barrier(machine, 0)
+            state.barriers.counted[name] = old._replace(expected=expected)
         arrivals.setdefault(lds_barriers.existing(machine, signal, name), [0] * machine.threads.wave_count)[
             wave
         ] = 1
@@ -82,10 +82,10 @@ def run_signal(machine: Machine, signal: Signal) -> None:
         return
     following = group.block.steps[group.step + 1 : group.step + 2]
     wait = following[0] if following and isinstance(following[0], BarrierWait) else None
-    if wait and wait.scope == "workgroup" and waves == state.live and not state.signalled:
+    if wait and wait.scope == "workgroup" and waves == state.barriers.live and not state.barriers.signalled:
         machine.trace(signal, waves)
         machine.trace(wait, waves)
-        machine.published(wait, state.scoreboard.publish(), waves)
+        machine.policy.published(machine.state, wait, state.scoreboard.publish(), waves)
         lds_barriers.share_phases(state)
         group.step += 1
     else:
@@ -94,10 +94,10 @@ def run_signal(machine: Machine, signal: Signal) -> None:
 
 def _signal(machine: Machine, signal: Signal) -> None:
     state, waves = machine.state, machine.threads.waves_with(machine.group.active.lanes)
-    if again := [wave for wave in state.signalled if waves >> wave & 1]:
+    if again := [wave for wave in state.barriers.signalled if waves >> wave & 1]:
         raise mismatch(machine, signal, again[0], "this signal follows another with no wait between them")
     machine.trace(signal, waves)
-    state.signalled.update(dict.fromkeys(members(waves), signal))
+    state.barriers.signalled.update(dict.fromkeys(members(waves), signal))
     arrive(machine, waves)
 
 
@@ -105,12 +105,12 @@ def _leave(machine: Machine, leave: Join) -> None:
     """Each wave that leaves a named barrier lowers the count that its phases wait for."""
     state = machine.state
     for wave in members(_whole_waves(machine, leave)):
-        name = state.joined.pop(wave, None)
-        if lds_barrier := state.lds_barriers.get(name):
+        name = state.barriers.joined.pop(wave, None)
+        if lds_barrier := state.barriers.counted.get(name):
             if any(batch.counts[wave] for batch in lds_barrier.batches):
                 reason = "a wave leaves a named barrier that it has signalled and not waited for"
                 raise GaveUp(reason, "wait before the wave leaves", leave.op)
-            state.lds_barriers[name] = lds_barrier._replace(expected=max(lds_barrier.expected - 1, 0))
+            state.barriers.counted[name] = lds_barrier._replace(expected=max(lds_barrier.expected - 1, 0))
 
 
 def run_join(machine: Machine, join: Join) -> None:
@@ -121,9 +121,9 @@ def run_join(machine: Machine, join: Join) -> None:
     for wave, number in lds_barriers.by_wave(
         machine, lds_barriers.known(machine, join, join.barrier, "number")
     ).items():
-        name = state.joined[wave] = ("named", number)
-        if lds_barrier := state.lds_barriers.get(name):  # phases from before it joined do not release it
-            state.lds_barriers[name] = lds_barrier._replace(
+        name = state.barriers.joined[wave] = ("named", number)
+        if lds_barrier := state.barriers.counted.get(name):  # phases from before it joined do not release it
+            state.barriers.counted[name] = lds_barrier._replace(
                 behind=(*lds_barrier.behind[:wave], 0, *lds_barrier.behind[wave + 1 :])
             )
 
@@ -132,13 +132,13 @@ def run_wait(machine: Machine, wait: BarrierWait) -> bool:
     """Returns whether the group has passed."""
     state, waves = machine.state, _whole_waves(machine, wait)
     if wait.scope != "workgroup":
-        if wait.scope == "named" and not all(wave in state.joined for wave in members(waves)):
+        if wait.scope == "named" and not all(wave in state.barriers.joined for wave in members(waves)):
             raise GaveUp("this wave has joined no named barrier", "join one before the wait", wait.op)
         names = {
-            wave: state.joined[wave] if wait.scope == "named" else lds_barriers.CLUSTER
+            wave: state.barriers.joined[wave] if wait.scope == "named" else lds_barriers.CLUSTER
             for wave in members(waves)
         }
-        if not all(name in state.lds_barriers for name in names.values()):
+        if not all(name in state.barriers.counted for name in names.values()):
             return False
         return (
             lds_barriers.pass_waves(
@@ -146,10 +146,10 @@ def run_wait(machine: Machine, wait: BarrierWait) -> bool:
             )
             is not None
         )
-    if machine.hints.splits and state.arrived & waves == waves:
+    if machine.policy.hints.splits and state.barriers.arrived & waves == waves:
         return False
-    if machine.hints.splits and state.arrived & waves:
-        split_off(machine, state.arrived & waves)
+    if machine.policy.hints.splits and state.barriers.arrived & waves:
+        split_off(machine, state.barriers.arrived & waves)
     perform(machine, _wait, wait)
     return True
 
@@ -157,7 +157,9 @@ def run_wait(machine: Machine, wait: BarrierWait) -> bool:
 def _wait(machine: Machine, wait: BarrierWait) -> None:
     state, waves = machine.state, machine.threads.waves_with(machine.group.active.lanes)
     for wave in members(waves):
-        if state.signalled.pop(wave, None) is None:
+        if state.barriers.signalled.pop(wave, None) is None:
             raise mismatch(machine, wait, wave, "this wait has no signal before it, so it never ends")
     machine.trace(wait, waves)
-    machine.published(wait, state.scoreboard.learn(waves, {_CLOSED}, state.live), waves)
+    machine.policy.published(
+        machine.state, wait, state.scoreboard.learn(waves, {_CLOSED}, state.barriers.live), waves
+    )

@@ -19,7 +19,7 @@ def _places(machine: Machine, address: Term) -> dict[int, int] | None:
     """The number of each byte that active threads point at, and those threads."""
     active, threads = machine.group.active, machine.threads
     # Waves that lag do not run in the order in which things happen.
-    if isinstance(address, Poly) or machine.state.deferred:
+    if isinstance(address, Poly) or machine.state.skew.deferred:
         return None
     found: dict[int, int] = {}
     for slot, start, lanes in machine.layout.locate(address, active.lanes):
@@ -32,12 +32,17 @@ def _places(machine: Machine, address: Term) -> dict[int, int] | None:
 
 def overwrite(machine: Machine, touches: tuple[IssuedAccess, ...]) -> None:
     state = machine.state
-    if not touches and not machine.forks:  # a replay leaves out a write whose place it does not know
-        state.forwarded = {}
-    for bytes_ in (touch.footprint for touch in touches if state.forwarded):
-        near = [(at, size) for at, size in state.forwarded if at < bytes_.high and bytes_.low < at + size]
+    # A replay leaves out a write whose place it does not know.
+    if not touches and not machine.policy.keeps(is_certain=False):
+        state.lds_values.known = {}
+    for bytes_ in (touch.footprint for touch in touches if state.lds_values.known):
+        near = [
+            (at, size) for at, size in state.lds_values.known if at < bytes_.high and bytes_.low < at + size
+        ]
         lost = {(at, size) for at, size in near if bytes_.union >> at & (1 << size) - 1}
-        state.forwarded = {place: value for place, value in state.forwarded.items() if place not in lost}
+        state.lds_values.known = {
+            place: value for place, value in state.lds_values.known.items() if place not in lost
+        }
 
 
 def contents(
@@ -64,7 +69,7 @@ def contents(
 
 def receive(machine: Machine, load: Define) -> Term | None:
     """The value of a load from LDS, if each active thread reads what is remembered."""
-    forwarded, threads = machine.state.forwarded, machine.threads
+    forwarded, threads = machine.state.lds_values.known, machine.threads
     places = _places(machine, machine.pinned(load.term)) if forwarded and load.part else None
     if not places or not load.part:
         return None

@@ -66,7 +66,7 @@ def by_wave(machine: Machine, value: Known) -> dict[int, int]:
 
 
 def existing(machine: Machine, effect: Effect, name: Hashable) -> Hashable:
-    if name not in machine.state.lds_barriers:
+    if name not in machine.state.barriers.counted:
         raise GaveUp(
             "this barrier is used before anything is known to set it up",
             "initialize it in this kernel, before a barrier",
@@ -80,7 +80,7 @@ def _lds_barrier_name(machine: Machine, effect: Effect, address: int) -> Hashabl
 
 
 def new_lds_barrier(machine: Machine, expected: int, phase: int = 0) -> LdsBarrier:
-    return LdsBarrier(expected, phase % machine.phases, (0,) * machine.threads.wave_count)
+    return LdsBarrier(expected, phase % machine.state.barriers.phases, (0,) * machine.threads.wave_count)
 
 
 def initialize(machine: Machine, effect: InitBarrier) -> None:
@@ -93,9 +93,11 @@ def initialize(machine: Machine, effect: InitBarrier) -> None:
                 "this barrier expects no arrival", "initialize it with a count of 1 or more", effect.op
             )
         if expected > 0 and not (
-            effect.named and name in state.lds_barriers and state.lds_barriers[name].expected == expected
+            effect.named
+            and name in state.barriers.counted
+            and state.barriers.counted[name].expected == expected
         ):
-            if name in state.lds_barriers:
+            if name in state.barriers.counted:
                 tags = {
                     tag
                     for entry in state.scoreboard
@@ -103,7 +105,7 @@ def initialize(machine: Machine, effect: InitBarrier) -> None:
                     if isinstance(tag, tuple) and tag[0] == name
                 }
                 state.scoreboard.retag(dict.fromkeys(tags, "void"))
-            state.lds_barriers[name] = new_lds_barrier(machine, expected, phase)
+            state.barriers.counted[name] = new_lds_barrier(machine, expected, phase)
 
 
 def arrive(machine: Machine, arrivals: Arrivals, queue: Counter | None) -> None:
@@ -115,13 +117,13 @@ def arrive(machine: Machine, arrivals: Arrivals, queue: Counter | None) -> None:
     state = machine.state
     for name, counts in arrivals.items():
         lds_barrier, waves = (
-            state.lds_barriers[name],
+            state.barriers.counted[name],
             sum(1 << wave for wave, count in enumerate(counts) if count),
         )
         if waves:
             state.scoreboard.tag(waves, (name, "batch", len(lds_barrier.batches)), includes)
             batch = Batch(None if queue in (None, Counter.DS) else queue, tuple(counts))
-            state.lds_barriers[name] = lds_barrier._replace(
+            state.barriers.counted[name] = lds_barrier._replace(
                 pending=lds_barrier.pending + sum(counts), batches=(*lds_barrier.batches, batch)
             )
 
@@ -139,7 +141,7 @@ def tile_arrivals(machine: Machine, transfer: Transfer, tile: Tile) -> Arrivals:
 
 
 def _state_word(machine: Machine, lds_barrier: LdsBarrier, phase: int) -> int:
-    return lds_barrier.expected - 1 << INIT_SHIFT | phase % machine.phases << PHASE_SHIFT
+    return lds_barrier.expected - 1 << INIT_SHIFT | phase % machine.state.barriers.phases << PHASE_SHIFT
 
 
 def _define_state(machine: Machine, variable: Symbol, words: dict[int, int]) -> None:
@@ -161,7 +163,7 @@ def run_arrive(machine: Machine, effect: Arrive) -> None:
         name = _lds_barrier_name(machine, effect, address)
         arrivals.setdefault(name, [0] * machine.threads.wave_count)[wave] += max(count, 0)
         words[wave] = _state_word(
-            machine, machine.state.lds_barriers[name], machine.state.lds_barriers[name].phase
+            machine, machine.state.barriers.counted[name], machine.state.barriers.counted[name].phase
         )
     machine.trace(effect, machine.group.active.waves)
     if effect.result is not None:
@@ -186,7 +188,7 @@ def _is_sure(lds_barrier: LdsBarrier, number: int) -> bool:
 def complete_phases(machine: Machine, least_batches: int = 0) -> bool:
     """Completes each phase that has its arrivals. Returns whether any had."""
     state, progress = machine.state, False
-    for name, lds_barrier in state.lds_barriers.items():
+    for name, lds_barrier in state.barriers.counted.items():
         if len(lds_barrier.batches) < least_batches:
             continue
         while lds_barrier.pending >= max(lds_barrier.expected, 1):
@@ -206,8 +208,8 @@ def complete_phases(machine: Machine, least_batches: int = 0) -> bool:
             state.scoreboard.retag(renamed)
             behind = tuple(min(each + 1, LOST) for each in lds_barrier.behind)
             pending = lds_barrier.pending - lds_barrier.expected if lds_barrier.expected else 0
-            phase = (lds_barrier.phase + 1) % machine.phases if isinstance(name, int) else 0
-            lds_barrier = state.lds_barriers[name] = LdsBarrier(
+            phase = (lds_barrier.phase + 1) % machine.state.barriers.phases if isinstance(name, int) else 0
+            lds_barrier = state.barriers.counted[name] = LdsBarrier(
                 lds_barrier.expected, phase, behind, pending, tuple(lds_barrier.batches[n] for n in kept)
             )
             progress = True
@@ -216,14 +218,16 @@ def complete_phases(machine: Machine, least_batches: int = 0) -> bool:
 
 def observe(machine: Machine, effect: Effect, name: Hashable, lags: dict[int, int]) -> None:
     """Each of these waves sees the phase that is so many behind the latest."""
-    state, lds_barrier = machine.state, machine.state.lds_barriers[name]
-    state.lds_barriers[name] = lds_barrier._replace(
+    state, lds_barrier = machine.state, machine.state.barriers.counted[name]
+    state.barriers.counted[name] = lds_barrier._replace(
         behind=tuple(lags.get(wave, old) for wave, old in enumerate(lds_barrier.behind))
     )
     for lag in set(lags.values()):
         waves = sum(1 << wave for wave in lags if lags[wave] == lag)
         tags: set[Hashable] = {(name, age) for age in range(lag + 1, LOST + 1)}
-        machine.published(effect, state.scoreboard.learn(waves, tags, state.live), waves)
+        machine.policy.published(
+            machine.state, effect, state.scoreboard.learn(waves, tags, state.barriers.live), waves
+        )
 
 
 def pass_waves(
@@ -235,7 +239,7 @@ def pass_waves(
     """Lets waves past a wait, at the oldest phase that each accepts. None if the group cannot go on yet."""
     lags = {}
     for wave, name in names.items():
-        lds_barrier = machine.state.lds_barriers[name]
+        lds_barrier = machine.state.barriers.counted[name]
         behind = lds_barrier.behind[wave]
         lag = (
             LOST
@@ -267,12 +271,12 @@ def run_poll(machine: Machine, poll: Poll) -> bool:
         return bool(by_wave(machine, known(machine, poll, done, "awaited phase"))[wave])
 
     def word(wave: int, lag: int) -> int:
-        lds_barrier = machine.state.lds_barriers[names[wave]]
+        lds_barrier = machine.state.barriers.counted[names[wave]]
         lag = next((n for n in range(lag, lag + PHASES) if accepts(wave, lds_barrier, n)), lag)
         return _state_word(machine, lds_barrier, lds_barrier.phase - lag)
 
     for wave, name in names.items():  # so that any split of the path comes before the first change
-        word(wave, machine.state.lds_barriers[name].behind[wave])
+        word(wave, machine.state.barriers.counted[name].behind[wave])
     if (lags := pass_waves(machine, poll, names, accepts)) is None:
         return False
     _define_state(machine, poll.state, {wave: word(wave, lag) for wave, lag in lags.items()})
@@ -281,7 +285,7 @@ def run_poll(machine: Machine, poll: Poll) -> bool:
 
 def share_phases(state: State) -> None:
     """After a workgroup barrier, each wave has seen what any has."""
-    for name, lds_barrier in state.lds_barriers.items():
+    for name, lds_barrier in state.barriers.counted.items():
         if isinstance(name, int):
-            least = min(lds_barrier.behind[wave] for wave in members(state.live))
-            state.lds_barriers[name] = lds_barrier._replace(behind=(least,) * len(lds_barrier.behind))
+            least = min(lds_barrier.behind[wave] for wave in members(state.barriers.live))
+            state.barriers.counted[name] = lds_barrier._replace(behind=(least,) * len(lds_barrier.behind))

@@ -6,10 +6,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from asynclint.analysis.effort import ENTRIES_PER_STEP
+from asynclint.analysis.state.expiry import Expiry
 from asynclint.analysis.state.queues import Queues, Scores
 from asynclint.ir.effects import Access, Transfer
 from asynclint.symbolic.footprints import Footprint
-from asynclint.symbolic.terms import Term
+from asynclint.symbolic.substitution import mentions, substitute
+from asynclint.symbolic.terms import Term, symbols
 
 _INDEXED_FROM = 24  # entries, from which on a union of their bytes saves time
 _PAGED_FROM = 200  # complete entries, from which on an index by address does
@@ -43,6 +45,19 @@ class IssuedAccess(NamedTuple):
     unshifted: Footprint | None = None
     source: tuple[Term, ...] | None = None
     exact: bool = True  # it does touch all of the footprint
+
+    def forget(self, expiry: Expiry) -> "IssuedAccess":
+        """Drops the guard, shift and source if they use expired unknowns. The footprint covers them."""
+        new = self
+        if mentions(self.guard, expiry.gone | set(symbols(expiry.maybe))):
+            new = new._replace(guard=1)
+        if mentions(self.shift, expiry.gone):
+            new = new._replace(shift=0, unshifted=None)
+        if self.source is None:
+            return new
+        if any(mentions(term, expiry.stale) for term in self.source):
+            return new._replace(source=None)
+        return new._replace(source=tuple(substitute(term, expiry.shift) for term in self.source))
 
 
 class PendingAccess(NamedTuple):
@@ -261,6 +276,10 @@ class Scoreboard:
                 published += [entry for entry in pool.in_flight if entry.known]
                 pool.in_flight = [entry for entry in pool.in_flight if not entry.known]
         return published
+
+    def forget(self, expiry: Expiry) -> None:
+        if any(not entry.touch.exact or entry.touch.source for entry in self):
+            self.replace(lambda entry: (entry._replace(touch=entry.touch.forget(expiry)),))
 
     def key(self) -> Hashable:
         """Equal for ledgers that no later step can tell apart. Merges entries of the same age."""

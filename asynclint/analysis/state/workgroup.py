@@ -1,135 +1,20 @@
 """Where a workgroup's waves are, and what they have open."""
 
 from collections.abc import Callable, Hashable, Iterator
-from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
+from asynclint.analysis.state.expiry import Expiry
+from asynclint.analysis.state.group import Active, Env, Group, LoopFrame
+from asynclint.analysis.state.queues import Queues
 from asynclint.analysis.state.scoreboard import IssuedAccess, Scoreboard
-from asynclint.cfg.program import Exit, SlicedBlock
-from asynclint.cfg.structure import Loop
-from asynclint.ir.effects import Signal
+from asynclint.cfg.program import Program
+from asynclint.ir.effects import PHASE_SHIFT, PHASES, BarrierWait, InitBarrier, Poll, Signal
 from asynclint.symbolic.path_condition import Constraint, PathCondition
-from asynclint.symbolic.terms import Symbol, Term
+from asynclint.symbolic.substitution import mentions, substitute
+from asynclint.symbolic.terms import Term
 
-Env: TypeAlias = dict[Symbol, Term]
 Past: TypeAlias = "tuple[Constraint, Past] | None"  # the decisions on a path, latest first
-ARRIVING = -1  # the step of a block at which its loop and its join are dealt with
-
-
-class Active(NamedTuple):
-    """The threads that run the current step."""
-
-    lanes: int  # at most these
-    guard: Term  # and of them, those in which this holds
-    waves: int  # the waves in which at least one does for certain
-
-
-class Note(NamedTuple):
-    """A decision that holds while a term of a clock stays in a range. An empty range pins the clock."""
-
-    term: Term
-    low: float = 0
-    high: float = -1
-
-
-class LoopFrame(NamedTuple):
-    """A group's stay in a loop. The iteration is `period * clock + phase`."""
-
-    loop: Loop
-    cycle_count: Symbol
-    recurrences: tuple[Term | None, ...]  # each counter's value as a cycle begins; None if it has no rule
-    guard: Term
-    known: PathCondition  # as the loop began
-    phase: int = 0
-    cycles: int = 0  # in the first, there is no clock yet
-    guards: tuple[Constraint, ...] = ()  # what held in the last cycle
-    history: tuple[Any, ...] = ()  # of each cycle: in a proof the rotating values, in a replay the clocks
-    keys: tuple[Hashable, ...] = ()  # the states at the ends of the last cycles
-
-    def key(self) -> Hashable:
-        return (self.loop, self.recurrences, self.phase, self.cycles > 0)
-
-
-class Side(NamedTuple):
-    """A side of a divergent branch that has yet to run."""
-
-    exit: Exit
-    active: Active
-    env: Env
-    loop_frames: tuple[LoopFrame, ...]
-
-
-class Frame(NamedTuple):
-    """A divergent branch. Its sides run one after the other, and meet at `join`."""
-
-    join: SlicedBlock
-    active: Active
-    sides: tuple[Side, ...]
-    merged: Env | None = None  # the values of the sides that have arrived
-
-    def key(self) -> Hashable:
-        sides = tuple(
-            (s.exit, s.active, frozenset(s.env.items()), tuple(map(LoopFrame.key, s.loop_frames)))
-            for s in self.sides
-        )
-        return (
-            self.join,
-            self.active,
-            sides,
-            None if self.merged is None else frozenset(self.merged.items()),
-        )
-
-    def rewritten(self, value: Callable[[Term], Term], active: Callable[[Active], Active]) -> "Frame":
-        def each(env: Env) -> Env:
-            return {variable: value(term) for variable, term in env.items()}
-
-        sides = tuple(side._replace(active=active(side.active), env=each(side.env)) for side in self.sides)
-        merged = None if self.merged is None else each(self.merged)
-        return Frame(
-            self.join, active(self.active), tuple(side for side in sides if side.active.lanes), merged
-        )
-
-
-@dataclass(slots=True)
-class Group:
-    """Waves on a common path."""
-
-    waves: int
-    block: SlicedBlock
-    active: Active
-    env: Env
-    step: int = 0
-    frames: tuple[Frame, ...] = ()
-    loop_frames: tuple[LoopFrame, ...] = ()
-    notes: tuple[Note, ...] = ()  # since each clock last advanced
-
-    def copy(self) -> "Group":
-        return Group(
-            self.waves,
-            self.block,
-            self.active,
-            dict(self.env),
-            self.step,
-            self.frames,
-            self.loop_frames,
-            self.notes,
-        )
-
-    def key(self) -> Hashable:
-        place = (self.waves, self.block, self.step, self.active, frozenset(self.env.items()))
-        return (place, tuple(map(Frame.key, self.frames)), tuple(map(LoopFrame.key, self.loop_frames)))
-
-    def terms(self) -> Iterator[Term]:
-        yield from (
-            self.active.guard,
-            *self.env.values(),
-            *(loop_frame.cycle_count.term for loop_frame in self.loop_frames),
-        )
-        for frame in self.frames:
-            yield from (frame.active.guard, *(frame.merged or {}).values())
-            for side in frame.sides:
-                yield from (side.active.guard, *side.env.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,44 +47,164 @@ class LdsBarrier(NamedTuple):
 
 
 @dataclass(slots=True)
-class State:
-    groups: list[Group]  # the one that runs is first
-    scoreboard: Scoreboard
-    path: PathCondition
-    live: int  # the waves that have not exited
-    signalled: dict[int, Signal] = field(default_factory=dict)  # by wave, until it has waited
-    arrived: int = 0  # at the workgroup barrier's current phase
-    deferred: tuple[tuple[int, tuple[Action, ...]], ...] = ()  # waves that lag, and what they have yet to do
-    lds_barriers: dict[Hashable, LdsBarrier] = field(default_factory=dict)
-    # Scalars in LDS, by byte and size. Never changed in place.
-    forwarded: dict[tuple[int, int], Term] = field(default_factory=dict)
-    joined: dict[int, Hashable] = field(default_factory=dict)  # each wave's named barrier
-    past: Past = None
-    recent: tuple[Term, ...] = ()  # loads whose facts are kept though no value holds them
-    open_trips: bool = False  # an input has decided how long a loop runs
+class Barriers:
+    """How far each wave has got at the workgroup barrier, and at the barriers that count arrivals."""
 
-    def copy(self) -> "State":
-        new = copy(self)
-        new.groups, new.scoreboard = [group.copy() for group in self.groups], self.scoreboard.copy()
-        new.signalled, new.lds_barriers, new.joined = (
+    live: int  # the waves that have not exited
+    phases: int  # how many phases of an LDS barrier the kernel can tell apart
+    has_counted: bool  # the kernel uses a barrier that counts arrivals
+    signalled: dict[int, Signal] = field(default_factory=dict)  # by wave, until it has waited
+    arrived: int = 0  # the waves at the workgroup barrier's current phase
+    counted: dict[Hashable, LdsBarrier] = field(default_factory=dict)  # by LDS address, or by name
+    joined: dict[int, Hashable] = field(default_factory=dict)  # each wave's named barrier
+
+    @classmethod
+    def initial(cls, program: Program) -> "Barriers":
+        scopes = {step.scope for step in program.of[Signal]} | {
+            step.scope for step in program.of[BarrierWait]
+        }
+        has_counted = bool(program.of[InitBarrier] or scopes - {"workgroup"})
+        return cls(program.context.threads.all_waves, _phases_told_apart(program), has_counted)
+
+    def copy(self) -> "Barriers":
+        return Barriers(
+            self.live,
+            self.phases,
+            self.has_counted,
             dict(self.signalled),
-            dict(self.lds_barriers),
+            self.arrived,
+            dict(self.counted),
             dict(self.joined),
         )
-        return new
 
     def key(self) -> Hashable:
-        """All but the facts."""
-        barriers = (
+        return (
             frozenset(self.signalled),
             self.arrived,
-            frozenset(self.lds_barriers.items()),
+            frozenset(self.counted.items()),
             frozenset(self.joined.items()),
         )
+
+
+def _phases_told_apart(program: Program) -> int:
+    """2 if all polls look at a cell's parity alone, which keeps the states few."""
+    for poll in program.of[Poll]:
+        tests = [substitute(poll.done, {poll.state: phase << PHASE_SHIFT}) for phase in range(PHASES)]
+        if tests != tests[:2] * (PHASES // 2):
+            return PHASES
+    return 2
+
+
+@dataclass(slots=True)
+class Skew:
+    """What the waves that are held at a barrier have yet to do."""
+
+    deferred: tuple[tuple[int, tuple[Action, ...]], ...] = ()  # each set of waves, and its actions in order
+    running: Action | None = None  # the action that is being done, within one step
+
+    def copy(self) -> "Skew":
+        return Skew(self.deferred)
+
+    def key(self) -> Hashable:
+        return self.deferred
+
+    def forget(self, expiry: Expiry) -> None:
+        def loosened(action: Action) -> Action:
+            touches = tuple(touch.forget(expiry) for touch in action.touches)
+            return replace(action, touches=touches, active=action.active.forget(expiry))
+
+        self.deferred = tuple((waves, tuple(map(loosened, actions))) for waves, actions in self.deferred)
+
+
+@dataclass(slots=True)
+class LdsValues:
+    """The scalars that are known to be in LDS. Fewer is safe: any other load gives an unknown."""
+
+    known: dict[tuple[int, int], Term] = field(default_factory=dict)  # by first byte and size
+
+    def copy(self) -> "LdsValues":
+        return LdsValues(dict(self.known))
+
+    def key(self) -> Hashable:
+        return frozenset(self.known.items())
+
+    def forget(self, expiry: Expiry) -> None:
+        self.known = {place: term for place, term in self.known.items() if not mentions(term, expiry.gone)}
+
+
+@dataclass(slots=True)
+class History:
+    """How a path came here. It guides the search for a witness, and is no part of a state's key."""
+
+    past: Past = None  # decisions that the path condition may have dropped
+    recent: tuple[Term, ...] = ()  # loads whose constraints are kept though no value holds them
+    open_trips: bool = False  # an input has decided how long a loop runs
+
+    def copy(self) -> "History":
+        return History(self.past, self.recent, self.open_trips)
+
+    def forget(self, expiry: Expiry) -> None:
+        self.recent = tuple(
+            substitute(load, expiry.shift) for load in self.recent if not mentions(load, expiry.stale)
+        )
+
+    def decisions(self) -> Iterator[Constraint]:
+        """Yields the past decisions, latest first."""
+        link = self.past
+        while link is not None:
+            decision, link = link
+            yield decision
+
+
+@dataclass(slots=True)
+class State:
+    """A workgroup at one point of one path.
+
+    States are never joined. One covers another if their keys are equal and its path condition is weaker.
+    """
+
+    groups: list[Group]  # where the waves are; the group that runs is first
+    scoreboard: Scoreboard  # the accesses that may still race
+    barriers: Barriers
+    path: PathCondition  # what is known of the unknowns
+    skew: Skew = field(default_factory=Skew)
+    lds_values: LdsValues = field(default_factory=LdsValues)
+    history: History = field(default_factory=History)
+
+    @classmethod
+    def initial(cls, program: Program, env: Env) -> "State":
+        threads = program.context.threads
+        start = Group(
+            threads.all_waves, program.blocks[0], Active(threads.all_lanes, 1, threads.all_waves), env
+        )
+        return cls(
+            [start], Scoreboard(Queues(program.of, threads)), Barriers.initial(program), PathCondition({})
+        )
+
+    def copy(self) -> "State":
+        return State(
+            [group.copy() for group in self.groups],
+            self.scoreboard.copy(),
+            self.barriers.copy(),
+            self.path,
+            self.skew.copy(),
+            self.lds_values.copy(),
+            self.history.copy(),
+        )
+
+    def key(self) -> Hashable:
+        """Returns all that later steps depend on, but for the path condition."""
         return (
             tuple(map(Group.key, self.groups)),
             self.scoreboard.key(),
-            barriers,
-            self.deferred,
-            frozenset(self.forwarded.items()),
+            self.barriers.key(),
+            self.skew.key(),
+            self.lds_values.key(),
         )
+
+    def forget(self, expiry: Expiry, loop_frame: LoopFrame) -> None:
+        """Forgets the unknowns of the iteration that the running group has ended."""
+        for part in (self.scoreboard, self.skew, self.lds_values, self.history):
+            part.forget(expiry)
+        self.groups[0].forget(expiry, loop_frame)
+        self.path = self.path.forget(expiry.stale)

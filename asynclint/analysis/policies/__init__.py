@@ -1,0 +1,1 @@
+"""The two ways to run a kernel: as a proof for all inputs, or as a replay of one."""
