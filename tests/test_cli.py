@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import asynclint
-from asynclint.checks.rules import rule, rule_ids
+from asynclint.checks.rules import RULES
 from asynclint.report.formats import FORMATS
 
 HEAVY = {"numpy", "lark", "networkx", "z3", "sarif_om", "multiprocessing", "tqdm"}
@@ -38,8 +38,8 @@ def test_only_a_kernel_with_branches_loads_networkx(project):
 
 
 def test_explain(project):
-    assert [line.split()[0] for line in project.run("explain").stdout.splitlines()] == list(rule_ids())
-    assert project.run("explain", "missing-barrier").stdout == rule("missing-barrier").markdown
+    assert [line.split()[0] for line in project.run("explain").stdout.splitlines()] == list(RULES)
+    assert project.run("explain", "missing-barrier").stdout == RULES["missing-barrier"].markdown
 
 
 def test_clean_kernel(project):

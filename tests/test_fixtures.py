@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from asynclint.api import check_paths, check_text
-from asynclint.checks.rules import rule, rule_ids
+from asynclint.checks.rules import RULES
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
@@ -50,7 +50,7 @@ def expectations(text):
     for number, line in enumerate(text.splitlines(), start=1):
         for entry in comment[1].split(",") if (comment := _EXPECTATION.search(line)) else ():
             name, level = _ENTRY.fullmatch(entry.strip()).groups()
-            expected.append((number, name, level or rule(name).level))
+            expected.append((number, name, level or RULES[name].level))
     return sorted(expected)
 
 
@@ -117,4 +117,4 @@ def test_each_rule_has_a_fixture():
     expected = {name for path in FIXTURES.rglob("*.mlir") for _, name, _ in expectations(read(path))}
     opt_in = {"overstrict-wait", "redundant-barrier"}
     not_about_a_kernel = {"internal-error", "lowering-mismatch", "unused-suppression"}
-    assert set(rule_ids()) - expected == opt_in | not_about_a_kernel
+    assert set(RULES) - expected == opt_in | not_about_a_kernel

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from asynclint.checks.rules import all_rules, rule, rule_ids
+from asynclint.checks.rules import RULES
 
-WITH_EXAMPLES = [id for id in rule_ids() if id != "internal-error"]
+WITH_EXAMPLES = [id for id in RULES if id != "internal-error"]
 OPT_IN = {"overstrict-wait", "redundant-barrier"}
 INVALID_ON_PURPOSE = {"address-space", "element-type", "index-rank", "syntax-error"}
 IREE_OPT = shutil.which("iree-opt") or shutil.which("iree-opt", path=Path(sys.executable).parent)
 
 
 def examples(id, heading):
-    section = rule(id).markdown.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = RULES[id].markdown.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     return re.findall(r"```mlir\n(.*?)```", section, re.DOTALL)
 
 
@@ -31,24 +31,23 @@ def findings(id, heading):
     return api.check_text(text).findings + selected
 
 
-@pytest.mark.parametrize("page", all_rules(), ids=rule_ids())
+@pytest.mark.parametrize("page", RULES.values(), ids=list(RULES))
 def test_page_is_well_formed(page):
     assert page.markdown.startswith(f"# {page.id}\n")
-    assert page.level in ("error", "warning", "note")
+    assert page.markdown.split("\n\n")[2] == f"Level: {page.level}"
     assert re.fullmatch(r"[A-Z][^`*{}\[\].]{10,120}\.", page.summary)
     headings = re.findall(r"^## (.*)", page.markdown, re.MULTILINE)
     assert headings == (["Why", "Bad", "Good"] if page.id in WITH_EXAMPLES else ["Why"])
 
 
-@pytest.mark.parametrize("id", ["no-such-rule", "../README", ""])
-def test_unknown_rule_is_a_key_error(id):
-    with pytest.raises(KeyError):
-        rule(id)
+def test_each_page_has_a_declared_rule():
+    pages = (Path(__file__).parent.parent / "rules").glob("*.md")
+    assert sorted(page.stem for page in pages) == list(RULES)
 
 
 @pytest.mark.parametrize("id", WITH_EXAMPLES)
 def test_bad_example_breaks_its_rule(id):
-    assert (id, rule(id).level) in {(found.rule, found.level) for found in findings(id, "Bad")}
+    assert (id, RULES[id].level) in {(found.rule, found.level) for found in findings(id, "Bad")}
 
 
 @pytest.mark.parametrize("id", WITH_EXAMPLES)

@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 
 from asynclint.checks.finding import Edit, FileResult, Finding, Fix, Related, Witness
-from asynclint.checks.rules import rule, rule_ids
+from asynclint.checks.rules import RULES
 from asynclint.report import sarif
 from asynclint.report.fingerprint import fingerprints
 from asynclint.report.formats import render
@@ -92,15 +92,15 @@ def test_clean_run_has_empty_results_so_that_old_alerts_close():
 
 
 def test_every_rule_has_its_help_and_index():
-    run = run_of(*(BARE._replace(rule=id) for id in rule_ids()))
+    run = run_of(*(BARE._replace(rule=id) for id in RULES))
     for result in run["results"]:
-        descriptor, page = run["tool"]["driver"]["rules"][result["ruleIndex"]], rule(result["ruleId"])
+        descriptor, page = run["tool"]["driver"]["rules"][result["ruleIndex"]], RULES[result["ruleId"]]
         assert descriptor["id"] == page.id
         assert descriptor["shortDescription"]["text"] == descriptor["fullDescription"]["text"] == page.summary
         assert descriptor["help"]["markdown"] == page.markdown
         assert "## Why" in descriptor["help"]["text"]
         assert descriptor["defaultConfiguration"]["level"] == page.level
-    assert len(run["results"]) == len(rule_ids())
+    assert len(run["results"]) == len(tuple(RULES))
     assert run["invocations"] == [{"executionSuccessful": False}]  # one of them is internal-error
 
 

@@ -9,11 +9,9 @@ from asynclint.checks.digests import Digests
 from asynclint.checks.finding import Finding
 from asynclint.checks.kernel import Checked
 from asynclint.checks.reporter import Reporter
+from asynclint.checks.rules import RULES
 from asynclint.ir.effects import Effect
 from asynclint.source.digest import digest
-
-# Any race may hide behind one of these, so each stands for the whole of its kernel's LDS traffic.
-WHOLE_KERNEL_RULES = frozenset({"undecided", "fragile-wait"})
 
 _Start = tuple[int, int]  # an op's line and column
 
@@ -64,7 +62,7 @@ def _faults(reporter: Reporter, run: Checked) -> Iterator[tuple[Finding, str]]:
 
     witnessed_at: dict[_Start, set[int]] = defaultdict(set)
     for number, finding in enumerate(findings):
-        if finding.rule in WHOLE_KERNEL_RULES:
+        if RULES[finding.rule].is_inconclusive:  # any race may hide behind it
             yield finding, digests.traffic
         elif finding.witness:
             for at in _starts(finding):

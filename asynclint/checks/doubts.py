@@ -1,4 +1,4 @@
-"""`undecided`: what is not modelled, what ran out of budget, and hazards that have no witness."""
+"""Reports `undecided` for what is not modelled, what ran out of budget, and hazards with no witness."""
 
 from collections.abc import Iterator
 
@@ -6,20 +6,17 @@ from asynclint.analysis.prove import Outcome
 from asynclint.analysis.trace import RACES, Hazard
 from asynclint.checks.finding import Finding, Related
 from asynclint.checks.reporter import Reporter, noun_of
+from asynclint.checks.rules import RULES
+from asynclint.checks.rules.inputs import UNDECIDED
 from asynclint.ir.effects import Unknown
 from asynclint.source.errors import GaveUp
-
-_DOUBTS = {
-    "lds-out-of-bounds": "this transfer may leave its allocation or view",
-    "divergent-lds-base": "the LDS base or descriptor of this transfer may differ between lanes",
-    "barrier-mismatch": "the lanes or waves may disagree on this barrier",
-    "outstanding-at-exit": "this transfer may be in flight when the kernel ends",
-}
 
 
 def gave_up(reporter: Reporter, stop: GaveUp) -> Finding:
     message = f"`@{reporter.name}` is not fully checked: {stop.reason}"
-    return reporter.finding("undecided", stop.op or reporter.function, message, "warning", remedy=stop.advice)
+    return reporter.finding(
+        UNDECIDED.id, stop.op or reporter.function, message, UNDECIDED.level, remedy=stop.advice
+    )
 
 
 def _unknowns(reporter: Reporter, unknowns: list[Unknown]) -> Iterator[Finding]:
@@ -34,13 +31,18 @@ def _unknowns(reporter: Reporter, unknowns: list[Unknown]) -> Iterator[Finding]:
             else "only what comes before it is checked"
         )
         yield reporter.finding(
-            "undecided", first.op, f"{first.reason}; {reach}", "warning", related=related, remedy=first.advice
+            UNDECIDED.id,
+            first.op,
+            f"{first.reason}; {reach}",
+            UNDECIDED.level,
+            related=related,
+            remedy=first.advice,
         )
 
 
 def _unwitnessed(reporter: Reporter, outcome: Outcome, hazards: list[Hazard]) -> Finding:
     first = min(hazards, key=lambda hazard: hazard.effect.op.start)
-    doubt = _DOUBTS.get(first.rule, "")
+    doubt = RULES[first.rule].doubt if first.earlier is None else ""
     related = []
     if first.earlier is not None:
         other = (
@@ -53,10 +55,10 @@ def _unwitnessed(reporter: Reporter, outcome: Outcome, hazards: list[Hazard]) ->
     related += [reporter.related(hazard.effect, "is in doubt too") for hazard in hazards]
     tried = f"{len(outcome.tried)} trial {'run' if len(outcome.tried) == 1 else 'runs'}"
     return reporter.finding(
-        "undecided",
+        UNDECIDED.id,
         first.effect.op,
         f"{doubt}: it is not excluded, but {tried} did not show it",
-        "warning",
+        UNDECIDED.level,
         related=related,
         remedy="let its address and conditions depend only on thread ids, counters and integer arguments",
     )

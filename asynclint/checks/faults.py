@@ -1,29 +1,25 @@
-"""The witnessed rules that concern one op: bounds, uniformity and barriers."""
+"""Reports the confirmed hazards that concern one op: bounds, divergence and barriers."""
 
 from collections.abc import Iterator
 
 from asynclint.analysis.prove import Outcome
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter, witness_of
+from asynclint.checks.rules import declared_in, execution
 from asynclint.ir.effects import Poll, Signal, Transfer
 from asynclint.target.queues import Counter
 
-_REMEDIES = {
-    "lds-out-of-bounds": "make the buffer larger, or correct the LDS index",
-    "source-out-of-bounds": "keep the index in bounds, or load through a buffer, which gives zeros",
-    "divergent-lds-base": "give all lanes of a wave one value; the hardware takes the first active lane's",
-    "barrier-mismatch": "let all lanes of a wave reach each barrier, and follow each signal with one wait",
-}
+_RULES = {rule.id: rule for rule in declared_in(execution)}
 
 
 def check_faults(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
     for found in outcome.witnessed.values():
         seen = found.occurrence
         rule, effect = seen.hazard.rule, seen.hazard.effect
-        if rule not in _REMEDIES:
+        if rule not in _RULES:
             continue
-        message, remedy = seen.detail, _REMEDIES[rule]
-        if rule == "lds-out-of-bounds" and isinstance(effect, Transfer):
+        message, remedy = seen.detail, _RULES[rule].remedy
+        if rule == execution.LDS_OUT_OF_BOUNDS.id and isinstance(effect, Transfer):
             message = f"{'writes' if effect.writes else 'reads'} {seen.bytes}, {seen.detail}"
             if effect.family.counter is Counter.VM:
                 remedy += f"; each lane of a wave takes {effect.pitch} bytes, side by side from the base"

@@ -7,6 +7,7 @@ from asynclint.analysis.trace import Hazard
 from asynclint.checks.diagnosis import Diagnosis, diagnose
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter, noun_of, witness_of
+from asynclint.checks.rules.synchronization import FRAGILE_WAIT
 from asynclint.checks.trace_index import TraceIndex
 from asynclint.ir.effects import Access, CounterWait, Effect, Fence, MarkWait, Use
 
@@ -98,10 +99,10 @@ def check_fragile(
         related = [reporter.related(_pending(hazard), "may still be in flight") for hazard, _ in members]
         related += [reporter.related(hazard.effect, "would then race") for hazard, _ in members]
         finding = reporter.finding(
-            "fragile-wait",
+            FRAGILE_WAIT.id,
             cause.op if isinstance(cause, CounterWait | MarkWait | Access) else first.effect.op,
             message,
-            "warning",
+            FRAGILE_WAIT.level,
             related=related,
             witness=witness_of(found) if found else None,
             remedy=f"{remedy}; {_SETTLED}",

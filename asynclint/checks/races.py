@@ -8,6 +8,13 @@ from asynclint.analysis.trace import RACES
 from asynclint.checks.diagnosis import Diagnosis, diagnose
 from asynclint.checks.finding import Finding, Related
 from asynclint.checks.reporter import Reporter, noun_of, witness_of
+from asynclint.checks.rules import RULES
+from asynclint.checks.rules.ordering import (
+    CONFLICTING_WRITES,
+    MISSING_BARRIER,
+    OVERWRITE_IN_USE,
+    READ_BEFORE_WAIT,
+)
 from asynclint.checks.trace_index import TraceIndex
 from asynclint.ir.effects import Access, CounterWait, Effect, MarkWait, Transfer
 from asynclint.target.queues import Counter
@@ -47,13 +54,10 @@ def _message(reporter: Reporter, race: Race) -> str:
         other = "an earlier run of this transfer"
     elif isinstance(earlier, Access) and seen.wave != seen.other_wave:
         other = f"another wave's {noun_of(earlier)} at {reporter.line(earlier)}"
-    return {
-        "read-before-wait": f"reads {seen.bytes} while {other} may still be writing it",
-        "missing-barrier": f"reads {seen.bytes} with no barrier since {other} wrote it"
-        + " in another wave" * isinstance(earlier, Transfer),
-        "overwrite-in-use": f"overwrites {seen.bytes} while {other} may still be using it",
-        "conflicting-writes": f"writes {seen.bytes} in no fixed order with {other}",
-    }[race.rule]
+    message = RULES[race.rule].message.format(bytes=seen.bytes, other=other)
+    if race.rule == MISSING_BARRIER.id and isinstance(earlier, Transfer):
+        return f"{message} in another wave"
+    return message
 
 
 def _remedy(reporter: Reporter, diagnosis: Diagnosis) -> str:
@@ -130,7 +134,7 @@ def _finding(
         safe=min(each.safe for each in alike if each.place is first.diagnosis.place)
     )
     access, flow = diagnosis.access, _flow(reporter, first)
-    verb = "writes" if first.rule in ("overwrite-in-use", "conflicting-writes") else "reads"
+    verb = "writes" if first.rule in (OVERWRITE_IN_USE.id, CONFLICTING_WRITES.id) else "reads"
     label = f"wave {first.found.occurrence.wave} {verb} here"
     others = sorted(races + folded, key=lambda race: race.diagnosis.access.op.start)
     more = [reporter.related(race.diagnosis.access, "has the same fault") for race in others]
@@ -156,7 +160,7 @@ def _collision(reporter: Reporter, found: Witnessed) -> Finding:
     message = f"{seen.detail} write different data to {seen.bytes} in this transfer"
     remedy = "give each wave, and each lane that has an address of its own, separate bytes"
     return reporter.finding(
-        "conflicting-writes", seen.hazard.effect.op, message, witness=witness_of(found), remedy=remedy
+        CONFLICTING_WRITES.id, seen.hazard.effect.op, message, witness=witness_of(found), remedy=remedy
     )
 
 
@@ -178,11 +182,11 @@ def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis
         race.diagnosis.earlier: key
         for key, races in groups.items()
         for race in races
-        if key[0] == "read-before-wait"
+        if key[0] == READ_BEFORE_WAIT.id
     }
     folded: dict[tuple[str, object], list[Race]] = {}
     for key, races in list(groups.items()):
-        if key[0] == "conflicting-writes" and all(race.diagnosis.earlier in reads for race in races):
+        if key[0] == CONFLICTING_WRITES.id and all(race.diagnosis.earlier in reads for race in races):
             folded.setdefault(reads[races[0].diagnosis.earlier], []).extend(groups.pop(key))
     suspects: _Suspects = {}
     for hazard in outcome.open:

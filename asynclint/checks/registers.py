@@ -6,6 +6,7 @@ from asynclint.analysis.prove import Outcome, Witnessed
 from asynclint.analysis.waits import UNWAITED_RESULT
 from asynclint.checks.finding import Finding, Related
 from asynclint.checks.reporter import Reporter, witness_of
+from asynclint.checks.rules.ordering import READ_BEFORE_WAIT
 
 
 def check_registers(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
@@ -20,7 +21,7 @@ def check_registers(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
     related = [reporter.related(each.earlier, "fills a register") for each in hazards if each.earlier]
     related += [Related(locate(each.effect.op), "other", "has the same fault") for each in hazards]
     yield reporter.finding(
-        "read-before-wait",
+        READ_BEFORE_WAIT.id,
         hazards[0].effect.op,
         f"uses a register while the read at {reporter.line(read)} may still be filling it",
         related=related,

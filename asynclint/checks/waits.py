@@ -1,4 +1,4 @@
-"""Transfers that nothing waits for, and waits that wait for nothing."""
+"""Reports transfers that nothing waits for, and waits that wait for nothing."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ from asynclint.analysis.prove import Outcome
 from asynclint.cfg.graph import Graph
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter, witness_of
+from asynclint.checks.rules.synchronization import INEFFECTIVE_WAIT, OUTSTANDING_AT_EXIT, UNMARKED_TRANSFER
 from asynclint.ir.effects import CounterWait, Effect, GlobalAccess, MarkWait, Transfer
 from asynclint.target.queues import Counter
 
@@ -27,37 +28,37 @@ def check_transfers(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
     for first, *rest in by_wait.values():
         wait = unmarked[first]
         yield reporter.finding(
-            "unmarked-transfer",
+            UNMARKED_TRANSFER.id,
             first.op,
-            f"no mark covers this transfer, so the wait at {reporter.line(wait)} does not complete it",
-            "warning",
+            UNMARKED_TRANSFER.message.format(wait=reporter.line(wait)),
+            UNMARKED_TRANSFER.level,
             related=[
                 reporter.related(wait, "waits for marks only"),
                 *(reporter.related(t, "has no mark either") for t in rest),
             ],
-            remedy="add `rocdl.asyncmark` after the last transfer of the batch",
+            remedy=UNMARKED_TRANSFER.remedy,
         )
-    left = [f for f in outcome.witnessed.values() if f.occurrence.hazard.rule == "outstanding-at-exit"]
+    left = [f for f in outcome.witnessed.values() if f.occurrence.hazard.rule == OUTSTANDING_AT_EXIT.id]
     left = sorted(
         (f for f in left if f.occurrence.hazard.effect not in unmarked),
         key=lambda f: f.occurrence.hazard.effect.op.start,
     )
     if left:
         yield reporter.finding(
-            "outstanding-at-exit",
+            OUTSTANDING_AT_EXIT.id,
             left[0].occurrence.hazard.effect.op,
-            "this transfer may still be writing LDS when the kernel ends",
-            "warning",
+            OUTSTANDING_AT_EXIT.message,
+            OUTSTANDING_AT_EXIT.level,
             related=[
                 reporter.related(found.occurrence.hazard.effect, "may be in flight too") for found in left
             ],
             witness=witness_of(left[0]),
-            remedy="wait for all transfers before the kernel returns",
+            remedy=OUTSTANDING_AT_EXIT.remedy,
         )
 
 
 def check_ineffective(reporter: Reporter, outcome: Outcome, graph: Graph) -> Iterator[Finding]:
-    """Call only if every path was followed to its end."""
+    """Reports the waits that complete nothing. Call only if every path was followed to its end."""
     record = outcome.proof.record
     effective = {wait.op for wait, completed in record.completes.items() if completed}
     uses_vmcnt = bool(graph.of[GlobalAccess])
@@ -85,5 +86,9 @@ def check_ineffective(reporter: Reporter, outcome: Outcome, graph: Graph) -> Ite
             )
         effective.add(wait.op)
         yield reporter.finding(
-            "ineffective-wait", wait.op, f"this wait completes nothing: {cause}", "note", remedy=remedy
+            INEFFECTIVE_WAIT.id,
+            wait.op,
+            INEFFECTIVE_WAIT.message.format(reason=cause),
+            INEFFECTIVE_WAIT.level,
+            remedy=remedy,
         )

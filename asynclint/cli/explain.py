@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from asynclint.checks.rules import all_rules, rule, rule_ids
+from asynclint.checks.rules import RULES
 from asynclint.cli.console import EXIT_CLEAN, emit
 from asynclint.project.errors import UsageError, unknown_name
 
@@ -13,10 +13,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     if args.rule is None:
-        width = max(map(len, rule_ids()))
-        emit("".join(f"{each.id:{width}}  {each.level:7}  {each.summary}\n" for each in all_rules()))
-    elif args.rule in rule_ids():
-        emit(rule(args.rule).markdown)
+        width = max(map(len, RULES))
+        emit("".join(f"{each.id:{width}}  {each.level:7}  {each.summary}\n" for each in RULES.values()))
+    elif args.rule in RULES:
+        emit(RULES[args.rule].markdown)
     else:
-        raise UsageError(unknown_name("rule", args.rule, rule_ids()))
+        raise UsageError(unknown_name("rule", args.rule, RULES))
     return EXIT_CLEAN

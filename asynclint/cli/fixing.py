@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from asynclint.checks.finding import FileResult, Finding
+from asynclint.checks.rules.inputs import INTERNAL_ERROR
 from asynclint.cli.console import EXIT_CLEAN, EXIT_FINDINGS, EXIT_TROUBLE, complain, emit_bytes, say
 from asynclint.cli.reporting import fails
 from asynclint.project.baseline import Baseline, apply_baseline
@@ -17,7 +18,6 @@ from asynclint.project.plan import Plan
 from asynclint.project.reading import read_data
 from asynclint.project.resolver import Resolver
 from asynclint.project.run import line_reader
-from asynclint.project.settings import INTERNAL_ERROR
 from asynclint.project.writing import write_file
 from asynclint.report.wording import leading_path, plural
 from asynclint.source.text import STDIN
@@ -154,7 +154,7 @@ def show_diff(
     remarks += [f"{plural(len(failing), 'finding')} would be left; see `asynclint check`."] if failing else []
     for line in () if args.quiet else remarks:
         say(line)
-    problems += [finding.message for finding in left if finding.rule == INTERNAL_ERROR]
+    problems += [finding.message for finding in left if finding.rule == INTERNAL_ERROR.id]
     for problem in problems:
         complain(problem)
     if problems:

@@ -5,9 +5,9 @@ from argparse import Namespace
 from collections.abc import Iterable, Sequence
 
 from asynclint.checks.finding import FileResult, Finding
+from asynclint.checks.rules.inputs import INTERNAL_ERROR
 from asynclint.cli.console import EXIT_CLEAN, EXIT_FINDINGS, EXIT_TROUBLE, complain, emit, say, wants_colour
 from asynclint.project.errors import UsageError
-from asynclint.project.settings import INTERNAL_ERROR
 from asynclint.report.formats import render
 from asynclint.report.places import ReadLines
 from asynclint.report.summary import summary
@@ -56,6 +56,6 @@ def report(
     for problem in problems:
         complain(problem)
     findings = [finding for file in files for finding in file.findings]
-    if problems or any(finding.rule == INTERNAL_ERROR for finding in findings):
+    if problems or any(finding.rule == INTERNAL_ERROR.id for finding in findings):
         return EXIT_TROUBLE
     return EXIT_FINDINGS if any(fails(args.fail_on, finding) for finding in findings) else EXIT_CLEAN

@@ -19,10 +19,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from asynclint.checks.chunk import CheckedFunction
+    from asynclint.checks.rules.inputs import INTERNAL_ERROR
     from asynclint.cli.reporting import refuse_overwriting
     from asynclint.project.plan import Plan
     from asynclint.project.reading import read_text
-    from asynclint.project.settings import INTERNAL_ERROR
     from asynclint.project.tasks import run_task
     from asynclint.report.pipeline.describe import describe_function
     from asynclint.report.pipeline.model import Pipeline
@@ -51,7 +51,7 @@ def run(args: Namespace) -> int:
                 raise UsageError(f"{path} is a pass log; copy the dump to draw into a file of its own")
             dumped |= kernels
     result = plan.finish(results)
-    if crash := next((finding for finding in result.findings if finding.rule == INTERNAL_ERROR), None):
+    if crash := next((finding for finding in result.findings if finding.rule == INTERNAL_ERROR.id), None):
         complain(f"{path}:{crash.location.line}: {headline(crash)}")
         return EXIT_TROUBLE
     names = [kernel.name for kernel in result.kernels if kernel.verdict != "no-transfers"]

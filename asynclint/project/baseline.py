@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from asynclint.checks.finding import FileResult, Finding
+from asynclint.checks.rules import UNCHECKED_RULES
+from asynclint.checks.rules.inputs import UNDECIDED
 from asynclint.project.errors import UsageError
 from asynclint.project.reading import read_text
-from asynclint.project.settings import UNCHECKED_RULES
 from asynclint.project.writing import write_file
 from asynclint.report.fingerprint import ranked_fingerprints, text_digest
 from asynclint.report.places import ReadLines
@@ -124,8 +125,8 @@ def _entries(baseline: Baseline, file: FileResult, read_lines: ReadLines) -> Ite
 
 
 def _is_unread(finding: Finding) -> bool:
-    """Nothing is known of its function's LDS traffic, so any edit may have changed that."""
-    return finding.rule == "undecided" and not finding.covers
+    """Whether nothing is known of its function's LDS traffic. Then any edit may have changed that."""
+    return finding.rule == UNDECIDED.id and not finding.covers
 
 
 def _relative(baseline: str, path: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, get_args
 
 from asynclint.checks.finding import Level
+from asynclint.checks.rules.inputs import INTERNAL_ERROR
 from asynclint.project.errors import UsageError, unknown_name
 from asynclint.project.patterns import Patterns
 from asynclint.project.reading import read_text
 from asynclint.project.settings import (
-    INTERNAL_ERROR,
     Layer,
     parse_chipsets,
     parse_rule,
@@ -116,8 +116,8 @@ def _llvm_version(value: object) -> int:
 def _levels(value: object) -> tuple[tuple[str, Level], ...]:
     levels = _table(value)
     for rule, level in levels.items():
-        if parse_rule(rule) == INTERNAL_ERROR:
-            raise UsageError(f"`{INTERNAL_ERROR}` is always an error")
+        if parse_rule(rule) == INTERNAL_ERROR.id:
+            raise UsageError(f"`{INTERNAL_ERROR.id}` is always an error")
         if level not in get_args(Level):
             raise UsageError(unknown_name("level", str(level), get_args(Level)))
     return tuple(levels.items())

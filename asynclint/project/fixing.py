@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from asynclint.checks.finding import FileResult, Finding, Fix
+from asynclint.checks.rules import OPT_IN_RULES
 from asynclint.project.document import apply_edits, checked_text
 from asynclint.project.plan import Plan
 from asynclint.project.reading import normalize
 from asynclint.project.resolver import Resolver
 from asynclint.project.run import run_plans
-from asynclint.project.settings import OPT_IN_RULES, Settings, flag_layer, string_list
+from asynclint.project.settings import Settings, flag_layer, string_list
 from asynclint.report.wording import LEVELS
 
 RunPlans = Callable[[Sequence[Plan]], list[FileResult]]

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding, Kernel
+from asynclint.checks.rules import UNCHECKED_RULES
+from asynclint.checks.rules.inputs import INTERNAL_ERROR, UNDECIDED
 from asynclint.project.compilations import compilations
 from asynclint.project.dumps import Dump
-from asynclint.project.settings import INTERNAL_ERROR, UNCHECKED_RULES
 from asynclint.project.tasks import Task
 
-_INCONCLUSIVE = UNCHECKED_RULES | {"undecided"}
+_NOT_ANALYSED = UNCHECKED_RULES | {UNDECIDED.id}
 _RENUMBERED = re.compile(r"%[\w$.#-]+|lines? \d+")
 
 
@@ -62,7 +63,7 @@ class _History:
 
     def advance(self, dump: Dump, findings: list[Finding], kernels: list[Kernel]) -> None:
         self.kernels = kernels or self.kernels
-        conclusive = not any(finding.rule in _INCONCLUSIVE for finding in findings)
+        conclusive = not any(finding.rule in _NOT_ANALYSED for finding in findings)
         pairs, new = _pair(self._open, findings)
         still_open = []
         for entry, finding in pairs:
@@ -70,7 +71,7 @@ class _History:
                 # A warning that rested on an assumption may turn into an error, with other words.
                 shown = entry.finding if finding.level == entry.finding.level else finding
                 still_open.append(_OpenFinding(shown._replace(covers=finding.covers), entry.since, finding))
-            elif conclusive or entry.finding.rule in _INCONCLUSIVE:
+            elif conclusive or entry.finding.rule in _NOT_ANALYSED:
                 self._close(entry, dump)
             else:
                 still_open.append(entry._replace(confirmed=False))
@@ -85,10 +86,10 @@ class _History:
 
     def _close(self, entry: _OpenFinding, dump: Dump) -> None:
         finding, since = entry.finding, _first_seen(entry.since)
-        if finding.rule == INTERNAL_ERROR:
+        if finding.rule == INTERNAL_ERROR.id:
             self._closed.append(_with_remark(finding, since))
         elif finding.level != "note" and not dump.reader.is_unread(finding.op):  # every log has those
-            prefix = "too early to analyse: " if finding.rule in _INCONCLUSIVE else "mended later: "
+            prefix = "too early to analyse: " if finding.rule in _NOT_ANALYSED else "mended later: "
             remark = f"{prefix}{since}, gone {dump.moment}"
             self._closed.append(_with_remark(finding._replace(level="note", remedy=""), remark))
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, FileResult, Finding
+from asynclint.checks.rules.inputs import LOWERING_MISMATCH
 from asynclint.frontends import frontend_of
 from asynclint.project.errors import UsageError
 from asynclint.project.settings import Settings
@@ -35,7 +36,7 @@ def lower_input(source: Input, settings: Settings) -> Lowered:
 
 def _file(source: Input, result: ChunkResult, settings: Settings) -> FileResult:
     markers = frontend_of(source.text, source.path).comment_markers
-    own = [each for each in find_suppressions(source.text, markers) if each.rule == "lowering-mismatch"]
+    own = [each for each in find_suppressions(source.text, markers) if each.rule == LOWERING_MISMATCH.id]
     kept = tuple(apply_suppressions(result.findings, own, settings))
     return FileResult(source.path, _selected(kept, settings), result.kernels)
 

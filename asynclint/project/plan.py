@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from itertools import chain, islice
 
 from asynclint.checks.finding import ChunkResult, FileResult
+from asynclint.checks.rules import OPT_IN_RULES
 from asynclint.frontends import chunk_to_check, frontend_of
 from asynclint.project.dumps import Dump, plan_dumps
 from asynclint.project.history import merge_dumps
-from asynclint.project.settings import OPT_IN_RULES, Settings
+from asynclint.project.settings import Settings
 from asynclint.project.suppressions import apply_suppressions
 from asynclint.project.tasks import Task
 from asynclint.source.suppressions import find_suppressions

@@ -5,27 +5,13 @@ from math import prod
 from typing import NamedTuple
 
 from asynclint.checks.finding import Level
-from asynclint.checks.rules import rule_ids
+from asynclint.checks.rules import INCONCLUSIVE_RULES, OPT_IN_RULES, RULES
+from asynclint.checks.rules.inputs import INTERNAL_ERROR
 from asynclint.project.errors import UsageError, unknown_name
 from asynclint.target.chips import CHIPS, find_chip
 from asynclint.target.options import MAX_THREADS, TargetOptions, WorkgroupSize
 
 ALL = "ALL"
-INTERNAL_ERROR = "internal-error"
-OPT_IN_RULES = frozenset({"overstrict-wait", "redundant-barrier"})
-FIXABLE_RULES = OPT_IN_RULES | {
-    "read-before-wait",
-    "missing-barrier",
-    "overwrite-in-use",
-    "conflicting-writes",
-    "fragile-wait",
-    "unmarked-transfer",
-    "outstanding-at-exit",
-}
-# These say that a file was not checked at all.
-UNCHECKED_RULES = frozenset({"syntax-error", INTERNAL_ERROR})
-# Any selected rule may have a fault behind one of these, so `select` does not turn them off.
-_KEPT_BY_SELECT = UNCHECKED_RULES | {"undecided", "fragile-wait"}
 
 
 class Layer(NamedTuple):
@@ -47,22 +33,23 @@ class Settings(NamedTuple):
 
 
 def settle(configured: Sequence[Layer], flags: Layer) -> Settings:
-    """Later layers win, and the flags last. Only the flags beat what a file says of its target."""
+    """Joins layers into settings. Later layers win, and only flags beat what a file says of its target."""
     target = TargetOptions(chipsets=flags.chipsets, workgroup_size=flags.workgroup_size)
     for layer in configured:
         target = target._replace(
             fallback_chipsets=layer.chipsets or target.fallback_chipsets,
             fallback_workgroup_size=layer.workgroup_size or target.fallback_workgroup_size,
         )
-    rules = frozenset(rule_ids()) - OPT_IN_RULES
+    rules = frozenset(RULES) - OPT_IN_RULES
     levels: dict[str, Level] = {}
     for layer in (*configured, flags):
         if layer.select is not None:
-            rules = layer.select | (rules & _KEPT_BY_SELECT)
+            # A selected rule's fault may hide behind an inconclusive finding, so those stay on.
+            rules = layer.select | (rules & INCONCLUSIVE_RULES)
         rules = (rules | layer.extend_select) - layer.ignore
         levels.update(layer.levels)
         target = target._replace(llvm_version=layer.llvm_version or target.llvm_version)
-    return Settings(target, rules | {INTERNAL_ERROR}, levels)
+    return Settings(target, rules | {INTERNAL_ERROR.id}, levels)
 
 
 def flag_layer(
@@ -95,12 +82,12 @@ def parse_chipsets(value: object) -> tuple[str, ...]:
 def parse_rules(value: object) -> frozenset[str]:
     names = _names(value)
     rules = frozenset(parse_rule(name) for name in names if name != ALL)
-    return frozenset(rule_ids()) if ALL in names else rules
+    return frozenset(RULES) if ALL in names else rules
 
 
 def parse_rule(name: str) -> str:
-    if name not in rule_ids():
-        raise UsageError(unknown_name("rule", name, rule_ids()))
+    if name not in RULES:
+        raise UsageError(unknown_name("rule", name, RULES))
     return name
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from asynclint.checks.finding import Finding
-from asynclint.checks.rules import rule_ids
+from asynclint.checks.rules import RULES, UNCHECKED_RULES
+from asynclint.checks.rules.inputs import INTERNAL_ERROR, LOWERING_MISMATCH, UNUSED_SUPPRESSION
 from asynclint.project.errors import unknown_name
-from asynclint.project.settings import INTERNAL_ERROR, UNCHECKED_RULES, Settings
+from asynclint.project.settings import Settings
 from asynclint.source.suppressions import Suppression
-
-_UNUSED = "unused-suppression"
 
 
 def apply_suppressions(
@@ -24,7 +23,7 @@ def apply_suppressions(
         lines = (None, *range(finding.location.line, finding.location.end_line + 1))
         hits = places.intersection((finding.rule, line) for line in lines)
         used.update(hits)
-        return not hits or finding.rule == INTERNAL_ERROR
+        return not hits or finding.rule == INTERNAL_ERROR.id
 
     kept = [finding for finding in findings if survives(finding)]
     # In a file that was not checked to its end, a comment may well be needed.
@@ -35,6 +34,7 @@ def apply_suppressions(
 
 
 def _report(unused: Sequence[Suppression], settings: Settings) -> Iterator[Finding]:
+    level = settings.levels.get(UNUSED_SUPPRESSION.id, UNUSED_SUPPRESSION.level)
     for rule, line, location, marker in unused:
         remedy = "remove it"
         if not rule:
@@ -43,10 +43,10 @@ def _report(unused: Sequence[Suppression], settings: Settings) -> Iterator[Findi
                 f"write `{marker} asynclint: ignore[RULE] reason`"
                 f" or `{marker} asynclint: ignore-file[RULE] reason`"
             )
-        elif rule not in rule_ids():
-            message, remedy = unknown_name("rule", rule, rule_ids()), "`asynclint explain` lists the rules"
-        elif rule not in settings.rules or rule in (_UNUSED, "lowering-mismatch"):
+        elif rule not in RULES:
+            message, remedy = unknown_name("rule", rule, RULES), "`asynclint explain` lists the rules"
+        elif rule not in settings.rules or rule in (UNUSED_SUPPRESSION.id, LOWERING_MISMATCH.id):
             continue  # this run cannot tell
         else:
             message = f"there is no `{rule}` to suppress in this {'file' if line is None else 'op'}"
-        yield Finding(_UNUSED, settings.levels.get(_UNUSED, "warning"), message, location, remedy=remedy)
+        yield Finding(UNUSED_SUPPRESSION.id, level, message, location, remedy=remedy)

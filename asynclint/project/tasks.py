@@ -4,8 +4,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from asynclint.checks.finding import ChunkResult, Finding
+from asynclint.checks.rules import FIXABLE_RULES
+from asynclint.checks.rules.inputs import INTERNAL_ERROR, UNDECIDED
 from asynclint.project.errors import show_traceback_if_asked
-from asynclint.project.settings import FIXABLE_RULES, INTERNAL_ERROR
 from asynclint.source.chunks import Chunk
 from asynclint.source.garbage import collect_leftovers
 from asynclint.source.text import Location
@@ -94,7 +95,7 @@ def is_fixable(result: ChunkResult) -> bool:
 def is_repeatable(result: ChunkResult) -> bool:
     """False after a crash or a lack of memory, which may be the machine's fault."""
     return not any(
-        finding.rule == INTERNAL_ERROR or finding.message.startswith(_OUT_OF_MEMORY)
+        finding.rule == INTERNAL_ERROR.id or finding.message.startswith(_OUT_OF_MEMORY)
         for finding in result.findings
     )
 
@@ -105,7 +106,7 @@ def _failed(task: Task, error: Exception, state: str) -> ChunkResult:
     error.__traceback__ = None  # its frames hold what filled the memory
     line = task.chunk.first_line
     finding = Finding(
-        "undecided",
+        UNDECIDED.id,
         "error",
         f"{_OUT_OF_MEMORY} on the module that starts here, which {state}",
         Location(line, 1, line, 2),
@@ -126,10 +127,10 @@ def _describe(error: Exception) -> str:
 def crashed(task: Task, cause: str, state: str = "is not checked") -> ChunkResult:
     line = task.chunk.first_line
     finding = Finding(
-        INTERNAL_ERROR,
-        "error",
-        f"asynclint failed on the module that starts here, which {state}: {cause}",
+        INTERNAL_ERROR.id,
+        INTERNAL_ERROR.level,
+        INTERNAL_ERROR.message.format(state=state, reason=cause),
         Location(line, 1, line, 2),
-        remedy="this is a fault in asynclint; please report it, with the file",
+        remedy=INTERNAL_ERROR.remedy,
     )
     return ChunkResult((finding,))

@@ -14,7 +14,9 @@ import sarif_om as om
 
 from asynclint import __version__
 from asynclint.checks.finding import Fix
-from asynclint.checks.rules import Rule, all_rules, rule_ids
+from asynclint.checks.rules import RULES
+from asynclint.checks.rules.declaration import Rule
+from asynclint.checks.rules.inputs import INTERNAL_ERROR
 from asynclint.report.model import Entry, Report, Spot, foremost
 from asynclint.report.places import Place, Workspace
 from asynclint.report.wording import LEVELS, details, printable
@@ -127,7 +129,7 @@ def _result(entry: Entry, workspace: Workspace) -> om.Result:
     finding, primary, related = entry.finding, entry.primary, _related(entry)
     return om.Result(
         rule_id=finding.rule,
-        rule_index=rule_ids().index(finding.rule),
+        rule_index=list(RULES).index(finding.rule),
         level=finding.level,
         message=_message(entry, related),
         locations=[_location(primary.place, primary.label, workspace)],
@@ -170,7 +172,7 @@ def _invocation(report: Report, count: int) -> om.Invocation:
     if count < len(entries):
         text = f"Only the {count:,} most severe of {len(entries):,} findings fit within GitHub's limits."
         notifications.append(om.Notification(message=om.Message(text=text), level="warning"))
-    crashed = any(entry.finding.rule == "internal-error" for entry in entries)
+    crashed = any(entry.finding.rule == INTERNAL_ERROR.id for entry in entries)
     return om.Invocation(
         execution_successful=not (crashed or report.problems),
         tool_execution_notifications=notifications or None,
@@ -182,7 +184,7 @@ def _log(report: Report, count: int) -> str:
     entries = report.entries
     by_level = sorted(range(len(entries)), key=lambda index: LEVELS.index(entries[index].finding.level))
     driver = om.ToolComponent(
-        name="asynclint", version=__version__, rules=[_descriptor(rule) for rule in all_rules()]
+        name="asynclint", version=__version__, rules=[_descriptor(rule) for rule in RULES.values()]
     )
     run = om.Run(
         tool=om.Tool(driver=driver),

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from lsprotocol import types
 
 from asynclint.checks.finding import Edit, Finding, Fix
+from asynclint.checks.rules import UNCHECKED_RULES
+from asynclint.checks.rules.inputs import UNUSED_SUPPRESSION
 from asynclint.frontends import HEAD, frontend_of
 from asynclint.project.reading import normalize
-from asynclint.project.settings import UNCHECKED_RULES
 from asynclint.report.wording import printable
 from asynclint.server.diagnostics import diagnostic
 from asynclint.server.text import Text
@@ -16,7 +17,7 @@ from asynclint.source.suppressions import suppressing_comment
 from asynclint.source.text import BOM, Location
 
 # A comment would hide that a file is unchecked, or be about another comment.
-_NOT_TO_SUPPRESS = UNCHECKED_RULES | {"unused-suppression"}
+_NOT_TO_SUPPRESS = UNCHECKED_RULES | {UNUSED_SUPPRESSION.id}
 
 
 class Offer(NamedTuple):

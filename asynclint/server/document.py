@@ -8,10 +8,11 @@ from typing import Any
 from pygls.uris import to_fs_path
 
 from asynclint.checks.finding import ChunkResult, Finding
+from asynclint.checks.rules import OPT_IN_RULES
 from asynclint.project.plan import Plan
 from asynclint.project.reading import normalize
 from asynclint.project.resolver import Resolver
-from asynclint.project.settings import OPT_IN_RULES, Layer
+from asynclint.project.settings import Layer
 from asynclint.project.tasks import Task, crashed, run_task
 from asynclint.report.pipeline.model import Pipeline
 from asynclint.server.pipelines import describe_task

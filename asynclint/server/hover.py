@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from lsprotocol import types
 
 from asynclint.checks.finding import Finding
-from asynclint.checks.rules import rule
+from asynclint.checks.rules import RULES
 from asynclint.report.pipeline.model import Op, Pipeline
 from asynclint.report.pipeline.phrases import (
     in_flight,
@@ -107,7 +107,7 @@ def hover(
     here = [(pipeline, op) for pipeline in pipelines for op in pipeline.ops if holds(op.location, point)]
     broken = [finding for finding in findings if holds(finding.location, point)]
     sections = ["\n\n".join(_paragraphs(pipeline, op, quote)) for pipeline, op in here[:_MAX_PIPELINES]]
-    sections += dict.fromkeys(f"{quote(each.rule)}: {rule(each.rule).summary}" for each in broken)
+    sections += dict.fromkeys(f"{quote(each.rule)}: {RULES[each.rule].summary}" for each in broken)
     if not any(sections):
         return None
     kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText

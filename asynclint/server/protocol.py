@@ -11,10 +11,10 @@ from pygls.protocol import LanguageServerProtocol
 
 from asynclint import __version__
 from asynclint.checks.finding import Finding
+from asynclint.checks.rules import FIXABLE_RULES
 from asynclint.project.config import FILE_NAMES
 from asynclint.project.errors import UsageError, show_traceback_if_asked
 from asynclint.project.resolver import Resolver
-from asynclint.project.settings import FIXABLE_RULES
 from asynclint.server.actions import Offer, code_actions, suppression
 from asynclint.server.diagnostics import diagnostic, not_checked
 from asynclint.server.document import Document, Stale
