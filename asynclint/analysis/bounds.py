@@ -10,7 +10,7 @@ from asynclint.analysis.trace import Hazard, Occurrence
 from asynclint.ir.effects import Transfer
 from asynclint.symbolic.footprints import first_range, repeated
 from asynclint.symbolic.intervals import lane_bounds
-from asynclint.symbolic.path_condition import constraint
+from asynclint.symbolic.path_condition import PathCondition, constraint
 from asynclint.symbolic.substitution import can_permute, permute, substitute
 from asynclint.symbolic.terms import Known, Poly, Term, add, bounds, memoized, sub, symbols
 from asynclint.symbolic.threads import Threads, lowest
@@ -18,12 +18,13 @@ from asynclint.symbolic.threads import Threads, lowest
 _RULE = "lds-out-of-bounds"
 
 
-def _outside(machine: Machine, start: Term, lanes: int, last: int) -> tuple[int, bool] | None:
-    """A thread whose start may not be from 0 to `last`, and whether it is too high."""
+def _outside(
+    threads: Threads, path: PathCondition, start: Term, lanes: int, last: int
+) -> tuple[int, bool] | None:
+    """Finds a thread whose start may lie outside 0 to `last`, and tells whether it is too high."""
     if bounds(start)[0] >= 0 and bounds(start)[1] <= last:
         return None
-    threads = machine.threads
-    low, high = (np.broadcast_to(each, threads.shape) for each in lane_bounds(start, machine.state.path))
+    low, high = (np.broadcast_to(each, threads.shape) for each in lane_bounds(start, path))
     for strays, too_high in ((high > last, True), (low < 0, False)):
         if found := threads.lanes_of(strays) & lanes:
             return lowest(found), too_high
@@ -33,12 +34,13 @@ def _outside(machine: Machine, start: Term, lanes: int, last: int) -> tuple[int,
 def _check_range(
     machine: Machine, transfer: Transfer, pointer: Pointer, reach: int, size: int, name: str, what: str
 ) -> bool:
+    """Checks that each lane's `reach` bytes lie within `size`. Returns whether they do."""
     start = pointer.address
     if not machine.program.context.launch.is_kernel and any(
         symbol.role in ("argument", "pointer") for symbol in symbols(start)
     ):
         return True  # a caller passes indices that are in bounds
-    if (stray := _outside(machine, start, pointer.lanes, size - reach)) is None:
+    if (stray := _outside(machine.threads, machine.state.path, start, pointer.lanes, size - reach)) is None:
         return True
     thread, too_high = stray
     first = permute(start, thread) if can_permute(start) else start
@@ -51,6 +53,7 @@ def _check_range(
 
 
 def check_allocation(machine: Machine, transfer: Transfer, spot: Spot, reach: int) -> bool:
+    """Checks a transfer against its allocation. Returns whether it stays inside."""
     slot = spot.slot
     offsets = Pointer(add(spot.start, spot.unknown), spot.lanes, spot.guard)
     return _check_range(machine, transfer, offsets, reach, slot.size, slot.name, slot.name)
@@ -64,7 +67,7 @@ def _in_padding(
     inside = (1 << element) - 1
     for size, stride in shape:
         inside = repeated(inside, stride * element, size)
-    if inside & inside + 1:
+    if inside.bit_count() < inside.bit_length():  # the view has gaps
         for thread, offset in enumerate(threads.array(start).ravel().tolist()):
             if lanes >> thread & 1 and (gap := ~(inside >> offset) & (1 << width) - 1):
                 low, high = first_range(gap)
@@ -73,6 +76,7 @@ def _in_padding(
 
 
 def check_view(machine: Machine, transfer: Transfer, pointer: Pointer, reach: int) -> None:
+    """Checks a transfer against the extent and the padding of its view, where the shape is known."""
     view = transfer.view
     if view is None:
         return
@@ -103,14 +107,17 @@ def check_view(machine: Machine, transfer: Transfer, pointer: Pointer, reach: in
 
 
 def check_source(machine: Machine, transfer: Transfer) -> None:
-    """Only an index that no input has a say in is provably outside. A masked lane still reads."""
+    """Checks the global indices of a transfer against the shape of its source.
+
+    Only an index that no input has a say in is provably outside. A masked lane still reads.
+    """
     active = machine.group.active
     for dimension, term, size in machine.program.indices.get(transfer, ()):
         if active.guard != 1 or (machine.state.history.open_trips and isinstance(term, Poly)):
             continue
         index = substitute(machine.value(term), machine.state.path.exact)
         if all(symbol.role == "cycle_count" for symbol in symbols(index)) and (
-            stray := _outside(machine, index, active.lanes, size - 1)
+            stray := _outside(machine.threads, machine.state.path, index, active.lanes, size - 1)
         ):
             value = permute(index, stray[0])
             detail = (

@@ -14,10 +14,12 @@ _PERIODS_LEARNED_SINGLY = 6
 _MAX_SHARED_PERIOD = 12
 MAX_HAZARDS = 20_000  # pairs of ops; without a wait, each access of an unrolled kernel meets all earlier ones
 
-ENTRIES_PER_STEP = 16  # going through so many open accesses costs as much as a step
+ENTRIES_PER_STEP = 16  # going through so many pending accesses costs as much as a step
 
 
 class Effort(NamedTuple):
+    """The step budget of an attempt, and the precision that it buys. Every setting is sound."""
+
     steps: int = 150_000  # beyond those for a few passes over the whole kernel
     unroll: int = 20  # the cycles of a loop after which values that never repeat are given up
     frugal: bool = True  # what only decides a mask is neither split into cases nor followed round loops
@@ -25,7 +27,7 @@ class Effort(NamedTuple):
     patient: bool = False  # short loops run exactly, and the latest loaded conditions are remembered
     loads: int = 1  # the loaded conditions that are remembered, where any are
     lanes: bool = False  # each lane's condition is decided
-    forgets: bool = False  # where many paths meet in one state, only the facts that they share are kept
+    forgets: bool = False  # where many paths meet in one state, only the constraints that they share are kept
 
 
 USUAL = Effort()
@@ -44,6 +46,8 @@ class Restart(Exception):
 
 @dataclass
 class Hints:
+    """What the restarts of an attempt have learned."""
+
     periods: dict[Loop, int] = field(default_factory=dict)  # the iterations in one cycle of a loop
     rotations: dict[Loop, int] = field(default_factory=dict)  # how often carried values have made that longer
     modulus: int = 1  # a value that is given up keeps its remainder by this
@@ -62,14 +66,14 @@ class Hints:
         return self.periods.get(loop, 1)
 
     def share_periods(self, loops: Iterable[Loop]) -> None:
-        """Each period costs a restart to learn, so after a few, all innermost loops get their multiple."""
+        """Gives all innermost loops a common period once a few are known, since each costs a restart."""
         common = lcm(*self.periods.values())
         if len(self.periods) >= _PERIODS_LEARNED_SINGLY and common <= _MAX_SHARED_PERIOD:
             every = set(loops)
             self.periods.update(dict.fromkeys(every - {loop.parent for loop in every}, common))
 
     def give_up(self, counters: Iterable[Symbol], loops: Iterable[Loop]) -> NoReturn:
-        """These counters follow no rule, so the periods that were read from them mean nothing."""
+        """Marks counters as irregular, drops the periods that were read from them, and restarts."""
         self.irregular.update(counters)
         for loop in loops:
             self.periods.pop(loop, None)

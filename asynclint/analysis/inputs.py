@@ -19,16 +19,20 @@ _LARGE = 1024
 
 
 class Inputs(NamedTuple):
+    """The arguments and the global memory of one replay."""
+
     arguments: tuple[tuple[Symbol, int], ...]
     memory: tuple[tuple[Term, int, int], ...] = ()  # each address, its width in bits and its value
     noise: int = 0  # seeds the rest of memory, which is otherwise 0
 
 
 def _is_chosen(atom: Atom) -> bool:
+    """Whether a witness gives this atom its value."""
     return atom.kind == "load" or (isinstance(atom, Symbol) and atom.role != "pointer")
 
 
 def _nearest(wanted: int, low: float, high: float) -> Iterator[int]:
+    """Yields values of a range: upwards from the one nearest to `wanted`, then downwards."""
     start = int(min(max(wanted, low), high))
     upward = range(start, int(min(high, start + _NEIGHBOURS)) + 1)
     yield from upward
@@ -36,13 +40,13 @@ def _nearest(wanted: int, low: float, high: float) -> Iterator[int]:
 
 
 def _preferred(atom: Atom, wanted: int) -> int:
-    """Sizes may be large, but a large block id mostly leaves a block with nothing to do."""
+    """Returns the value to try first. Only sizes are large: a large block id mostly leaves nothing to do."""
     is_size = isinstance(atom, Symbol) and atom.role == "argument" and " id" not in atom.name
     return wanted if is_size else 0
 
 
 class _Search:
-    """Gives the unknowns values one at a time, each as near to the wanted one as the facts allow."""
+    """Gives the unknowns values one at a time, each as near to the wanted one as the constraints allow."""
 
     def __init__(self, wanted: int) -> None:
         self.wanted, self.tries = wanted, _MAX_TRIES
@@ -79,6 +83,7 @@ def _default(symbol: Symbol, wanted: int) -> int:
 
 
 def _inputs(symbols: Sequence[Symbol], values: dict[Atom, int], wanted: int, noise: int = 0) -> Inputs:
+    """Builds inputs from the values of some atoms, with defaults for the other arguments."""
     chosen = {s: values[s] if s in values else _default(s, wanted) for s in symbols}
     known: Env = {
         atom: value for atom, value in values.items() if isinstance(atom, Symbol) and atom.role != "pointer"
@@ -104,11 +109,12 @@ def likely_inputs(symbols: Sequence[Symbol], candidates: list[Candidate]) -> Ite
 
 
 def other_inputs(symbols: Sequence[Symbol], candidates: list[Candidate], has_loads: bool) -> Iterator[Inputs]:
+    """Yields further inputs, cheapest first: small sizes, parts of a path, random values, then z3's."""
     for wanted in _SMALL:
         yield _inputs(symbols, {}, wanted)
         yield from _solved(symbols, candidates[0].path + candidates[0].past, wanted)
     for candidate in candidates:
-        # Paths that met share a lead, whose early decisions may rule out its late ones.
+        # Paths that met share a candidate, whose early decisions may rule out its late ones.
         for latest in (0, 1, 2, 4):
             yield from _solved(symbols, candidate.path + candidate.past[:latest], 0)
     random = Random(0)

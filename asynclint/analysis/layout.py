@@ -15,10 +15,12 @@ _REGION_BITS = 22
 _ALIGNMENT = 128
 _MASKED_FROM = 0x7F00_0000  # compilers switch a lane off with a pointer such as 0x7fffffff, or -1
 MAX_ALLOCATIONS = 500
-LDS_BARRIER_ADDRESSES = 1 << 19  # a descriptor has room for only so much of a cell's address
+LDS_BARRIER_ADDRESSES = 1 << 19  # a descriptor has room for only so much of an LDS barrier's address
 
 
 class Slot(NamedTuple):
+    """An allocation's place among addresses, and among the bytes of footprints."""
+
     name: str
     base: int  # its address
     origin: int  # the number of its first byte in footprints
@@ -27,6 +29,8 @@ class Slot(NamedTuple):
 
 
 class Layout:
+    """Maps between addresses and allocations."""
+
     def __init__(self, context: Context) -> None:
         self.threads = context.threads
         capacity = context.chip.lds_bytes
@@ -51,7 +55,7 @@ class Layout:
         self._located: dict[tuple[Known, int], list[tuple[Slot, Known, int]]] = {}
 
     def region(self, address: float) -> int:
-        """0 for a bare number, and -1 for an address that masks its lane."""
+        """Returns the number of an address's allocation: 0 for a bare number, -1 if it masks its lane."""
         if not 0 <= address < _MASKED_FROM:
             return -1
         return min(int(address) + (1 << _REGION_BITS - 1) >> _REGION_BITS, len(self.addresses))

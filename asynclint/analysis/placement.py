@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asynclint.analysis.layout import Slot
+from asynclint.analysis.layout import Layout, Slot
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.state.scoreboard import IssuedAccess
 from asynclint.ir.effects import Access, Transfer
 from asynclint.symbolic.arithmetic import negate
 from asynclint.symbolic.footprints import Run, footprint
 from asynclint.symbolic.intervals import lane_bounds
+from asynclint.symbolic.path_condition import PathCondition
 from asynclint.symbolic.substitution import assign
 from asynclint.symbolic.terms import (
     Known,
@@ -27,6 +28,7 @@ from asynclint.symbolic.terms import (
     split_constant,
     vector,
 )
+from asynclint.symbolic.threads import Threads
 
 _MAX_SPLITS = 3
 _CHOICES = ("select", "min", "max")
@@ -52,6 +54,7 @@ class Spot(NamedTuple):
 
 
 def masked(machine: Machine, pointer: Pointer, mask: Term) -> Pointer:
+    """Narrows a pointer to the threads in which a mask may hold."""
     if mask == 1 and pointer.guard == 1:
         return pointer
     guard = mul(pointer.guard, mask) if isinstance(mask, Poly) else pointer.guard
@@ -62,6 +65,7 @@ def masked(machine: Machine, pointer: Pointer, mask: Term) -> Pointer:
 
 
 def _choices(machine: Machine, pointer: Pointer, splits: int = _MAX_SPLITS) -> Iterator[Pointer]:
+    """Splits an address at its selects, and gives each side the mask under which it is chosen."""
     address = pointer.address
     if not pointer.lanes:
         return
@@ -75,32 +79,33 @@ def _choices(machine: Machine, pointer: Pointer, splits: int = _MAX_SPLITS) -> I
         yield from _choices(machine, side, splits - 1)
 
 
-def _pointing_into_lds(machine: Machine, pointer: Pointer) -> int:
+def _pointing_into_lds(layout: Layout, pointer: Pointer) -> int:
     if isinstance(pointer.address, Poly):
         return pointer.lanes
-    return sum(chosen for _, _, chosen in machine.layout.locate(pointer.address, pointer.lanes))
+    return sum(chosen for _, _, chosen in layout.locate(pointer.address, pointer.lanes))
 
 
 def alternatives(machine: Machine, pointer: Pointer) -> Iterator[Pointer]:
     """Takes apart an address that chooses between others. Lanes that it switches off are left out."""
     for side in _choices(machine, pointer):
-        if lanes := _pointing_into_lds(machine, side):
+        if lanes := _pointing_into_lds(machine.layout, side):
             yield side._replace(lanes=lanes)
 
 
 def switched_off(machine: Machine, pointer: Pointer) -> Iterator[Pointer]:
     """The lanes that `alternatives` leaves out, with a pointer such as -1."""
     for side in _choices(machine, pointer):
-        if lanes := side.lanes & ~_pointing_into_lds(machine, side):
+        if lanes := side.lanes & ~_pointing_into_lds(machine.layout, side):
             yield side._replace(lanes=lanes)
 
 
-def spots(machine: Machine, pointer: Pointer) -> list[Spot]:
-    layout, (unknown, constant) = machine.layout, split_constant(pointer.address)
+def spots(layout: Layout, threads: Threads, pointer: Pointer) -> list[Spot]:
+    """Splits a pointer by the allocations that its lanes may point into."""
+    (unknown, constant) = split_constant(pointer.address)
     located = pointer.lanes
     if unknown != 0 and layout.addresses:
         # An allocation's address is in the known part. Without one, the pointer may be into any.
-        array = machine.threads.array(constant)[machine.threads.mask(located)]
+        array = threads.array(constant)[threads.mask(located)]
         if min(layout.region(array.min()), layout.region(array.max())) <= 0:
             return [
                 Spot(slot, 0, add(pointer.address, -slot.base), located, pointer.guard)
@@ -112,13 +117,13 @@ def spots(machine: Machine, pointer: Pointer) -> list[Spot]:
     ]
 
 
-def _blurred(machine: Machine, spot: Spot, run: Run) -> Run:
-    """Covers every value of the unknown part that stays in the allocation."""
+def _blurred(threads: Threads, path: PathCondition, spot: Spot, run: Run) -> Run:
+    """Widens a run to cover every value of the unknown part that stays in the allocation."""
     assert isinstance(spot.unknown, Poly)
-    threads, active = machine.threads, machine.threads.mask(spot.lanes)
+    active = threads.mask(spot.lanes)
     stride = gcd(*(content(factor) for _, factor in spot.unknown.parts))
     starts = threads.array(add(spot.start, spot.unknown.constant))  # type: ignore[arg-type]
-    low, high = lane_bounds(split_constant(spot.unknown)[0], machine.state.path)
+    low, high = lane_bounds(split_constant(spot.unknown)[0], path)
     first = np.ceil(np.clip(low, -run.width - starts, run.size - starts) / stride)
     last = np.floor(np.clip(high, -run.width - starts, run.size - starts) / stride)
     repeats = int(np.broadcast_to(last - first, threads.shape)[active].max()) + 1
@@ -128,14 +133,17 @@ def _blurred(machine: Machine, spot: Spot, run: Run) -> Run:
 def touches(
     machine: Machine, effect: Transfer | Access, places: list[tuple[Spot, int, int]]
 ) -> list[IssuedAccess]:
-    """`places` has each spot with its width and pattern. A touch has one guard and one unknown."""
+    """Builds the issued accesses of an effect, one for each guard and unknown offset.
+
+    `places` has each spot with its width and its pattern of bytes.
+    """
     grouped: dict[tuple[Term, Term, int], tuple[list[Run], list[Run]]] = {}
     for spot, width, pattern in places:
         run = Run(spot.slot.origin, spot.slot.size, spot.start, spot.lanes, width, pattern)
         runs, unshifted = grouped.setdefault(
             (spot.guard, spot.unknown, 0 if spot.unknown == 0 else run.origin), ([], [])
         )
-        runs.append(run if spot.unknown == 0 else _blurred(machine, spot, run))
+        runs.append(run if spot.unknown == 0 else _blurred(machine.threads, machine.state.path, spot, run))
         if spot.unknown != 0 and not divergence(spot.unknown):
             start = add(spot.start, _MARGIN)
             if isinstance(start, Known) and 0 <= bounds(start)[0] <= bounds(start)[1] < 15 * _MARGIN:

@@ -34,7 +34,7 @@ _REPLAY_STEPS = 100_000  # for all replays of a kernel
 
 
 class Proof(NamedTuple):
-    """One attempt. With no leads in its record and no `stop`, the kernel is safe on all inputs."""
+    """One attempt. With no candidates in its record and no `stop`, the kernel is safe on all inputs."""
 
     program: Program
     hints: Hints
@@ -45,12 +45,16 @@ class Proof(NamedTuple):
 
 
 class Witnessed(NamedTuple):
+    """A confirmed hazard, and the replay that shows it."""
+
     occurrence: Occurrence
     replay: Replay
 
 
 @dataclass
 class Outcome:
+    """The best proof of a kernel, and the hazards that replays have confirmed."""
+
     proof: Proof
     witnessed: dict[tuple[object, ...], Witnessed] = field(default_factory=dict)
     tried: set[Inputs] = field(default_factory=set)
@@ -76,12 +80,15 @@ class Outcome:
         return any(each.occurrence.hazard.is_error for each in self.witnessed.values())
 
     def _may_happen(self, hazard: Hazard) -> bool:
-        """A caller passes indices that are in bounds, which a replay of its callee cannot tell."""
+        """Rules out the bounds faults of a callee that only a replay sees: a caller passes valid indices."""
         is_kernel = self.proof.program.context.launch.is_kernel
         return is_kernel or hazard.rule != "lds-out-of-bounds" or hazard in self.proof.record.candidates
 
     def confirm(self, hazard: Hazard | None, proposed: Iterable[Inputs]) -> None:
-        for inputs in () if hazard and hazard.identity in self.witnessed else proposed:
+        """Replays the proposed inputs until one shows the hazard, or the budget ends."""
+        if hazard and hazard.identity in self.witnessed:
+            return
+        for inputs in proposed:
             if self.budget <= 0:
                 return
             if inputs not in self.tried:
@@ -96,10 +103,12 @@ class Outcome:
 
 
 def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) -> Proof:
+    """Makes one attempt at a proof, and restarts it whenever it learns a hint."""
     hints, program = Hints(), earlier.program if earlier else slicer.program()
     if earlier:
         hints = Hints(splits=earlier.hints.splits, tracked=set(earlier.hints.tracked))
-    hints.aperiodic |= program.predicate_only if effort.frugal else set()
+    if effort.frugal:
+        hints.aperiodic |= program.predicate_only
     for _ in range(_MAX_RESTARTS):
         if hints.tracked != program.sources.keys():
             program = slicer.program(hints.tracked)
@@ -117,6 +126,7 @@ def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) 
 
 
 def _is_better(new: Proof, old: Proof) -> bool:
+    """Whether a new attempt should replace the old one."""
     if old.stop is not None:
         return new.stop is None or new.effort is USUAL
     return new.stop is None and (
@@ -125,6 +135,7 @@ def _is_better(new: Proof, old: Proof) -> bool:
 
 
 def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
+    """Whether an effort addresses what kept the best attempt so far from a verdict."""
     proof = outcome.proof
     if len(proof.record.candidates) >= MAX_HAZARDS:
         return False
@@ -144,6 +155,7 @@ def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
 
 
 def analyse(slicer: Slicer) -> Outcome:
+    """Proves a kernel with rising effort, and looks for a witness of each hazard that remains."""
     outcome = Outcome(prove(slicer, BRIEF))
     program = outcome.proof.program
     for hazard, candidates in outcome.proof.record.candidates.items():

@@ -1,13 +1,14 @@
-"""Compares a new access with the open ones."""
+"""Compares a new access with the pending ones."""
 
 from itertools import product
 
 from asynclint.analysis.effort import Restart
 from asynclint.analysis.machine import Machine
-from asynclint.analysis.resolver import cycle_counts_of
+from asynclint.analysis.resolver import cycle_counts_of, known_cycle_counts
 from asynclint.analysis.state.forwarding import overwrite
 from asynclint.analysis.state.queues import SYNC_DMA
 from asynclint.analysis.state.scoreboard import IssuedAccess, Kind, PendingAccess, kind_of
+from asynclint.analysis.state.workgroup import State
 from asynclint.analysis.trace import Hazard, Occurrence
 from asynclint.analysis.waits import count
 from asynclint.ir.effects import Access, Transfer
@@ -19,7 +20,7 @@ from asynclint.symbolic.threads import members
 from asynclint.target.queues import Family
 
 _CHECKS_PER_STEP = 4
-# The kinds of open access that each kind of new one must not meet.
+# The kinds of pending access that each kind of new one must not meet.
 _CONFLICTS = {
     Kind.READ: (Kind.LOAD, Kind.STORE),
     Kind.DRAIN: (Kind.LOAD, Kind.STORE),
@@ -29,6 +30,7 @@ _CONFLICTS = {
 
 
 def _rule(new: IssuedAccess, entry: PendingAccess, same_wave: bool) -> str:
+    """Names the rule that a race between a new and a pending access breaks."""
     effect, earlier = new.effect, entry.touch.effect
     if not earlier.writes:
         return "overwrite-in-use"
@@ -39,7 +41,7 @@ def _rule(new: IssuedAccess, entry: PendingAccess, same_wave: bool) -> str:
 
 
 def source_of(machine: Machine, transfer: Transfer) -> tuple[Term, ...]:
-    """The global side of a transfer, which is in the slice only once something has asked for it."""
+    """Returns the global side of a transfer. Restarts with a larger slice if that lacks it."""
     if transfer not in machine.program.sources:
         machine.policy.hints.tracked.add(transfer)
         raise Restart
@@ -54,15 +56,11 @@ def same_in(first: tuple[Term, ...], threads: Known, second: tuple[Term, ...], o
     )
 
 
-def _by_one_cycle_count(machine: Machine, term: Term) -> Term:
-    """Puts a term of another group's clocks in those of the running group, or in numbers."""
-    path = machine.state.path
-    values = {
-        cycle_count: path.exact[cycle_count]
-        for cycle_count in cycle_counts_of(term)
-        if cycle_count in path.exact
-    }
-    for cycle_count, loop_frame in product(cycle_counts_of(term), machine.group.loop_frames):
+def _by_one_cycle_count(state: State, term: Term) -> Term:
+    """Rewrites another group's cycle counts as numbers, or as those of the running group."""
+    path = state.path
+    values = known_cycle_counts(term, path)
+    for cycle_count, loop_frame in product(cycle_counts_of(term), state.groups[0].loop_frames):
         low, high = path.range(sub(cycle_count.term, loop_frame.cycle_count.term))
         if low == high and cycle_count not in values:
             values[cycle_count] = add(loop_frame.cycle_count.term, int(low))
@@ -86,7 +84,7 @@ def _is_duplicate(machine: Machine, new: IssuedAccess, old: IssuedAccess, wave: 
     ours, theirs = (add(lane, each * threads.wave_size) for each in (wave, owner))
     assert isinstance(ours, Known) and isinstance(theirs, Known)
     first, second = (
-        tuple(_by_one_cycle_count(machine, term) for term in each) for each in (new.source, old.source)
+        tuple(_by_one_cycle_count(machine.state, term) for term in each) for each in (new.source, old.source)
     )
     is_certain = not any(isinstance(term, Poly) for term in first + second)
     return not machine.policy.keeps(is_certain) or same_in(first, ours, second, theirs)
@@ -118,8 +116,9 @@ def _are_complementary(first: Footprint, guard: Term, second: Footprint, other_g
 
 
 def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAccess) -> None:
+    """Raises an alarm if some wave's new access meets a pending one that it is not ordered after."""
     old = entry.touch
-    # Atomics do not race with each other, but a cell must be set up before it is polled.
+    # Atomics do not race with each other, but an LDS barrier must be set up before it is polled.
     if _is_atomic(new.effect) and _is_atomic(old.effect) and not machine.state.barriers.has_counted:
         return
     first, second = old.footprint, new.footprint
@@ -136,7 +135,8 @@ def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAcce
         (wave, owner)
         for owner, waves in met
         if entry.owners >> owner & 1
-        for wave in members(waves & present & ~entry.known & ~(in_order << owner))
+        for wave in members(waves & present & ~entry.known)
+        if not (in_order and wave == owner)
     ]
     for wave, owner in sorted(pairs, key=lambda pair: (pair[0] == pair[1], pair)):
         if not _is_duplicate(machine, new, old, wave, owner):
@@ -148,7 +148,7 @@ def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAcce
 
 
 def issue(machine: Machine, effect: Transfer | Access, *touches: IssuedAccess) -> None:
-    """Checks an access against the ledger, and enters it."""
+    """Checks an access against the scoreboard, and enters it."""
     scoreboard, kind, waves = machine.state.scoreboard, kind_of(effect), machine.group.active.waves
     present = machine.threads.waves_with(machine.group.active.lanes)
     twin = machine.state.skew.running.twin if machine.state.skew.running and effect.writes else None
@@ -160,8 +160,8 @@ def issue(machine: Machine, effect: Transfer | Access, *touches: IssuedAccess) -
                 if twin not in entry.tags:
                     _check(machine, touch, present, entry)
     if effect.writes:
-        overwrite(machine, touches)
-    count(machine, effect)
+        overwrite(machine.state, machine.policy, touches)
+    count(machine.program, machine.state, effect)
     scores = scoreboard.scores(effect)
     if _is_sync(effect):
         scoreboard.count_event(SYNC_DMA, waves)

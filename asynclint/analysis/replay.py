@@ -19,6 +19,8 @@ from asynclint.symbolic.terms import Poly
 
 
 class Replay(NamedTuple):
+    """What one run on known inputs saw."""
+
     record: Record
     layout: Layout
     values: tuple[tuple[str, int], ...]  # the arguments, and what was loaded that is not 0
@@ -26,7 +28,7 @@ class Replay(NamedTuple):
 
 
 def _certain_assumptions(program: Program) -> Iterator[Assume]:
-    """Those that every thread comes to, whichever way it branches."""
+    """Yields the assumptions that every thread comes to, whichever way it branches."""
     seen: set[SlicedBlock] = set()
     block: SlicedBlock | None = program.blocks[0]
     while block is not None and block not in seen:
@@ -48,6 +50,7 @@ def _is_possible(program: Program, inputs: Inputs) -> bool:
 
 
 def replay(program: Program, hints: Hints, inputs: Inputs) -> Replay:
+    """Runs a kernel on some inputs. Inputs that break an assumption give an empty record."""
     memory = Memory(program, inputs)
     machine = Machine(program, ReplayPolicy(hints, memory), memory.addresses | dict(inputs.arguments))
     with suppress(GaveUp, Restart):  # what it saw until then stands

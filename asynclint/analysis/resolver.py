@@ -1,4 +1,4 @@
-"""Works out what terms come to on one path, and splits the path where that is not yet settled."""
+"""Evaluates terms on one path, and splits the path where that leaves a few cases."""
 
 from collections.abc import Callable
 from math import inf
@@ -32,7 +32,7 @@ _MAX_DEPTH = 16  # a deeper term has too many cases to go through
 
 
 class Fork(Exception):
-    """The step runs again under each of these assumptions. It has changed nothing yet."""
+    """Runs the current step again under each of some assumptions. The step has changed nothing yet."""
 
     def __init__(self, cases: list[Constraint | bool]) -> None:
         self.cases = cases
@@ -52,8 +52,13 @@ def cycle_counts_of(term: Term) -> list[Symbol]:
     )
 
 
+def known_cycle_counts(term: Term, path: PathCondition) -> dict[Symbol, Term]:
+    """Returns the cycle counts of a term whose values the path has fixed."""
+    return {each: path.exact[each] for each in cycle_counts_of(term) if each in path.exact}
+
+
 def _base_remainder(atom: Atom) -> Term:
-    """`x mod m` for `(x + c) mod m`: one split then settles every slot of a ring."""
+    """Returns `x mod m` for `(x + c) mod m`, so that one split settles every slot of a ring."""
     return mod(split_constant(atom.args[0])[0], atom.args[1])
 
 
@@ -68,6 +73,7 @@ def _unwrapped(atom: Atom, path: PathCondition) -> Term | None:
 
 
 def _atom_value(atom: Atom, path: PathCondition) -> tuple[Term, Note | None] | None:
+    """Returns the value that a path gives an atom, with a note if that depends on a cycle count."""
     if atom.kind in _CONDITIONS:
         operand = atom.args[0]
         low, high = path.range(operand)
@@ -88,7 +94,8 @@ def _atom_value(atom: Atom, path: PathCondition) -> tuple[Term, Note | None] | N
         known = [
             each for form in path.intervals if form.depth for each in atoms_of(form) if each.kind == "load"
         ]
-        for other in known if atom not in known else ():
+        others = [] if atom in known else known
+        for other in others:
             inner = atoms_of(other.term)[:-1]
             is_alike = (atom.bounds, atom.args[1:]) == (other.bounds, other.args[1:]) and atom not in inner
             is_same = is_alike and path.range(sub(atom.args[0], other.args[0])) == (0, 0)
@@ -102,6 +109,7 @@ def _atom_value(atom: Atom, path: PathCondition) -> tuple[Term, Note | None] | N
 
 
 def _cases(condition: Atom) -> list[Constraint | bool]:
+    """Returns the assumptions that between them settle a comparison."""
     operand = condition.args[0]
     if condition.kind == "negative":
         return [constraint(operand, 0, inf), constraint(operand, -inf, -1)]
@@ -124,20 +132,26 @@ def _deciding(term: Poly, is_compared: bool = False) -> frozenset[Atom]:
         if is_compared and not cycle_counts_of(atom.term):
             continue
         found.add(atom)
-        for arg in () if atom.divergence and atom.kind in _CONDITIONS else atom.args:
+        if atom.divergence and atom.kind in _CONDITIONS:
+            continue
+        for arg in atom.args:
             if isinstance(arg, Poly):
                 found |= _deciding(arg, is_compared or atom.kind in _CONDITIONS)
     return frozenset(found)
 
 
 class Resolver:
-    """A clock stays in a condition even where its value is known, so that the decision can be generalized."""
+    """Simplifies terms under the current path condition.
+
+    A cycle count stays in a condition even where its value is known, so that the decision can be
+    generalized to later cycles.
+    """
 
     def __init__(self, host: Host) -> None:
         self.host = host
 
     def simplify(self, term: Term) -> Term:
-        """Applies what the path has decided."""
+        """Replaces each atom whose value the path has decided."""
         if not isinstance(term, Poly):
             return term
         path = self.host.state.path
@@ -159,7 +173,8 @@ class Resolver:
                     memo[atom,] = _atom_value(atom, path)
                 if (found := memo[atom,]) is not None:
                     term = assign(term, atom.term, found[0])
-                    notes += [found[1]] if found[1] else []
+                    if found[1] is not None:
+                        notes.append(found[1])
                     break
             else:
                 break
@@ -192,14 +207,14 @@ class Resolver:
                     return
 
     def choose(self, term: Term) -> Term:
-        """Also settles each condition in the term that all threads agree on."""
+        """Simplifies a term, and splits the path on each uniform condition in it."""
         term = self.simplify(term)
         if isinstance(term, Poly):
             self._fork(term, lambda atom: atom.kind in _CONDITIONS or atom.bounds == (0, 1))
         return term
 
     def mask(self, condition: Term) -> Term:
-        """The same for a condition that may differ between threads."""
+        """Like `choose`, for a condition. A frugal attempt leaves a divergent one unsplit."""
         condition = self.simplify(condition)
         if self.host.policy.effort.frugal and isinstance(condition, Poly) and condition.divergence:
             self.host.policy.record.has_saved |= any(
@@ -209,21 +224,19 @@ class Resolver:
         return self.choose(condition)
 
     def now(self, term: Term) -> Term:
-        """Puts in each clock whose value is known. What follows from it holds for this cycle only."""
-        exact = self.host.state.path.exact
-        known = {
-            cycle_count: exact[cycle_count] for cycle_count in cycle_counts_of(term) if cycle_count in exact
-        }
+        """Substitutes each cycle count whose value is known. The result holds for this cycle only."""
+        known = known_cycle_counts(term, self.host.state.path)
         for cycle_count in known:
             self.host.policy.note(self.host.state, Note(cycle_count.term))
         return self.simplify(substitute(term, known)) if known else term
 
     def now_if_known(self, term: Term) -> Term:
+        """Like `now`, but only if that leaves no unknown."""
         exact = self.host.state.path.exact
         return self.now(term) if all(symbol in exact for symbol in symbols(term)) else term
 
     def pin(self, term: Term) -> Term:
-        """As known a value as a few cases give."""
+        """Makes a term as nearly constant as splits into a few cases can."""
         if not isinstance(term, Poly):
             return term
         term = self.choose(self.now(expose_remainders(self.choose(term))))
@@ -233,7 +246,7 @@ class Resolver:
         return term
 
     def decide(self, condition: Term) -> Term:
-        """0 or 1 for a condition that all threads agree on, wherever the path may be split."""
+        """Turns a uniform condition into 0 or 1, if the policy splits paths."""
         condition = self.mask(condition)
         if isinstance(condition, Poly) and not condition.divergence:
             condition = self.pin(condition)

@@ -19,6 +19,7 @@ from asynclint.symbolic.terms import Poly, Term, divergence, mul
 
 
 def _access(machine: Machine, access: Access) -> None:
+    """Runs an ordinary LDS load or store."""
     active, resolver = machine.group.active, machine.resolver
     pointers = []
     for address, width, mask in access.pieces:
@@ -43,6 +44,7 @@ def _access(machine: Machine, access: Access) -> None:
 
 
 def _place(machine: Machine, access: Access, pointers: tuple[tuple[Pointer, int], ...]) -> list[IssuedAccess]:
+    """Computes the bytes of an access, and caches them if they hold no unknown."""
     sides = [(side, width) for pointer, width in pointers for side in alternatives(machine, pointer)]
     if access.flat:
         sides = [
@@ -51,7 +53,9 @@ def _place(machine: Machine, access: Access, pointers: tuple[tuple[Pointer, int]
             if objects_of(machine.program.context, side.address) is None
         ]
     found = touches(
-        machine, access, [(spot, width, 0) for side, width in sides for spot in spots(machine, side)]
+        machine,
+        access,
+        [(spot, width, 0) for side, width in sides for spot in spots(machine.layout, machine.threads, side)],
     )
     if len(found) == 1 and all(
         each.guard == 1 and not isinstance(each.address, Poly) for each, _ in pointers
@@ -66,7 +70,7 @@ def _issue_access(machine: Machine, access: Access, *found: IssuedAccess) -> Non
 
 
 def _masked_global_access(machine: Machine, access: GlobalAccess) -> None:
-    """A wave with no enabled lane may branch round the instruction, which then does not count."""
+    """Counts a global access in the waves with an enabled lane. The others may branch round it."""
     group, active, resolver = machine.group, machine.group.active, machine.resolver
     if access.enabled:
         enabled = resolver.now(resolver.choose(machine.value(access.enabled())))
@@ -77,6 +81,7 @@ def _masked_global_access(machine: Machine, access: GlobalAccess) -> None:
 
 
 def _define(machine: Machine, define: Define) -> None:
+    """Gives a variable its value, or an unknown if the value is not tracked."""
     group, variable = machine.group, define.symbol
     term = machine.value(define.term)
     value: Term | None = None
@@ -94,6 +99,7 @@ def _define(machine: Machine, define: Define) -> None:
 
 
 def _assume(machine: Machine, assume: Assume) -> None:
+    """Narrows the path to where an assumption holds, and ends it if that is nowhere."""
     active = machine.group.active
     condition = machine.value(assume.condition)
     if active.guard == 1:
@@ -105,12 +111,14 @@ def _assume(machine: Machine, assume: Assume) -> None:
 
 
 def _unknown(machine: Machine, unknown: Unknown) -> None:
-    """A proof may ignore what can only remove races. Nothing that follows is sure enough for an error."""
+    """Ends the path at an op that is not understood, unless the policy can skip it."""
     if not machine.policy.can_skip(unknown):
         raise PathEnds
 
 
 def _traced(step: Callable[[Machine, Any], None]) -> Callable[[Machine, Any], None]:
+    """Wraps a step so that it is traced, and is deferred in the waves that a barrier holds."""
+
     def run(machine: Machine, effect: Effect) -> None:
         machine.trace(effect, machine.group.active.waves)
         step(machine, effect)
@@ -118,7 +126,7 @@ def _traced(step: Callable[[Machine, Any], None]) -> Callable[[Machine, Any], No
     return lambda machine, effect: perform(machine, run, effect)
 
 
-_count = _traced(waits.count)
+_count = _traced(lambda machine, effect: waits.count(machine.program, machine.state, effect))
 
 # A step returns False if the group has to wait, and is then run again.
 STEPS: dict[type[Effect], Callable[[Machine, Any], bool | None]] = {

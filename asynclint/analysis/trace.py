@@ -64,6 +64,8 @@ class Candidate(NamedTuple):
 
 @dataclass
 class Record:
+    """What one run has found. A proof fills in candidates, and a replay occurrences and the trace."""
+
     candidates: dict[Hazard, list[Candidate]] = field(default_factory=dict)
     occurrences: dict[Hazard, Occurrence] = field(default_factory=dict)  # the first of each, in a replay
     repeats: list[Occurrence] = field(default_factory=list)  # the later ones, without their iteration

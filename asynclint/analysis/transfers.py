@@ -48,7 +48,7 @@ def _first_lanes(value: Known, lanes: int, pitch: int, threads: Threads) -> tupl
 
 
 def _uniform(machine: Machine, transfer: Transfer, pointer: Pointer, pitch: int, what: str) -> Term:
-    """The value that each wave takes from its first active lane."""
+    """Returns the value of each wave's first active lane, and raises an alarm if other lanes differ."""
     threads, (unknown, constant) = machine.threads, split_constant(pointer.address)
     if divergence(pointer.address) < LANE:
         return pointer.address
@@ -98,7 +98,8 @@ def _overlaps(
 def _collide(
     machine: Machine, transfer: Transfer, spot: Spot, pair: tuple[int, int], width: int, exact: bool
 ) -> None:
-    require_lockstep(machine)
+    """Raises the alarm for two threads that write the same bytes."""
+    require_lockstep(machine.state.skew, machine.policy)
     waves = [thread // machine.threads.wave_size for thread in pair]
     starts = machine.threads.array(spot.start).ravel()[list(pair)].tolist()
     shared = f"{spot.slot.name}[{max(starts)}..{min(starts) + width})"
@@ -109,7 +110,7 @@ def _collide(
 
 
 def _check_lanes_apart(machine: Machine, transfer: Transfer, spot: Spot, width: int) -> None:
-    """Threads may write the same bytes only with the same data."""
+    """Checks that threads with known addresses write the same bytes only with the same data."""
     threads = machine.threads
     if found := _overlaps(spot.start, spot.lanes, width, threads):
         leaders, pair, partly = found
@@ -131,7 +132,7 @@ def _check_lanes_apart(machine: Machine, transfer: Transfer, spot: Spot, width: 
 
 
 def _check_within_waves(machine: Machine, transfer: Transfer, found: list[Spot]) -> None:
-    """The same within each wave, where the addresses hold unknowns or are a choice between several."""
+    """Checks the lanes of each wave against each other, where addresses hold unknowns or choices."""
     for first, second in combinations_with_replacement(found, 2):
         is_open = first.slot == second.slot and (first is not second or divergence(first.unknown))
         if is_open and (wave := colliding_wave(machine, transfer, first, second)) is not None:
@@ -142,7 +143,7 @@ def _check_within_waves(machine: Machine, transfer: Transfer, found: list[Spot])
 def _check_waves_apart(
     machine: Machine, transfer: Transfer, found: list[IssuedAccess], pointer: Pointer
 ) -> None:
-    """The same, where only whole waves can be compared."""
+    """Checks that no two waves write different data to the same bytes."""
     size = machine.threads.wave_size
     for first, second in [*((touch, touch) for touch in found), *combinations(found, 2)]:
         shifted = first.unshifted and second.unshifted and first.shift == second.shift
@@ -153,7 +154,7 @@ def _check_waves_apart(
                 terms = (pointer.address, *source_of(machine, transfer))
                 ours, theirs = (lowest(pointer.lanes >> each * size) + each * size for each in (wave, other))
                 if transfer.tile is None or not same_in(terms, ours, terms, theirs):
-                    require_lockstep(machine)
+                    require_lockstep(machine.state.skew, machine.policy)
                     shared = machine.policy.spell(machine.layout, a.by_wave[wave], b.by_wave[other])
                     hazard = Hazard("conflicting-writes", transfer, transfer)
                     machine.alarm(Occurrence(hazard, other, f"waves {wave} and {other}", shared, wave))
@@ -183,6 +184,7 @@ def _tile_pattern(
 def _tile_places(
     machine: Machine, transfer: Transfer, tile: Tile, pointer: Pointer
 ) -> Iterator[tuple[Spot, int, int]]:
+    """Yields the spot, reach and byte pattern of each tile shape that the waves describe."""
     threads, path = machine.threads, machine.state.path
     fields = [machine.pinned(term) for term in tile[:6]]
     shapes: dict[tuple[Term, ...], int] = {}
@@ -196,7 +198,9 @@ def _tile_places(
             int(min(path.range(f)[1], 2**40)) for f in shape
         )
         guard = machine.program.context.maybe if pointer.guard != 1 or not known else 1
-        for spot in spots(machine, Pointer(pointer.address, leaders, guard)) if count > 0 else ():
+        if count <= 0:
+            continue
+        for spot in spots(machine.layout, threads, Pointer(pointer.address, leaders, guard)):
             limit, least = spot.slot.size + 1, int(max(path.range(shape[4])[0], 2))
             interval = interval if known or not interval else least
             pattern, reach = _tile_pattern(
@@ -208,6 +212,7 @@ def _tile_places(
 
 
 def _run_tile(machine: Machine, transfer: Transfer, tile: Tile, pointer: Pointer) -> list[IssuedAccess]:
+    """Places and checks a tensor transfer."""
     for word in machine.program.uniform[transfer]:
         _uniform(
             machine,
@@ -227,7 +232,7 @@ def _run_tile(machine: Machine, transfer: Transfer, tile: Tile, pointer: Pointer
 
 
 def _check_pointer_mask(machine: Machine, transfer: Transfer, pointer: Pointer, sides: list[Pointer]) -> None:
-    """A pointer that is out of range switches single lanes off only in a per-lane load."""
+    """Checks the lanes whose pointer is out of range. That masks single lanes only in a per-lane load."""
     threads = machine.threads
     for off in switched_off(machine, pointer):
         wave, lane = divmod(lowest(off.lanes), threads.wave_size)
@@ -237,7 +242,9 @@ def _check_pointer_mask(machine: Machine, transfer: Transfer, pointer: Pointer, 
                 Hazard("lds-out-of-bounds", transfer), wave, detail, f"outside LDS in lane {lane}"
             )
             machine.alarm(occurrence, off.guard == 1)
-        for side in sides if transfer.writes and divergence(pointer.address) == LANE else ():
+        if not transfer.writes or divergence(pointer.address) != LANE:
+            continue
+        for side in sides:
             if mixed := threads.waves_with(off.lanes) & threads.waves_with(side.lanes):
                 detail = "the LDS base is out of range in only some lanes of a wave, which does not mask them"
                 occurrence = Occurrence(Hazard("divergent-lds-base", transfer), lowest(mixed), detail)
@@ -245,6 +252,7 @@ def _check_pointer_mask(machine: Machine, transfer: Transfer, pointer: Pointer, 
 
 
 def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[IssuedAccess]:
+    """Places and checks a transfer in which each lane moves bytes of its own."""
     has_base = transfer.family.counter is Counter.VM
     width = transfer.pitch if has_base else transfer.width
     reach = max(transfer.width, _DWORD) if has_base else width
@@ -257,7 +265,7 @@ def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[I
         if has_base:
             base = _uniform(machine, transfer, side, width, "the LDS base")
             side = side._replace(address=add(base, mul(machine.threads.lane, width)))
-        here = spots(machine, side)
+        here = spots(machine.layout, machine.threads, side)
         if all(check_allocation(machine, transfer, spot, reach) for spot in here):
             check_view(machine, transfer, side, reach)
         for spot in here:
@@ -273,7 +281,7 @@ def _run_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[I
 
 
 def _run_known_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> list[IssuedAccess]:
-    """Most transfers go to a place that an earlier one has shown to be faultless."""
+    """Like `_run_lanes`, with a cache: most transfers go where an earlier one raised no alarm."""
     view = transfer.view
     layout = tuple([machine.value(term) for term in leaves(view)]) if view else ()
     key = (pointer, transfer.family, transfer.width, layout, view and view.type.element)
@@ -287,6 +295,7 @@ def _run_known_lanes(machine: Machine, transfer: Transfer, pointer: Pointer) -> 
 
 
 def run_transfer(machine: Machine, transfer: Transfer) -> None:
+    """Checks a transfer by itself, then issues it."""
     found: list[IssuedAccess] = []
     active, tile, arrivals = machine.group.active, transfer.tile, {}
     machine.policy.record.ran.add(transfer)
@@ -309,4 +318,4 @@ def run_transfer(machine: Machine, transfer: Transfer) -> None:
         if tile and tile.arrives != 0:
             arrivals = lds_barriers.tile_arrivals(machine, transfer, tile)
     perform(machine, issue, transfer, *found)
-    lds_barriers.arrive(machine, arrivals, Counter.TENSOR)
+    lds_barriers.arrive(machine.state, arrivals, Counter.TENSOR)

@@ -1,4 +1,4 @@
-"""Marks, waits, fences and the waits that the backend adds: all that completes an access in its own wave."""
+"""Runs all that completes an access in its own wave: waits, fences, and the waits that the backend adds."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,9 @@ from asynclint.analysis.effort import ENTRIES_PER_STEP
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.state.queues import SYNC_DMA, counter_events, counter_of, mark_queue, stage_of
 from asynclint.analysis.state.scoreboard import ACCESSES, TRANSFERS, IssuedAccess, Kind, PendingAccess
+from asynclint.analysis.state.workgroup import State
 from asynclint.analysis.trace import Hazard, Occurrence
+from asynclint.cfg.program import Program
 from asynclint.ir.effects import Access, CounterWait, Effect, Fence, MarkWait, Returned, Scopes, Transfer, Use
 from asynclint.symbolic.terms import mul
 from asynclint.symbolic.threads import lowest
@@ -16,12 +18,10 @@ _ALL = -1  # waves
 UNWAITED_RESULT = "unwaited-result"  # a hazard: a register is used before the read that fills it is complete
 
 
-def count(machine: Machine, effect: Effect) -> None:
-    """The active waves issue an instruction or a mark."""
-    scoreboard, waves = machine.state.scoreboard, machine.group.active.waves
-    for queue, times in counter_events(
-        effect, machine.program.context.chip, machine.program.as_written
-    ).items():
+def count(program: Program, state: State, effect: Effect) -> None:
+    """Advances the queues in which the active waves issue an instruction or a mark."""
+    scoreboard, waves = state.scoreboard, state.groups[0].active.waves
+    for queue, times in counter_events(effect, program.context.chip, program.as_written).items():
         if queue in scoreboard.counts:
             scoreboard.count_event(queue, waves, times)
 
@@ -29,6 +29,7 @@ def count(machine: Machine, effect: Effect) -> None:
 def complete(
     machine: Machine, cause: Effect, kinds: tuple[Kind, ...], finished: Callable[[PendingAccess], int]
 ) -> None:
+    """Completes accesses of some kinds, each in those active waves that `finished` gives for it."""
     scoreboard, active = machine.state.scoreboard, machine.group.active
     waves, unguarded = machine.threads.waves_with(active.lanes), finished
 
@@ -59,6 +60,7 @@ def _family(entry: PendingAccess) -> Family:
 
 
 def _note_left(machine: Machine, wait: Effect) -> None:
+    """Records the transfers that a wait leaves in flight."""
     pools, waves = machine.state.scoreboard.pools, machine.group.active.waves
     machine.spend(len(pools[Kind.LOAD].in_flight + pools[Kind.DRAIN].in_flight) // ENTRIES_PER_STEP)
     machine.policy.record.leaves[wait].update(
@@ -67,6 +69,7 @@ def _note_left(machine: Machine, wait: Effect) -> None:
 
 
 def run_mark_wait(machine: Machine, wait: MarkWait) -> None:
+    """Completes the transfers that more than `wait.count` marks have followed."""
     scoreboard, record = machine.state.scoreboard, machine.policy.record
 
     def finished(entry: PendingAccess) -> int:
@@ -92,19 +95,23 @@ def run_mark_wait(machine: Machine, wait: MarkWait) -> None:
 
 
 def run_counter_wait(machine: Machine, wait: CounterWait) -> None:
+    """Completes the accesses that at least the awaited count of counter events has followed."""
+
     def finished(entry: PendingAccess) -> int:
         counter = counter_of(entry.touch.effect)
         count, effect = wait.counts.get(counter), entry.touch.effect
         if count and isinstance(effect, Access) and effect.flat and not machine.program.as_written:
             return 0
-        return 0 if count is None else machine.state.scoreboard.aged(entry, counter, count) if count else _ALL
+        if count is None:
+            return 0
+        return machine.state.scoreboard.aged(entry, counter, count) if count else _ALL
 
     complete(machine, wait, tuple(Kind) if Counter.DS in wait.counts else TRANSFERS, finished)
     _note_left(machine, wait)
 
 
 def run_fence(machine: Machine, fence: Fence) -> None:
-    """The backend waits only for what it sees, though in a counter that retires all that is older too."""
+    """Completes what the backend waits for at a fence: what it sees, and all that is older in vmcnt."""
     scoreboard = machine.state.scoreboard
 
     def transfer_finished(entry: PendingAccess) -> int:
@@ -125,6 +132,7 @@ def run_fence(machine: Machine, fence: Fence) -> None:
 
 
 def run_use(machine: Machine, use: Use) -> None:
+    """Completes the reads whose results are used. A use that the backend cannot see raises an alarm."""
     if not use.hidden:
         complete(
             machine,
@@ -142,7 +150,7 @@ def run_use(machine: Machine, use: Use) -> None:
 
 
 def run_returned(machine: Machine, returned: Returned) -> None:
-    """The next call starts its mark queues afresh, and cannot wait for what this one left."""
+    """Drops the scores in a callee's mark queues: the next call cannot wait for what this one left."""
     first, waves = mark_queue(min(Stage), returned.depth), machine.group.waves
 
     def change(entry: PendingAccess) -> PendingAccess:
@@ -155,6 +163,7 @@ def run_returned(machine: Machine, returned: Returned) -> None:
 
 
 def _backend_sees_alias(transfer: Scopes, access: Scopes, is_blinded_by_tbaa: bool) -> bool:
+    """Whether alias scopes and TBAA leave the backend thinking that the two may meet."""
     if not transfer.inside:
         return not access.inside and not (access.is_typed and is_blinded_by_tbaa)
     return not transfer.inside <= access.apart_from and not (
@@ -163,7 +172,7 @@ def _backend_sees_alias(transfer: Scopes, access: Scopes, is_blinded_by_tbaa: bo
 
 
 def wait_for_sync_dma(machine: Machine, access: Access, touches: tuple[IssuedAccess, ...]) -> None:
-    """As written, the backend waits for a wave's non-async transfers before it accesses their allocation."""
+    """Adds the backend's wait for a wave's non-async transfers, before it accesses their allocation."""
     scoreboard, scopes = machine.state.scoreboard, access.scopes
     is_recent = machine.program.context.fences_drain_dma  # both changes came with LLVM 22
     if SYNC_DMA not in scoreboard.counts or access.hidden or not machine.program.as_written:
@@ -179,6 +188,7 @@ def wait_for_sync_dma(machine: Machine, access: Access, touches: tuple[IssuedAcc
         )
         if is_awaited and entry.touch.exact:  # one that may not have been issued says nothing of older ones
             waves |= entry.owners
-        awaited[id(entry)] = entry.owners if is_awaited else waves * (effect.family.counter is Counter.VM)
+        as_older = waves if effect.family.counter is Counter.VM else 0
+        awaited[id(entry)] = entry.owners if is_awaited else as_older
     if any(awaited.values()):
         complete(machine, access, (Kind.LOAD,), lambda entry: awaited[id(entry)])

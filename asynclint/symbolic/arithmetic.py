@@ -151,7 +151,7 @@ def has_variable(a: Poly) -> bool:
 
 
 def wrap_if_known(a: Term, bits: Term) -> Term:
-    """Wraps once the roots have their values, if the result is then known."""
+    """Wraps a term once its variables have their values, if the result is then known."""
     assert isinstance(bits, int)
     if not isinstance(a, Poly):
         return wrap(a, bits)

@@ -1,4 +1,7 @@
-"""The LDS bytes that an access touches, as a bitset for each wave. All allocations share one numbering."""
+"""The LDS bytes that an access touches, as a bitset for each wave. All allocations share one numbering.
+
+Footprints are ordered by inclusion, and bounded by their allocations. They err towards more bytes.
+"""
 
 from functools import cached_property, reduce
 from operator import or_
@@ -40,6 +43,7 @@ def repeated(bits: int, stride: int, count: int) -> int:
 
 
 def _bits(run: Run, threads: Threads) -> list[int]:
+    """Computes the bitset of a run for each wave."""
     starts = threads.array(run.start)
     reach = run.width + run.stride * (run.repeats - 1)
     active = threads.mask(run.lanes) & (starts < run.size) & (starts > -reach)
@@ -61,7 +65,7 @@ def _bits(run: Run, threads: Threads) -> list[int]:
 
 
 class Footprint:
-    """Most pairs are told apart by `low` and `high`, so the bitsets are made on demand."""
+    """The bytes of some runs. The bitsets are made on demand, since `low` and `high` part most pairs."""
 
     def __init__(self, runs: tuple[Run, ...], threads: Threads) -> None:
         self.runs = runs

@@ -1,4 +1,4 @@
-"""Bounds on a term in each thread."""
+"""Bounds on a term in each thread. They are ordered by inclusion, may be infinite, and err wide."""
 
 from typing import Any, TypeAlias
 
@@ -38,6 +38,7 @@ def _atom_span(atom: Atom, path: PathCondition) -> Span:
 
 
 def lane_bounds(term: Term, path: PathCondition) -> Span:
+    """Returns the least and the greatest value that a term may have in each thread."""
     if not isinstance(term, Poly):
         value = term.array.astype(float) if isinstance(term, Lanes) else float(term)
         return value, value

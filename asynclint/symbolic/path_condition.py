@@ -1,7 +1,9 @@
 """What a path knows about the unknowns: an interval for each of some linear forms.
 
-Questions are answered by Fourier-Motzkin elimination, with each monomial as a variable. It errs
-towards "possible": a range may be too wide, and contradictory facts may go unnoticed.
+Path conditions are ordered by implication, with the empty one on top. Chains may be endless, so loops
+widen them. Questions are answered by Fourier-Motzkin elimination, with each monomial as a variable and
+a limit on rows. It errs towards "possible": a range may be too wide, and a contradiction may go
+unnoticed.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -61,7 +63,7 @@ def constraint(term: Term, low: float, high: float) -> Constraint | bool:
 
 
 def _rows(each: Constraint) -> list[Term]:
-    """The terms that are at least zero."""
+    """Writes a constraint as terms that are at least zero."""
     form, low, high = each
     rows = [] if low == -inf else [sub(form, int(low))]
     return rows if high == inf else [*rows, sub(int(high), form)]
@@ -152,14 +154,14 @@ def _consistent(known: tuple[Constraint, ...]) -> bool:
 
 
 class PathCondition:
-    """Immutable. `exact` has the symbols whose value is known."""
+    """An immutable conjunction of constraints. `exact` has the symbols whose value is known."""
 
     __slots__ = ("_ranges", "exact", "intervals", "memo")
 
     def __init__(self, intervals: dict[Poly, Bounds]) -> None:
         self.intervals = intervals
         self._ranges: dict[Poly, Bounds] = {}
-        self.memo: dict[Any, Any] = {}  # for what others derive from these facts
+        self.memo: dict[Any, Any] = {}  # for what others derive from these constraints
         self.exact: dict[Symbol, Term] = {
             form.symbols[0]: int(low)
             for form, (low, high) in intervals.items()
@@ -170,7 +172,7 @@ class PathCondition:
         return [Constraint(form, *span) for form, span in self.intervals.items()]
 
     def related(self, wanted: Iterable[Symbol]) -> tuple[Constraint, ...]:
-        """The facts that a chain of shared symbols ties to these."""
+        """The constraints that a chain of shared symbols ties to these."""
         return tuple(tied(wanted, self.constraints(), attrgetter("form.symbols")))
 
     def _form_range(self, form: Poly) -> Bounds:
@@ -195,6 +197,7 @@ class PathCondition:
         return low + bounds(constant)[0], high + bounds(constant)[1]
 
     def holds(self, each: Constraint) -> bool:
+        """Whether a constraint is sure to hold."""
         low, high = self.intervals.get(each.form, UNBOUNDED)
         if not (each.low <= low and high <= each.high):
             low, high = self._form_range(each.form)
@@ -204,7 +207,7 @@ class PathCondition:
         return self is other or all(map(self.holds, other.constraints()))
 
     def assume(self, each: Constraint | bool) -> "PathCondition | None":
-        """These facts and one more, or None if it cannot hold."""
+        """Adds a constraint. Returns None if it cannot hold."""
         if isinstance(each, bool):
             return self if each else None
         low, high = self.intervals.get(each.form, UNBOUNDED)
@@ -219,11 +222,13 @@ class PathCondition:
         return result
 
     def rewritten(self, values: Mapping[Symbol, Term]) -> "PathCondition":
+        """Substitutes terms for symbols in each constraint."""
         return path_condition_of(
             constraint(substitute(form, values), *span) for form, span in self.intervals.items()
         )
 
     def without(self, unwanted: Callable[[Poly], bool]) -> "PathCondition":
+        """Drops constraints, with all that they implied."""
         kept = {form: span for form, span in self.intervals.items() if not unwanted(form)}
         return self if len(kept) == len(self.intervals) else PathCondition(kept)
 
@@ -244,7 +249,7 @@ class PathCondition:
 
 
 def path_condition_of(constraints: Iterable[Constraint | bool]) -> PathCondition:
-    """Facts from constraints that are known to hold together."""
+    """Builds a path condition from constraints that are known to hold together."""
     intervals: dict[Poly, Bounds] = {}
     for each in constraints:
         if not isinstance(each, bool):

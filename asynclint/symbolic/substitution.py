@@ -9,7 +9,9 @@ from asynclint.symbolic.arithmetic import CONSTRUCTORS
 from asynclint.symbolic.terms import (
     LANE,
     WAVE,
+    WORKGROUP,
     Atom,
+    Divergence,
     Known,
     Lanes,
     Poly,
@@ -30,6 +32,7 @@ from asynclint.symbolic.work import Work
 
 
 def _rebuild(old: Atom, args: tuple[Term, ...]) -> Term:
+    """Applies an atom's operation to new operands."""
     if args == old.args:
         return old.term
     constructor = CONSTRUCTORS.get(old.kind) or CROSS_LANE.get(old.kind)
@@ -39,6 +42,7 @@ def _rebuild(old: Atom, args: tuple[Term, ...]) -> Term:
 def _evaluate(
     term: Poly, of_atom: Callable[[Atom], Term], of_known: Callable[[Known], Term] | None = None
 ) -> Term:
+    """Computes a polynomial with its atoms, and perhaps its coefficients, replaced."""
     result: Term = of_known(term.constant) if of_known else term.constant
     for monomial, factor in term.parts:
         product: Term = of_known(factor) if of_known else factor
@@ -49,6 +53,7 @@ def _evaluate(
 
 
 def substitute(term: Term, values: Mapping[Symbol, Term]) -> Term:
+    """Replaces symbols by terms, and simplifies the result."""
     if not isinstance(term, Poly):
         return term
     return _substitute(term, tuple(map(values.get, term.symbols)))
@@ -98,7 +103,7 @@ def _permuted(source: Known, value: Known) -> Term:
     return permute(value, source)
 
 
-def can_permute(term: Term, divergence: int = 0) -> bool:
+def can_permute(term: Term, divergence: Divergence = WORKGROUP) -> bool:
     """Whether `permute` is exact among threads that agree this widely."""
     inner = atoms_of(term) if isinstance(term, Poly) else ()
     return all(

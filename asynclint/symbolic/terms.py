@@ -4,7 +4,7 @@ A term is an `int`, a `Lanes` vector with a known value for each thread, or a `P
 products of atoms, whose coefficients are ints or vectors. An atom is an unknown, or an operation
 that a polynomial cannot express. Sums and products of unknowns are assumed not to overflow.
 
-Terms are shared between paths, and immutable. What holds on one path belongs in its `Facts`.
+Terms are shared between paths, and immutable. What holds on one path belongs in its `PathCondition`.
 """
 
 import threading
@@ -74,10 +74,10 @@ class Lanes:
 
     __slots__ = ("array", "bounds", "divergence")
 
-    def __init__(self, array: Array, span: Bounds, level: Divergence) -> None:
+    def __init__(self, array: Array, span: Bounds, divergence: Divergence) -> None:
         self.array = array
         self.bounds = span
-        self.divergence = level
+        self.divergence = divergence
 
 
 Known: TypeAlias = int | Lanes
@@ -88,7 +88,7 @@ _resets += [_vectors.clear, _atoms.clear, _polys.clear]
 
 
 def vector(array: NDArray[Any], shifted: Lanes | None = None, by: int = 0) -> Known:
-    """If the array is `shifted` plus `by`, saying so spares the passes over it."""
+    """Interns an array of waves by lanes. Saying that it is `shifted` plus `by` spares passes over it."""
     array = array.astype(np.int64, copy=False)
     key = (array.tobytes(), array.shape[1])
     found = _vectors.get(key)
@@ -105,6 +105,7 @@ def vector(array: NDArray[Any], shifted: Lanes | None = None, by: int = 0) -> Kn
 
 
 def signed(value: int, bits: int = 64) -> int:
+    """Wraps a value to a signed integer of this width."""
     half = 1 << bits - 1
     return (value + half) % (2 * half) - half
 
@@ -139,6 +140,8 @@ SymbolRole = Literal[
 
 
 class Symbol(Atom):
+    """An unknown, or a variable."""
+
     role: SymbolRole
     name: str
     scale: int = 1  # the named value is this multiple of the symbol
@@ -149,7 +152,7 @@ Parts: TypeAlias = tuple[tuple[Monomial, Known], ...]
 
 
 class Poly:
-    """`parts` is sorted, and never empty."""
+    """A constant plus monomials with known coefficients. `parts` is sorted, and never empty."""
 
     __slots__ = ("_bounds", "constant", "depth", "divergence", "opaque", "parts", "symbols")
 
@@ -250,6 +253,7 @@ def _finish(new: Atom, key: tuple[object, ...]) -> None:
 def new_symbol(
     role: SymbolRole, name: str, span: Bounds = UNBOUNDED, level: Divergence = WORKGROUP
 ) -> Symbol:
+    """Makes a symbol that is distinct from all others."""
     new = Symbol(len(_atoms))
     new.kind, new.args, new.bounds, new.divergence, new.depth = "symbol", (), span, level, 0
     new.symbols, new.opaque, new.role, new.name = (new,), role == "opaque", role, name
@@ -260,7 +264,7 @@ def new_symbol(
 def atom(
     kind: str, args: tuple[Term, ...], span: Bounds = UNBOUNDED, level: Divergence | None = None
 ) -> Term:
-    """The operation `kind` on `args`, left as it is."""
+    """Interns the operation `kind` on `args`, unsimplified. By default it diverges as its operands do."""
     if span[0] == span[1]:
         return int(span[0])
     key = (kind, span, level, *args)

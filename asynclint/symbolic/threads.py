@@ -14,14 +14,18 @@ from asynclint.target.options import WorkgroupSize
 
 
 def members(bits: int) -> list[int]:
+    """Lists the numbers of the bits that are set."""
     return [n for n in range(bits.bit_length()) if bits >> n & 1]
 
 
 def lowest(bits: int) -> int:
+    """Returns the number of the lowest bit that is set."""
     return (bits & -bits).bit_length() - 1
 
 
 class Threads:
+    """The ids of a workgroup's threads, and conversions between bitsets, masks and vectors."""
+
     def __init__(self, size: WorkgroupSize, wave_size: int) -> None:
         self.size = size
         self.wave_size = wave_size

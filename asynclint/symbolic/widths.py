@@ -84,7 +84,7 @@ def _without_extensions(a: Poly, bits: int) -> Term:
 
 @memoized
 def _cut(a: Term, bits: Term) -> Term:
-    """`low_bits`, unless the term is assumed to fit. That shows once its roots have their values."""
+    """`low_bits`, unless the term is assumed to fit. That shows once its variables have their values."""
     assert isinstance(bits, int)
     if isinstance(a, Poly) and not fits(a.bounds, bits):
         a = _without_extensions(a, bits)
@@ -97,7 +97,7 @@ def _cut(a: Term, bits: Term) -> Term:
 
 @memoized
 def _counts(a: Term) -> bool:
-    """Whether a term grows with a loop's clock. What is loaded by one does not, nor does a ring's index."""
+    """Whether a term grows with a cycle count. What is loaded by one does not, nor does a ring's index."""
     for each in _factors(a):
         if isinstance(each, Symbol) and each.role == "cycle_count":
             return True

@@ -26,7 +26,7 @@ def is_scattered(threads: Threads, guard: Term) -> bool:
 
 
 def _occupy(machine: Machine, condition: Term, settle: bool) -> Active:
-    """The threads that take one side. With `settle`, the path is split until it is known which waves do."""
+    """Finds the threads that take one side. With `settle`, splits the path until the waves are known."""
     threads, outer = machine.threads, machine.group.active
     lanes = outer.lanes if isinstance(condition, Poly) else outer.lanes & threads.where(condition)
     guard = mul(outer.guard, condition) if isinstance(condition, Poly) else outer.guard
@@ -51,6 +51,7 @@ def _occupy(machine: Machine, condition: Term, settle: bool) -> Active:
 
 
 def _pass_load_results(machine: Machine, exit_: Exit) -> None:
+    """Renames the pending load results that an edge passes on as block arguments."""
     state, waves = machine.state, machine.threads.waves_with(machine.group.active.lanes)
 
     def change(entry: PendingAccess) -> tuple[PendingAccess, ...]:
@@ -67,7 +68,8 @@ def _pass_load_results(machine: Machine, exit_: Exit) -> None:
         pool.in_flight = [new for entry in pool.in_flight for new in change(entry)]
 
 
-def _leave_loops(machine: Machine, state: State, group: Group, target: SlicedBlock) -> None:
+def _leave_loops(state: State, group: Group, target: SlicedBlock) -> None:
+    """Pops the frames of the loops that an edge leaves."""
     while group.loop_frames and not group.loop_frames[-1].loop.encloses(target.loop):
         cycle_count, group.loop_frames = group.loop_frames[-1].cycle_count, group.loop_frames[:-1]
         group.notes = tuple(note for note in group.notes if cycle_count not in symbols(note.term))
@@ -80,12 +82,12 @@ def _leave_loops(machine: Machine, state: State, group: Group, target: SlicedBlo
                 state.history.past = (each, state.history.past)
 
 
-def _merged(machine: Machine, group: Group, frame: Frame) -> Env:
-    """The values at the join, with those of the threads that now arrive."""
+def _merged(threads: Threads, group: Group, frame: Frame) -> Env:
+    """Returns the values at a join, with those of the threads that now arrive."""
     arriving = {variable: term for variable, term in group.env.items() if variable in frame.join.live}
     if frame.merged is None:
         return arriving
-    threads, active = machine.threads, group.active
+    active = group.active
     merged = arriving | frame.merged
     for variable, term in arriving.items():
         if term != merged[variable]:
@@ -106,11 +108,11 @@ def take(machine: Machine, exit_: Exit | None) -> None:
                 env.update({variable: machine.bounded(term, target.loop) for variable, term in moved.items()})
             if exit_.load_results or exit_.expired:
                 perform(machine, _pass_load_results, exit_)
-            _leave_loops(machine, state, group, target)
+            _leave_loops(state, group, target)
             if not group.frames or target is not group.frames[-1].join:
                 break
         frame = group.frames[-1]
-        merged = frame.merged if exit_ is None else _merged(machine, group, frame)
+        merged = frame.merged if exit_ is None else _merged(machine.threads, group, frame)
         if frame.sides:
             side = frame.sides[0]
             group.frames = (*group.frames[:-1], frame._replace(sides=frame.sides[1:], merged=merged))
@@ -127,7 +129,7 @@ def take(machine: Machine, exit_: Exit | None) -> None:
 
 
 def note_inputs(machine: Machine, block: SlicedBlock, condition: Poly) -> None:
-    """Notes what an unknown condition is about to decide."""
+    """Records the loads and the trip counts that an unknown condition is about to decide."""
     state, loop_frames, hints = machine.state, machine.group.loop_frames, machine.policy.hints
     if machine.policy.effort.patient or (len(state.groups) > 1 and block.holds & Holds.BLOCKS):
         # Another group, or a later iteration, may load the same word and must decide alike.
@@ -159,6 +161,7 @@ def note_inputs(machine: Machine, block: SlicedBlock, condition: Poly) -> None:
 
 
 def _condition(machine: Machine, block: SlicedBlock) -> Term:
+    """Evaluates a branch's condition, and splits the path on it unless a mask will do."""
     resolver = machine.resolver
     condition = machine.value(block.condition)
     if isinstance(condition, Poly):
@@ -173,10 +176,11 @@ def _condition(machine: Machine, block: SlicedBlock) -> Term:
 
 
 def branch(machine: Machine, block: SlicedBlock) -> None:
+    """Follows a conditional branch: one side, both under masks, or each in a group of its own."""
     state, group = machine.state, machine.group
     condition = _condition(machine, block)
     if isinstance(condition, int):
-        return take(machine, block.exits[not condition])
+        return take(machine, block.exits[0 if condition else 1])
     settle = bool(block.holds & Holds.COUNTS)
     actives = [_occupy(machine, condition, settle), _occupy(machine, negate(condition), settle)]
     sides = [

@@ -5,7 +5,7 @@ from asynclint.analysis.control.groups import split_off
 from asynclint.analysis.control.skew import release
 from asynclint.analysis.loops import cycles as loops
 from asynclint.analysis.machine import Machine, PathEnds
-from asynclint.analysis.resolver import Fork, cycle_counts_of
+from asynclint.analysis.resolver import Fork, cycle_counts_of, known_cycle_counts
 from asynclint.analysis.state import barriers, lds_barriers
 from asynclint.analysis.state.group import ARRIVING
 from asynclint.analysis.state.scoreboard import ACCESSES, Kind
@@ -22,7 +22,7 @@ _FORK_COST = 12  # in steps
 
 
 def _retire(machine: Machine, waves: int) -> None:
-    """A wave that has exited is no longer counted by barriers."""
+    """Takes waves that exit out of the barriers' counts."""
     state = machine.state
     for wave, signal in state.barriers.signalled.items():
         if waves >> wave & 1:
@@ -34,11 +34,12 @@ def _retire(machine: Machine, waves: int) -> None:
     if state.barriers.live:
         for kind in ACCESSES:
             state.scoreboard.complete(kind, waves, lambda _: waves)
-        barriers.arrive(machine, waves)
+        barriers.arrive(machine.state, waves)
         release(machine)
 
 
 def _exit(machine: Machine) -> None:
+    """Ends the running group, and the path if no other is left."""
     state = machine.state
     while waves := machine.group.waves & state.barriers.live:
         _retire(machine, waves & ~sum(deferred for deferred, _ in state.skew.deferred))
@@ -49,9 +50,9 @@ def _exit(machine: Machine) -> None:
         )
         return
     machine.policy.record.has_exit = True
-    for entry in (
-        state.scoreboard.pools[Kind.LOAD].in_flight if machine.program.context.launch.is_kernel else ()
-    ):
+    if not machine.program.context.launch.is_kernel:
+        raise PathEnds  # the caller may wait
+    for entry in state.scoreboard.pools[Kind.LOAD].in_flight:
         transfer = entry.touch.effect
         if isinstance(transfer, Transfer) and transfer.family.stage is not None and not entry.known:
             machine.alarm(
@@ -74,6 +75,7 @@ def _end(machine: Machine, end: End) -> None:
 
 
 def _deadlock(machine: Machine) -> PathEnds:
+    """Raises the alarm for a path on which every group waits."""
     waiting = [(group.block.steps[group.step], group) for group in machine.state.groups]
     effect, group = next((each for each in waiting if isinstance(each[0], Poll)), waiting[0])
     machine.state.groups.remove(group)
@@ -121,6 +123,7 @@ def _advance(machine: Machine) -> None:
 
 
 def _fork(machine: Machine, cases: list[Constraint | bool]) -> None:
+    """Queues a copy of the state for each case that is possible."""
     state = machine.state
     machine.spend(_FORK_COST * len(cases))
     possible = [(case, path) for case in cases if (path := state.path.assume(case)) is not None]
@@ -128,10 +131,7 @@ def _fork(machine: Machine, cases: list[Constraint | bool]) -> None:
     for number, (case, path) in enumerate(reversed(possible), 1):
         new = state if number == len(possible) else state.copy()
         if isinstance(case, Constraint):
-            form = substitute(
-                case.form,
-                {c: state.path.exact[c] for c in cycle_counts_of(case.form) if c in state.path.exact},
-            )
+            form = substitute(case.form, known_cycle_counts(case.form, state.path))
             if not cycle_counts_of(form) and isinstance(
                 decision := constraint(form, case.low, case.high), Constraint
             ):

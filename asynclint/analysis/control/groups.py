@@ -2,20 +2,22 @@
 
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.state.group import Active, Group, LoopFrame
+from asynclint.analysis.state.locals import Locals
+from asynclint.analysis.state.workgroup import State
 from asynclint.symbolic.path_condition import constraint
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Symbol, Term, sub, symbols
-from asynclint.symbolic.threads import lowest
+from asynclint.symbolic.threads import Threads, lowest
 
 
-def _restricted(machine: Machine, group: Group, waves: int) -> Group:
-    """A part of a group. It gets unknowns of its own, since each part will give them new meanings."""
-    state, lanes = machine.state, machine.threads.lanes_in(waves)
+def _restricted(state: State, threads: Threads, unknowns: Locals, group: Group, waves: int) -> Group:
+    """Returns a part of a group, with unknowns of its own, since each part will give them new meanings."""
+    lanes = threads.lanes_in(waves)
     twins: dict[Symbol, Term] = {}
     for symbol in sorted({symbol for term in group.terms() for symbol in symbols(term)}):
-        home = machine.locals.home(symbol)
+        home = unknowns.home(symbol)
         if home.loop is not None and home.wave != lowest(waves):
-            twin = machine.locals.get(
+            twin = unknowns.get(
                 home._replace(wave=lowest(waves)), symbol.role, symbol.bounds, symbol.divergence
             )
             twins[symbol] = twin.term
@@ -58,4 +60,7 @@ def split_off(machine: Machine, waves: int) -> None:
     if not machine.policy.hints.splits:
         machine.policy.use_groups()
     group, groups = machine.group, machine.state.groups
-    groups[:1] = [_restricted(machine, group, group.waves & ~waves), _restricted(machine, group, waves)]
+    groups[:1] = [
+        _restricted(machine.state, machine.threads, machine.locals, group, group.waves & ~waves),
+        _restricted(machine.state, machine.threads, machine.locals, group, waves),
+    ]

@@ -14,7 +14,7 @@ _MAX_HISTORY = 16
 def _steps_within(
     term: Term, low: float, high: float, cycle_counts: Env, advance: dict[Symbol, int]
 ) -> float:
-    """How often the clocks can advance before a term that is linear in them leaves a range."""
+    """How often the cycle counts can advance before a term that is linear in them leaves a range."""
     now = substitute(term, cycle_counts)
     rate = sub(substitute(term, {c: add(value, advance.get(c, 0)) for c, value in cycle_counts.items()}), now)
     if isinstance(now, Poly) or not isinstance(rate, int):
@@ -24,7 +24,7 @@ def _steps_within(
 
 
 def _slack(note: Note, cycle_counts: Env, advance: dict[Symbol, int]) -> float:
-    """How often the clocks can advance with a decision unchanged."""
+    """How often the cycle counts can advance with a decision unchanged."""
     term = note.term
     if not isinstance(term, Poly) or not mentions(term, set(advance)):
         return inf
@@ -47,7 +47,7 @@ def _slack(note: Note, cycle_counts: Env, advance: dict[Symbol, int]) -> float:
 
 
 def skip_cycles(machine: Machine, log: list[tuple[Note, Env]]) -> None:
-    """Call at the end of a cycle."""
+    """At the end of a cycle whose state was seen before, jumps as far as all decisions since then hold."""
     state, group = machine.state, machine.group
     loop_frame, key, cycle_counts = group.loop_frames[-1], state.key(), state.path.exact
     machine.spend(state.scoreboard.cost())

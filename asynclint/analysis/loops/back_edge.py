@@ -1,12 +1,15 @@
-"""Takes values and facts across a back edge, where the last iteration's unknowns lose their meaning."""
+"""Takes values and constraints across a back edge, where the last iteration's unknowns lose their meaning."""
 
 from math import inf
 
 from asynclint.analysis.loops.fixpoint import loads_in
 from asynclint.analysis.machine import Machine
+from asynclint.analysis.policy import Policy
 from asynclint.analysis.resolver import MAX_CASES
 from asynclint.analysis.state.expiry import Expiry
-from asynclint.analysis.state.group import Env, LoopFrame
+from asynclint.analysis.state.group import Env, Group, LoopFrame
+from asynclint.analysis.state.locals import Locals
+from asynclint.analysis.state.workgroup import State
 from asynclint.cfg.structure import Loop
 from asynclint.semantics.context import Context
 from asynclint.symbolic.arithmetic import mod
@@ -28,7 +31,7 @@ from asynclint.symbolic.threads import lowest
 
 
 def generalized(machine: Machine, loop: Loop, variable: Symbol, value: Term) -> Term:
-    """A new unknown for a carried value, with its sign, its remainder and its pattern over lanes."""
+    """Replaces a carried value by an unknown that keeps its sign, remainder and pattern over lanes."""
     resolver = machine.resolver
     low, high = machine.state.path.range(value)
     is_aperiodic = variable in machine.policy.hints.aperiodic
@@ -57,15 +60,15 @@ def generalized(machine: Machine, loop: Loop, variable: Symbol, value: Term) -> 
     )
 
 
-def stale_symbols(machine: Machine, loop_frame: LoopFrame) -> set[Symbol]:
+def stale_symbols(unknowns: Locals, group: Group, loop_frame: LoopFrame) -> set[Symbol]:
     """The unknowns that the next iteration gives new meanings."""
-    return machine.locals.within(loop_frame.loop, lowest(machine.group.waves)) - {loop_frame.cycle_count}
+    return unknowns.within(loop_frame.loop, lowest(group.waves)) - {loop_frame.cycle_count}
 
 
 def carried_values(
     machine: Machine, loop_frame: LoopFrame, stale: set[Symbol], ends: bool
 ) -> tuple[Env, list[Term | None]]:
-    """The values for the next iteration, and the counters' templates."""
+    """Returns the values for the next iteration, and the recurrences that the counters still follow."""
     loop, env, cycle_count = loop_frame.loop, dict(machine.group.env), loop_frame.cycle_count
     hints = machine.policy.hints
     recurrences = dict(zip(loop.counters, loop_frame.recurrences, strict=True))
@@ -106,15 +109,15 @@ def expiry_of(context: Context, path: PathCondition, stale: set[Symbol], shift: 
     return Expiry(stale, shift, gone, exact, context.maybe, context.varying)
 
 
-def forget_trips(machine: Machine, loop_frame: LoopFrame) -> None:
-    """Each trip count of an inner loop would otherwise have its own run of this one."""
-    state, inputs = machine.state, machine.policy.trip_inputs.get(loop_frame.loop)
-    if inputs and machine.policy.effort.frugal and len(state.groups) == 1:
+def forget_trips(state: State, policy: Policy, loop_frame: LoopFrame) -> None:
+    """Forgets the inner loops' trip counts, so that states which differ only in them merge."""
+    inputs = policy.trip_inputs.get(loop_frame.loop)
+    if inputs and policy.effort.frugal and len(state.groups) == 1:
 
         def is_trip_count(form: Poly) -> bool:
             return all(symbol in inputs and symbol.role == "argument" for symbol in form.symbols)
 
         before = [each for each in loop_frame.known.constraints() if is_trip_count(each.form)]
         path = path_condition_of(state.path.without(is_trip_count).constraints() + before)
-        machine.policy.record.has_saved |= path.intervals != state.path.intervals
+        policy.record.has_saved |= path.intervals != state.path.intervals
         state.path = path

@@ -1,8 +1,8 @@
 """Closes loops, so that a result holds for every trip count at the cost of a few iterations.
 
-A loop runs in cycles of `period` iterations. After the first cycle each counter becomes
-`start + step * clock`, and at the end of each later one the clock is renamed, so that the same terms
-come back. Once a state repeats, the facts about the clock are widened.
+A loop runs in cycles of `period` iterations. After the first cycle each counter becomes `start + step *
+n`, for the cycle count `n`. Each later cycle ends by writing `n - 1` for `n`, so that the same terms
+come back. Once a state repeats, the constraints on `n` are widened.
 """
 
 from math import inf
@@ -17,19 +17,20 @@ from asynclint.symbolic.path_condition import PathCondition
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import sub, symbols
 
-_MAX_BATCHES = 8  # of arrivals at a cell, after which its phases complete without waiting for a poll
+_MAX_BATCHES = 8  # of arrivals at an LDS barrier, after which its phases complete without waiting for a poll
 
 
 def _repeat(machine: Machine, loop_frame: LoopFrame) -> None:
+    """Takes the running group across a back edge."""
     state, group, cycle_count = machine.state, machine.group, loop_frame.cycle_count
     ends = loop_frame.phase + 1 == machine.policy.hints.period(loop_frame.loop)
-    stale = stale_symbols(machine, loop_frame)
+    stale = stale_symbols(machine.locals, machine.group, loop_frame)
     env, recurrences = carried_values(machine, loop_frame, stale, ends)
     shift: Env = {cycle_count: sub(cycle_count.term, 1)} if ends else {}
     state.forget(expiry_of(machine.program.context, state.path, stale, shift), loop_frame)
     group.env, group.step = {variable: substitute(term, shift) for variable, term in env.items()}, 0
     lds_barriers.complete_phases(machine, _MAX_BATCHES)
-    forget_trips(machine, loop_frame)
+    forget_trips(machine.state, machine.policy, loop_frame)
     if not ends:
         group.update_loop_frame(
             loop_frame._replace(phase=loop_frame.phase + 1, recurrences=tuple(recurrences))
@@ -50,7 +51,7 @@ def _repeat(machine: Machine, loop_frame: LoopFrame) -> None:
         guards=tuple(guards_of(notes, shift)),
     )
     group.update_loop_frame(loop_frame)
-    prune(machine)
+    prune(machine.state)
     machine.policy.end_cycle(machine, loop_frame, notes)
 
 

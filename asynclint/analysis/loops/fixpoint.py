@@ -4,10 +4,11 @@ from collections.abc import Hashable
 
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.resolver import cycle_counts_of
+from asynclint.analysis.state.workgroup import State
 from asynclint.symbolic.path_condition import PathCondition
 from asynclint.symbolic.terms import Atom, Poly, atoms_of, symbols
 
-_MAX_ENDED_CYCLE_COUNTS = 2  # of loops that are over; their facts still tell a trip count's remainder
+_MAX_ENDED_CYCLE_COUNTS = 2  # of loops that are over; their constraints still tell a trip count's remainder
 _MAX_ALIKE = 3  # the paths in one state that a forgetful attempt keeps apart
 
 
@@ -19,9 +20,9 @@ def loads_in(term: object) -> list[Atom]:
     )
 
 
-def prune(machine: Machine) -> None:
-    """Drops the values and facts that no later step needs."""
-    state, group = machine.state, machine.group
+def prune(state: State) -> None:
+    """Drops the values and constraints that no later step needs."""
+    group = state.groups[0]
     live = group.block.live
     group.env = {variable: term for variable, term in group.env.items() if variable in live}
     if not state.path.intervals:
@@ -33,15 +34,14 @@ def prune(machine: Machine) -> None:
         if not entry.touch.exact
         for term in (entry.touch.guard, entry.touch.shift)
     ]
-    if machine.program.sources:
-        terms += [term for entry in state.scoreboard for term in entry.touch.source or ()]
+    terms += [term for entry in state.scoreboard for term in entry.touch.source or ()]
     wanted = {symbol for term in terms for symbol in symbols(term)}
     for each in state.groups:
         wanted |= each.block.live.union(
             *(side.exit.target.live for frame in each.frames for side in frame.sides)
         )
-    deferred = {load for term in (*terms, *state.history.recent) for load in loads_in(term)}
-    state.path = state.path.without(lambda form: not deferred.issuperset(loads_in(form)))
+    loads = {load for term in (*terms, *state.history.recent) for load in loads_in(term)}
+    state.path = state.path.without(lambda form: not loads.issuperset(loads_in(form)))
     related = {each.form for each in state.path.related(wanted)}
     state.path = state.path.without(lambda form: form not in related)
     ended = sorted({s for form in related for s in form.symbols if s.role == "cycle_count"} - wanted)
@@ -49,7 +49,7 @@ def prune(machine: Machine) -> None:
 
 
 def end_if_covered(machine: Machine, key: Hashable) -> list[PathCondition]:
-    """Gives the facts of the earlier visits in this state, if none of them covers this one."""
+    """Ends the path if an earlier visit in this state covers it. Else returns their path conditions."""
     earlier = machine.worklist.seen.get(key, [])
     machine.spend(len(earlier) + 5 + machine.state.scoreboard.cost())
     if any(map(machine.state.path.implies, reversed(earlier))):
@@ -58,7 +58,8 @@ def end_if_covered(machine: Machine, key: Hashable) -> list[PathCondition]:
 
 
 def checkpoint(machine: Machine) -> None:
-    prune(machine)
+    """Ends the path if it brings nothing new to this place, and else remembers its state."""
+    prune(machine.state)
     key = machine.state.key()
     earlier = end_if_covered(machine, key)
     if machine.policy.effort.forgets and len(earlier) >= _MAX_ALIKE:

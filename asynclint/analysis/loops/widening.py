@@ -1,4 +1,12 @@
-"""Generalizes a repeating cycle of a loop to all later ones that make the same decisions."""
+"""Generalizes a repeating cycle of a loop to all later ones that make the same decisions.
+
+Widening is sound because it keeps only constraints that the path condition implies, and the path runs
+on from the weaker state. It ends only when a state that has been run covers it.
+
+Take a ring of two slots, with `k < K` as its test. The cycle that ends with `n = 1` and the one that
+ends with `n = 2` leave the same transfer in flight. So `n = 2` becomes `n >= 2`, with the guard `2 * n
+<= K`. The next cycle ends with `n >= 3` and the same guard, which that covers.
+"""
 
 from collections.abc import Iterator
 from math import inf
@@ -14,11 +22,11 @@ from asynclint.symbolic.terms import Atom, Poly, Symbol, atoms_of, bounds, split
 _SHORT_LOOP = 300  # cycles, up to which a loop with a constant bound runs exactly if it does not repeat
 _MAX_LEAD = 4  # cycles
 _REMEMBERED_KEYS = 8
-_MAX_WIDENINGS = 24  # of one state, before all that is known of its clocks is dropped
+_MAX_WIDENINGS = 24  # of one state, before all that is known of its cycle counts is dropped
 
 
 def _bends(atom: Atom) -> bool:
-    """Whether an atom is a function of a clock itself, and not of what is loaded by one."""
+    """Whether an atom is a function of a cycle count itself, and not of what is loaded by one."""
     factors = (
         each for arg in atom.args if isinstance(arg, Poly) for monomial, _ in arg.parts for each in monomial
     )
@@ -28,7 +36,7 @@ def _bends(atom: Atom) -> bool:
 
 
 def guard_of(note: Note) -> Constraint | bool | None:
-    """The note as a linear fact, or None if it held for one value of a clock alone."""
+    """Turns a note into a linear constraint, or None if it held for one value of a cycle count alone."""
     unknown, constant = split_constant(note.term)
     assert isinstance(unknown, Poly)
     if note.low > note.high or unknown.divergence or any(map(_bends, atoms_of(unknown))):
@@ -43,7 +51,7 @@ def guards_of(notes: tuple[Note, ...], shift: Env) -> list[Constraint]:
 
 
 def _keeps_step(fact: Constraint) -> bool:
-    """Whether a fact says that two clocks are a few cycles apart."""
+    """Whether a constraint says that two cycle counts are a few cycles apart."""
     form, low, high = fact
     is_difference = len(form.symbols) == 2 and form is sub(form.symbols[0].term, form.symbols[1].term)
     return (
@@ -55,6 +63,7 @@ def _keeps_step(fact: Constraint) -> bool:
 
 
 def _halves(path: PathCondition) -> Iterator[Constraint]:
+    """Yields the lower and the upper bound of each constraint, since one may hold without the other."""
     for form, low, high in path.constraints():
         yield from (
             each
@@ -63,14 +72,14 @@ def _halves(path: PathCondition) -> Iterator[Constraint]:
         )
 
 
-def without_cycle_counts(path: PathCondition, cycle_counts: set[Symbol]) -> PathCondition:
+def _without_cycle_counts(path: PathCondition, cycle_counts: set[Symbol]) -> PathCondition:
     return path.without(lambda form: not cycle_counts.isdisjoint(form.symbols))
 
 
 def widen(state: State, moving: set[Symbol], earlier: list[PathCondition], guards: list[Constraint]) -> None:
-    """Keeps, of what is known about the moving clocks, the guards and what held at an earlier visit too."""
+    """Weakens the constraints on the moving cycle counts to the guards, and what held earlier too."""
     path = state.path
-    stable = without_cycle_counts(path, moving)
+    stable = _without_cycle_counts(path, moving)
     candidates = [
         *guards,
         *(half for old in earlier for half in _halves(old) if not moving.isdisjoint(half.form.symbols)),
@@ -84,7 +93,7 @@ def widen(state: State, moving: set[Symbol], earlier: list[PathCondition], guard
 
 
 def close_cycle(machine: Machine, loop_frame: LoopFrame, pinned: bool) -> None:
-    """At the end of a cycle of a proof: stops, widens, or goes on exactly."""
+    """Ends a cycle of a proof: stops if it is covered, widens if it repeats, and else goes on exactly."""
     state, cycle_count = machine.state, loop_frame.cycle_count
     others = [each for group in state.groups[1:] for each in group.loop_frames if each.cycles]
     exact = state.path.exact
@@ -114,8 +123,8 @@ def close_cycle(machine: Machine, loop_frame: LoopFrame, pinned: bool) -> None:
             if overdue or each.loop.barrier_depth <= loop_frame.loop.barrier_depth
         ),
     }
-    stable = without_cycle_counts(state.path, moving).intervals
-    alike = [old for old in earlier if without_cycle_counts(old, moving).intervals == stable]
+    stable = _without_cycle_counts(state.path, moving).intervals
+    alike = [old for old in earlier if _without_cycle_counts(old, moving).intervals == stable]
     least = state.path.range(cycle_count.term)[0]
     # Where groups keep step, a state that another path had is no sign yet that this one repeats.
     sooner = {low for old in alike if (low := old.range(cycle_count.term)[0]) < least}

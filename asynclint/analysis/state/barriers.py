@@ -6,6 +6,7 @@ from asynclint.analysis.control.groups import split_off
 from asynclint.analysis.control.skew import perform
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.state import lds_barriers
+from asynclint.analysis.state.workgroup import State
 from asynclint.analysis.trace import Hazard, Occurrence
 from asynclint.ir.effects import LEAVE, BarrierWait, Effect, Join, Signal
 from asynclint.source.errors import GaveUp
@@ -15,11 +16,13 @@ _OPEN, _CLOSED = "open", "closed"  # tags for the workgroup barrier's current ph
 
 
 def mismatch(machine: Machine, effect: Effect, wave: int, detail: str, exact: bool = True) -> PathEnds:
+    """Raises a `barrier-mismatch` alarm. Returns the exception that ends the path."""
     machine.alarm(Occurrence(Hazard("barrier-mismatch", effect), wave, detail), exact)
     return PathEnds()
 
 
 def _whole_waves(machine: Machine, effect: Effect) -> int:
+    """Returns the active waves. Ends the path if only some lanes of one reach the barrier."""
     threads, active = machine.threads, machine.group.active
     waves = threads.waves_with(active.lanes)
     missing = threads.lanes_in(waves) & ~(active.lanes & machine.where(active.guard)[0])
@@ -30,9 +33,8 @@ def _whole_waves(machine: Machine, effect: Effect) -> int:
     return waves
 
 
-def arrive(machine: Machine, waves: int) -> None:
-    """Waves signal the workgroup barrier, or exit."""
-    state = machine.state
+def arrive(state: State, waves: int) -> None:
+    """Counts waves that signal the workgroup barrier or exit, and closes its phase once all have."""
     state.scoreboard.tag(waves, _OPEN)
     state.barriers.arrived |= waves & state.barriers.live
     if state.barriers.arrived and state.barriers.arrived == state.barriers.live:
@@ -42,7 +44,7 @@ def arrive(machine: Machine, waves: int) -> None:
 
 
 def _check_one_signal(machine: Machine, signal: Signal, waves: int) -> None:
-    """The cluster barrier counts workgroups, so each may signal it once in a phase."""
+    """Checks that the workgroup signals the cluster barrier once in a phase, as that counts workgroups."""
     state, (first, *others) = machine.state, members(waves)
     if others and not signal.joint:
         detail = f"waves {first} and {others[0]} both signal the cluster barrier, which counts workgroups"
@@ -56,25 +58,31 @@ def _check_one_signal(machine: Machine, signal: Signal, waves: int) -> None:
 
 
 def _count(machine: Machine, signal: Signal, waves: int) -> None:
+    """Counts arrivals at a named barrier, or at the cluster's."""
     state, arrivals, expected = machine.state, lds_barriers.Arrivals(), signal.members
     names: dict[int, Hashable] = dict.fromkeys(members(waves), lds_barriers.CLUSTER)
     if signal.scope == "named":
-        numbers = lds_barriers.by_wave(machine, lds_barriers.known(machine, signal, signal.barrier, "number"))
+        numbers = lds_barriers.by_wave(
+            machine.threads, machine.group, lds_barriers.known(machine, signal, signal.barrier, "number")
+        )
         names = {wave: ("named", number) for wave, number in numbers.items()}
     else:
         _check_one_signal(machine, signal, waves)
         expected = 0 if signal.joint else 1
     for wave, name in names.items():
         if expected or name == lds_barriers.CLUSTER:
-            old = state.barriers.counted.get(name) or lds_barriers.new_lds_barrier(machine, 0)
+            old = state.barriers.counted.get(name) or lds_barriers.new_lds_barrier(
+                machine.state.barriers, machine.threads, 0
+            )
             state.barriers.counted[name] = old._replace(expected=expected)
-        arrivals.setdefault(lds_barriers.existing(machine, signal, name), [0] * machine.threads.wave_count)[
-            wave
-        ] = 1
-    lds_barriers.arrive(machine, arrivals, None)
+        arrivals.setdefault(
+            lds_barriers.existing(machine.state.barriers, signal, name), [0] * machine.threads.wave_count
+        )[wave] = 1
+    lds_barriers.arrive(machine.state, arrivals, None)
 
 
 def run_signal(machine: Machine, signal: Signal) -> None:
+    """Signals a barrier. If all waves signal and wait at once, it does both in one step."""
     state, group, waves = machine.state, machine.group, _whole_waves(machine, signal)
     if signal.scope != "workgroup":
         _count(machine, signal, waves)
@@ -98,11 +106,11 @@ def _signal(machine: Machine, signal: Signal) -> None:
         raise mismatch(machine, signal, again[0], "this signal follows another with no wait between them")
     machine.trace(signal, waves)
     state.barriers.signalled.update(dict.fromkeys(members(waves), signal))
-    arrive(machine, waves)
+    arrive(machine.state, waves)
 
 
 def _leave(machine: Machine, leave: Join) -> None:
-    """Each wave that leaves a named barrier lowers the count that its phases wait for."""
+    """Lowers the count that a named barrier's phases wait for, by each wave that leaves it."""
     state = machine.state
     for wave in members(_whole_waves(machine, leave)):
         name = state.barriers.joined.pop(wave, None)
@@ -114,12 +122,13 @@ def _leave(machine: Machine, leave: Join) -> None:
 
 
 def run_join(machine: Machine, join: Join) -> None:
+    """Makes the active waves members of a named barrier, or takes them out."""
     state = machine.state
     if join.barrier == LEAVE:
         _leave(machine, join)
         return
     for wave, number in lds_barriers.by_wave(
-        machine, lds_barriers.known(machine, join, join.barrier, "number")
+        machine.threads, machine.group, lds_barriers.known(machine, join, join.barrier, "number")
     ).items():
         name = state.barriers.joined[wave] = ("named", number)
         if lds_barrier := state.barriers.counted.get(name):  # phases from before it joined do not release it
@@ -129,7 +138,7 @@ def run_join(machine: Machine, join: Join) -> None:
 
 
 def run_wait(machine: Machine, wait: BarrierWait) -> bool:
-    """Returns whether the group has passed."""
+    """Waits at a barrier. Returns whether the group has passed."""
     state, waves = machine.state, _whole_waves(machine, wait)
     if wait.scope != "workgroup":
         if wait.scope == "named" and not all(wave in state.barriers.joined for wave in members(waves)):

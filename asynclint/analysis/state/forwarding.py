@@ -4,7 +4,9 @@ A value is only read as it was last stored if the two do not race, and that is c
 """
 
 from asynclint.analysis.machine import Machine
+from asynclint.analysis.policy import Policy
 from asynclint.analysis.state.scoreboard import IssuedAccess, Kind
+from asynclint.analysis.state.workgroup import State
 from asynclint.ir.effects import Access, Define
 from asynclint.symbolic.arithmetic import select
 from asynclint.symbolic.footprints import meetings
@@ -30,12 +32,15 @@ def _places(machine: Machine, address: Term) -> dict[int, int] | None:
     return found if len(found) <= _MAX_PLACES and sum(found.values()) == active.lanes else None
 
 
-def overwrite(machine: Machine, touches: tuple[IssuedAccess, ...]) -> None:
-    state = machine.state
+def overwrite(state: State, policy: Policy, touches: tuple[IssuedAccess, ...]) -> None:
+    """Forgets the scalars that a write may touch."""
     # A replay leaves out a write whose place it does not know.
-    if not touches and not machine.policy.keeps(is_certain=False):
+    if not touches and not policy.keeps(is_certain=False):
         state.lds_values.known = {}
-    for bytes_ in (touch.footprint for touch in touches if state.lds_values.known):
+    for touch in touches:
+        if not state.lds_values.known:
+            return
+        bytes_ = touch.footprint
         near = [
             (at, size) for at, size in state.lds_values.known if at < bytes_.high and bytes_.low < at + size
         ]
@@ -48,13 +53,13 @@ def overwrite(machine: Machine, touches: tuple[IssuedAccess, ...]) -> None:
 def contents(
     machine: Machine, store: Access, address: Term, touches: list[IssuedAccess]
 ) -> dict[tuple[int, int], Term]:
-    """What a store leaves in LDS. Call before it is issued."""
+    """Returns the uniform scalars that a store leaves in LDS. Call before it is issued."""
     places = _places(machine, address)
     if places is None or len(touches) != 1 or not touches[0].exact:
         return {}
     bytes_, waves = touches[0].footprint, machine.group.active.waves
     for earlier in machine.state.scoreboard.pools[Kind.STORE].near(bytes_):
-        is_own = earlier.owners == waves and not waves & waves - 1
+        is_own = earlier.owners == waves and waves.bit_count() == 1
         if not is_own and waves & ~earlier.known and meetings(earlier.touch.footprint, bytes_):
             return {}  # either store may be the last
     found = {}

@@ -1,4 +1,4 @@
-"""Where a workgroup's waves are, and what they have open."""
+"""Where a group of waves is: its block, its values, and the branches and loops that it is in."""
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Active(NamedTuple):
 
 
 class Note(NamedTuple):
-    """A decision that holds while a term of a clock stays in a range. An empty range pins the clock."""
+    """A decision that holds while a term of a cycle count stays in a range, or if that is empty, once."""
 
     term: Term
     low: float = 0
@@ -36,17 +36,19 @@ class Note(NamedTuple):
 
 
 class LoopFrame(NamedTuple):
-    """A group's stay in a loop. The iteration is `period * clock + phase`."""
+    """A group's stay in a loop. The iteration is `period * cycle_count + phase`."""
 
     loop: Loop
     cycle_count: Symbol
     recurrences: tuple[Term | None, ...]  # each counter's value as a cycle begins; None if it has no rule
-    guard: Term
+    guard: Term  # the mask as the loop began
     known: PathCondition  # as the loop began
-    phase: int = 0
-    cycles: int = 0  # in the first, there is no clock yet
+    phase: int = 0  # the iteration within the cycle
+    cycles: int = 0  # in the first, there is no cycle count yet
     guards: tuple[Constraint, ...] = ()  # what held in the last cycle
-    history: tuple[Any, ...] = ()  # of each cycle: in a proof the rotating values, in a replay the clocks
+    history: tuple[
+        Any, ...
+    ] = ()  # of each cycle: in a proof the rotating values, in a replay the cycle counts
     keys: tuple[Hashable, ...] = ()  # the states at the ends of the last cycles
 
     def key(self) -> Hashable:
@@ -66,8 +68,8 @@ class Frame(NamedTuple):
     """A divergent branch. Its sides run one after the other, and meet at `join`."""
 
     join: SlicedBlock
-    active: Active
-    sides: tuple[Side, ...]
+    active: Active  # before the branch
+    sides: tuple[Side, ...]  # those that have yet to run
     merged: Env | None = None  # the values of the sides that have arrived
 
     def key(self) -> Hashable:
@@ -106,13 +108,13 @@ class Group:
     """Waves on a common path."""
 
     waves: int
-    block: SlicedBlock
-    active: Active
-    env: Env
-    step: int = 0
-    frames: tuple[Frame, ...] = ()
-    loop_frames: tuple[LoopFrame, ...] = ()
-    notes: tuple[Note, ...] = ()  # since each clock last advanced
+    block: SlicedBlock  # where they are
+    active: Active  # which of their threads run
+    env: Env  # the value of each variable
+    step: int = 0  # the next one of the block, or `ARRIVING`
+    frames: tuple[Frame, ...] = ()  # the divergent branches that they are in, outermost first
+    loop_frames: tuple[LoopFrame, ...] = ()  # the loops, likewise
+    notes: tuple[Note, ...] = ()  # since each cycle count last advanced
 
     def copy(self) -> "Group":
         return Group(

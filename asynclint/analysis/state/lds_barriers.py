@@ -1,4 +1,4 @@
-"""Barriers that count arrivals: cells in LDS, named barriers, and the cluster's.
+"""Barriers that count arrivals: LDS barriers, named barriers, and the cluster's.
 
 Phases complete only when no wave can go on, and a wave passes a wait at the earliest phase that lets it.
 """
@@ -11,9 +11,11 @@ from asynclint.analysis import waits
 from asynclint.analysis.control.groups import split_off
 from asynclint.analysis.layout import LDS_BARRIER_ADDRESSES
 from asynclint.analysis.machine import Machine
+from asynclint.analysis.policy import Policy
+from asynclint.analysis.state.group import Group
 from asynclint.analysis.state.queues import counter_of
 from asynclint.analysis.state.scoreboard import PendingAccess
-from asynclint.analysis.state.workgroup import Batch, LdsBarrier, State
+from asynclint.analysis.state.workgroup import Barriers, Batch, LdsBarrier, State
 from asynclint.ir.effects import (
     INIT_SHIFT,
     PHASE_SHIFT,
@@ -29,15 +31,16 @@ from asynclint.source.errors import GaveUp
 from asynclint.symbolic.arithmetic import is_zero, negate
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Known, Poly, Symbol, Term, add, mul, vector
-from asynclint.symbolic.threads import lowest, members
+from asynclint.symbolic.threads import Threads, lowest, members
 from asynclint.target.queues import Counter
 
 CLUSTER = "cluster"
 LOST = 3  # a wave this many phases behind cannot tell which phase it sees
-Arrivals = dict[Hashable, list[int]]  # for each cell, the count from each wave
+Arrivals = dict[Hashable, list[int]]  # for each LDS barrier, the count from each wave
 
 
 def known(machine: Machine, effect: Effect, term: Term, what: str) -> Known:
+    """Evaluates an operand of a barrier op, and gives up if it is not known in every lane."""
     value = machine.pinned(term)
     if isinstance(value, Poly) or machine.group.active.guard != 1:
         reason = (
@@ -49,15 +52,15 @@ def known(machine: Machine, effect: Effect, term: Term, what: str) -> Known:
     return value
 
 
-def by_thread(machine: Machine, value: Known) -> list[tuple[int, int]]:
+def by_thread(threads: Threads, group: Group, value: Known) -> list[tuple[int, int]]:
     """Each active thread's wave and value."""
-    threads, values = machine.threads, machine.threads.array(value).ravel().tolist()
-    return [(thread // threads.wave_size, values[thread]) for thread in members(machine.group.active.lanes)]
+    values = threads.array(value).ravel().tolist()
+    return [(thread // threads.wave_size, values[thread]) for thread in members(group.active.lanes)]
 
 
-def by_wave(machine: Machine, value: Known) -> dict[int, int]:
+def by_wave(threads: Threads, group: Group, value: Known) -> dict[int, int]:
     """The value of each active wave's first active lane."""
-    threads, lanes = machine.threads, machine.group.active.lanes
+    lanes = group.active.lanes
     values = threads.array(value).ravel()
     return {
         wave: int(values[lowest(lanes & threads.lanes_in(1 << wave))])
@@ -65,8 +68,9 @@ def by_wave(machine: Machine, value: Known) -> dict[int, int]:
     }
 
 
-def existing(machine: Machine, effect: Effect, name: Hashable) -> Hashable:
-    if name not in machine.state.barriers.counted:
+def existing(barriers: Barriers, effect: Effect, name: Hashable) -> Hashable:
+    """Returns the name of a barrier, and gives up if nothing has set it up."""
+    if name not in barriers.counted:
         raise GaveUp(
             "this barrier is used before anything is known to set it up",
             "initialize it in this kernel, before a barrier",
@@ -75,16 +79,20 @@ def existing(machine: Machine, effect: Effect, name: Hashable) -> Hashable:
     return name
 
 
-def _lds_barrier_name(machine: Machine, effect: Effect, address: int) -> Hashable:
-    return existing(machine, effect, address % LDS_BARRIER_ADDRESSES)
+def _lds_barrier_name(barriers: Barriers, effect: Effect, address: int) -> Hashable:
+    return existing(barriers, effect, address % LDS_BARRIER_ADDRESSES)
 
 
-def new_lds_barrier(machine: Machine, expected: int, phase: int = 0) -> LdsBarrier:
-    return LdsBarrier(expected, phase % machine.state.barriers.phases, (0,) * machine.threads.wave_count)
+def new_lds_barrier(barriers: Barriers, threads: Threads, expected: int, phase: int = 0) -> LdsBarrier:
+    return LdsBarrier(expected, phase % barriers.phases, (0,) * threads.wave_count)
 
 
 def initialize(machine: Machine, effect: InitBarrier) -> None:
-    values = (by_thread(machine, known(machine, effect, term, "set-up")) for term in effect.terms())
+    """Sets barriers up. Arrivals at their earlier selves no longer order anything."""
+    values = (
+        by_thread(machine.threads, machine.group, known(machine, effect, term, "set-up"))
+        for term in effect.terms()
+    )
     state = machine.state
     for address, expected, phase in {tuple(value for _, value in row) for row in zip(*values, strict=True)}:
         name = ("named", address) if effect.named else address % LDS_BARRIER_ADDRESSES
@@ -105,16 +113,17 @@ def initialize(machine: Machine, effect: InitBarrier) -> None:
                     if isinstance(tag, tuple) and tag[0] == name
                 }
                 state.scoreboard.retag(dict.fromkeys(tags, "void"))
-            state.barriers.counted[name] = new_lds_barrier(machine, expected, phase)
+            state.barriers.counted[name] = new_lds_barrier(
+                machine.state.barriers, machine.threads, expected, phase
+            )
 
 
-def arrive(machine: Machine, arrivals: Arrivals, queue: Counter | None) -> None:
-    """Arrivals that follow the wave's earlier instructions in a queue. Plain ones follow its LDS accesses."""
+def arrive(state: State, arrivals: Arrivals, queue: Counter | None) -> None:
+    """Records arrivals, which follow the wave's earlier instructions in a queue, and tags those."""
 
     def includes(entry: PendingAccess) -> bool:
         return counter_of(entry.touch.effect) is queue
 
-    state = machine.state
     for name, counts in arrivals.items():
         lds_barrier, waves = (
             state.barriers.counted[name],
@@ -129,49 +138,71 @@ def arrive(machine: Machine, arrivals: Arrivals, queue: Counter | None) -> None:
 
 
 def tile_arrivals(machine: Machine, transfer: Transfer, tile: Tile) -> Arrivals:
+    """Returns the arrivals that a tensor transfer makes when it completes."""
     arrives = machine.resolver.decide(machine.value(mul(tile.arrives, negate(is_zero(tile.elements)))))
     arrivals: Arrivals = {}
     if arrives != 0:
-        addresses = by_wave(machine, known(machine, transfer, tile.lds_barrier, "address"))
-        for wave, count in by_wave(machine, known(machine, transfer, arrives, "use")).items():
+        addresses = by_wave(
+            machine.threads, machine.group, known(machine, transfer, tile.lds_barrier, "address")
+        )
+        for wave, count in by_wave(
+            machine.threads, machine.group, known(machine, transfer, arrives, "use")
+        ).items():
             if count:
-                name = _lds_barrier_name(machine, transfer, addresses[wave])
+                name = _lds_barrier_name(machine.state.barriers, transfer, addresses[wave])
                 arrivals.setdefault(name, [0] * machine.threads.wave_count)[wave] = 1
     return arrivals
 
 
-def _state_word(machine: Machine, lds_barrier: LdsBarrier, phase: int) -> int:
-    return lds_barrier.expected - 1 << INIT_SHIFT | phase % machine.state.barriers.phases << PHASE_SHIFT
+def _state_word(barriers: Barriers, lds_barrier: LdsBarrier, phase: int) -> int:
+    """Encodes a barrier's count and phase as the kernel reads them."""
+    return lds_barrier.expected - 1 << INIT_SHIFT | phase % barriers.phases << PHASE_SHIFT
+
+
+def _pending_count(machine: Machine, variable: Symbol) -> Symbol:
+    """Returns the unknown for the low bits of a state word, which count the arrivals still to come."""
+    return machine.local(
+        (variable, "pending"), "opaque", machine.group.block.loop, (0, (1 << PHASE_SHIFT) - 1)
+    )
 
 
 def _define_state(machine: Machine, variable: Symbol, words: dict[int, int]) -> None:
     column = [words.get(wave, next(iter(words.values()))) for wave in range(machine.threads.wave_count)]
-    pending = machine.local(
-        (variable, "pending"), "opaque", machine.group.block.loop, (0, (1 << PHASE_SHIFT) - 1)
-    )
+    pending = _pending_count(machine, variable)
     machine.group.env[variable] = add(
         vector(np.broadcast_to(np.array(column)[:, None], machine.threads.shape)), pending.term
     )
 
 
 def run_arrive(machine: Machine, effect: Arrive) -> None:
-    addresses = by_thread(machine, known(machine, effect, effect.lds_barrier, "address"))
-    counts = by_thread(machine, known(machine, effect, effect.count, "arrival count"))
+    """Runs an arrival at an LDS barrier."""
+    addresses = by_thread(
+        machine.threads, machine.group, known(machine, effect, effect.lds_barrier, "address")
+    )
+    counts = by_thread(machine.threads, machine.group, known(machine, effect, effect.count, "arrival count"))
     arrivals: Arrivals = {}
     words = {}
     for (wave, address), (_, count) in zip(addresses, counts, strict=True):
-        name = _lds_barrier_name(machine, effect, address)
+        name = _lds_barrier_name(machine.state.barriers, effect, address)
         arrivals.setdefault(name, [0] * machine.threads.wave_count)[wave] += max(count, 0)
         words[wave] = _state_word(
-            machine, machine.state.barriers.counted[name], machine.state.barriers.counted[name].phase
+            machine.state.barriers,
+            machine.state.barriers.counted[name],
+            machine.state.barriers.counted[name].phase,
         )
     machine.trace(effect, machine.group.active.waves)
     if effect.result is not None:
         _define_state(machine, effect.result, words)
         for name, by_waves in arrivals.items():
-            observe(machine, effect, name, {wave: 0 for wave, count in enumerate(by_waves) if count})
-    waits.count(machine, effect)
-    arrive(machine, arrivals, Counter.ASYNC_LOAD if effect.after_loads else Counter.DS)
+            observe(
+                machine.state,
+                machine.policy,
+                effect,
+                name,
+                {wave: 0 for wave, count in enumerate(by_waves) if count},
+            )
+    waits.count(machine.program, machine.state, effect)
+    arrive(machine.state, arrivals, Counter.ASYNC_LOAD if effect.after_loads else Counter.DS)
 
 
 def _is_sure(lds_barrier: LdsBarrier, number: int) -> bool:
@@ -216,18 +247,16 @@ def complete_phases(machine: Machine, least_batches: int = 0) -> bool:
     return progress
 
 
-def observe(machine: Machine, effect: Effect, name: Hashable, lags: dict[int, int]) -> None:
-    """Each of these waves sees the phase that is so many behind the latest."""
-    state, lds_barrier = machine.state, machine.state.barriers.counted[name]
+def observe(state: State, policy: Policy, effect: Effect, name: Hashable, lags: dict[int, int]) -> None:
+    """Orders each of some waves after the phase that is `lags[wave]` behind the latest."""
+    lds_barrier = state.barriers.counted[name]
     state.barriers.counted[name] = lds_barrier._replace(
         behind=tuple(lags.get(wave, old) for wave, old in enumerate(lds_barrier.behind))
     )
     for lag in set(lags.values()):
         waves = sum(1 << wave for wave in lags if lags[wave] == lag)
         tags: set[Hashable] = {(name, age) for age in range(lag + 1, LOST + 1)}
-        machine.policy.published(
-            machine.state, effect, state.scoreboard.learn(waves, tags, state.barriers.live), waves
-        )
+        policy.published(state, effect, state.scoreboard.learn(waves, tags, state.barriers.live), waves)
 
 
 def pass_waves(
@@ -254,26 +283,35 @@ def pass_waves(
         split_off(machine, sum(1 << wave for wave in names if wave not in lags))
     machine.trace(effect, sum(1 << wave for wave in lags))
     for name in dict.fromkeys(names[wave] for wave in lags):
-        observe(machine, effect, name, {wave: lag for wave, lag in lags.items() if names[wave] == name})
+        observe(
+            machine.state,
+            machine.policy,
+            effect,
+            name,
+            {wave: lag for wave, lag in lags.items() if names[wave] == name},
+        )
     return lags
 
 
 def run_poll(machine: Machine, poll: Poll) -> bool:
-    addresses = by_wave(machine, known(machine, poll, poll.lds_barrier, "address"))
-    names = {wave: _lds_barrier_name(machine, poll, address) for wave, address in addresses.items()}
-    pending = machine.local(
-        (poll.state, "pending"), "opaque", machine.group.block.loop, (0, (1 << PHASE_SHIFT) - 1)
-    )
+    """Runs a loop that polls an LDS barrier, as one wait. Returns whether the group has passed."""
+    addresses = by_wave(machine.threads, machine.group, known(machine, poll, poll.lds_barrier, "address"))
+    names = {
+        wave: _lds_barrier_name(machine.state.barriers, poll, address) for wave, address in addresses.items()
+    }
+    pending = _pending_count(machine, poll.state)
 
     def accepts(wave: int, lds_barrier: LdsBarrier, lag: int) -> bool:
-        state = add(_state_word(machine, lds_barrier, lds_barrier.phase - lag), pending.term)
+        state = add(_state_word(machine.state.barriers, lds_barrier, lds_barrier.phase - lag), pending.term)
         done = machine.resolver.decide(substitute(poll.done, machine.group.env | {poll.state: state}))
-        return bool(by_wave(machine, known(machine, poll, done, "awaited phase"))[wave])
+        return bool(
+            by_wave(machine.threads, machine.group, known(machine, poll, done, "awaited phase"))[wave]
+        )
 
     def word(wave: int, lag: int) -> int:
         lds_barrier = machine.state.barriers.counted[names[wave]]
         lag = next((n for n in range(lag, lag + PHASES) if accepts(wave, lds_barrier, n)), lag)
-        return _state_word(machine, lds_barrier, lds_barrier.phase - lag)
+        return _state_word(machine.state.barriers, lds_barrier, lds_barrier.phase - lag)
 
     for wave, name in names.items():  # so that any split of the path comes before the first change
         word(wave, machine.state.barriers.counted[name].behind[wave])
@@ -284,7 +322,7 @@ def run_poll(machine: Machine, poll: Poll) -> bool:
 
 
 def share_phases(state: State) -> None:
-    """After a workgroup barrier, each wave has seen what any has."""
+    """Lets each wave see the phases that any has seen, as it does after a workgroup barrier."""
     for name, lds_barrier in state.barriers.counted.items():
         if isinstance(name, int):
             least = min(lds_barrier.behind[wave] for wave in members(state.barriers.live))

@@ -29,14 +29,21 @@ Scores: TypeAlias = tuple[tuple[int, int], ...]  # each queue, and its counts wh
 
 
 def mark_queue(stage: Stage, depth: int) -> int:
+    """Returns the number of the mark queue for a stage, at a depth of calls."""
     return 8 * (depth + 1) + stage
 
 
 class Queues:
+    """The queues that a kernel waits on, and arithmetic on the ages in them.
+
+    An older access completes sooner. Ages saturate at the largest count that is waited for, which
+    bounds the states and loses nothing. An event that may not happen is not counted, so ages err low.
+    """
+
     def __init__(self, steps: ByKind, threads: Threads) -> None:
         self.threads = threads
         families = {transfer.family for transfer in steps[Transfer]}
-        needs = [(SYNC_DMA, 1)] * (Family.SYNC in families)
+        needs = [(SYNC_DMA, 1)] if Family.SYNC in families else []
         needs += [(int(queue), count) for wait in steps[CounterWait] for queue, count in wait.counts.items()]
         for count, stages, depth in {(wait.count, wait.stages, wait.depth) for wait in steps[MarkWait]}:
             needs += [
@@ -52,11 +59,13 @@ class Queues:
         self._all = self.ones(threads.all_waves)
 
     def ones(self, waves: int) -> int:
+        """Packs a count of 1 for each of some waves."""
         if waves not in self._ones:
             self._ones[waves] = sum(1 << wave * _FIELD for wave in members(waves))
         return self._ones[waves]
 
     def _flags(self, ages: int, least: int) -> int:
+        """Packs a 1 for each wave whose age is at least `least`: only then does the sum reach the top bit."""
         return (ages + (_TOP - least) * self._all) >> _FIELD - 1 & self._all
 
     def reached(self, ages: int, least: int) -> int:
@@ -69,6 +78,7 @@ class Queues:
         return self._waves[flags]
 
     def saturated(self, ages: int, queue: int, waves: int) -> int:
+        """Limits the ages of some waves to the queue's cap, and clears those of the others."""
         cap, ones = self.caps[queue], self.ones(waves)
         old = self._flags(ages, cap) & ones
         return ages & (ones - old) * (2 * _TOP - 1) | old * cap

@@ -1,8 +1,15 @@
-"""The open accesses: in flight, then complete in their own wave, then known to all and dropped."""
+"""The pending accesses: in flight, then complete in their own wave, then known to all and dropped.
+
+A scoreboard is safer to assume the more accesses it holds, the more bytes they have, and the less far
+each has got. A proof errs that way. It is bounded, since accesses of equal place and saturated age
+merge. Scoreboards are compared for equality, and never joined.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import IntEnum
+from functools import reduce
 from itertools import islice
+from operator import or_
 from typing import NamedTuple
 
 from asynclint.analysis.effort import ENTRIES_PER_STEP
@@ -42,8 +49,8 @@ class IssuedAccess(NamedTuple):
     footprint: Footprint  # all that it may touch
     guard: Term = 1  # the lanes that take part, where that is not known
     shift: Term = 0  # an unknown that all lanes add to their address
-    unshifted: Footprint | None = None
-    source: tuple[Term, ...] | None = None
+    unshifted: Footprint | None = None  # the bytes without that unknown
+    source: tuple[Term, ...] | None = None  # a transfer's global side, where it is tracked
     exact: bool = True  # it does touch all of the footprint
 
     def forget(self, expiry: Expiry) -> "IssuedAccess":
@@ -61,13 +68,19 @@ class IssuedAccess(NamedTuple):
 
 
 class PendingAccess(NamedTuple):
+    """An issued access that some wave is not yet ordered after."""
+
     touch: IssuedAccess
     owners: int  # the waves that issued it
     scores: Scores | None  # None once it is complete in those waves
     known: int = 0  # the waves that are ordered after its completion
-    tags: frozenset[Hashable] = _EMPTY  # the barrier phases that are
-    load_results: frozenset[int] = frozenset()
+    tags: frozenset[Hashable] = _EMPTY  # the barrier phases that are ordered after it
+    load_results: frozenset[int] = frozenset()  # the values whose use waits for it
     serial: int = 0  # its place in the trace of a replay
+
+    def key(self) -> Hashable:
+        """Equal for complete accesses that no later step can tell apart, whichever effects made them."""
+        return self.touch[1:], self.owners, self.known, self.tags
 
 
 class _Pages:
@@ -95,7 +108,11 @@ def _pages(footprint: Footprint) -> range:
 
 
 class Pool:
-    """The entries of one kind."""
+    """The pending accesses of one kind.
+
+    Two indexes keep long kernels linear: a union of all bytes for the shape `in_flight` of
+    `benchmarks/scaling.py`, and pages by address for `moving_tiles`. Small pools build neither.
+    """
 
     __slots__ = ("_pages", "_union", "done", "in_flight")
 
@@ -116,7 +133,7 @@ class Pool:
 
     def add(self, entry: PendingAccess) -> None:
         if entry.scores is None:
-            self.done[entry.touch[1:], entry.owners, entry.known, entry.tags] = entry
+            self.done[entry.key()] = entry
         else:
             self.in_flight.append(entry)
         if self._union is not None:
@@ -128,43 +145,35 @@ class Pool:
             for new in change(entry):
                 self.add(new)
 
-    def _candidates(self, footprint: Footprint) -> Iterable[PendingAccess]:
-        if len(self.done) < _PAGED_FROM:
-            return self
-        if self._pages is None or self._pages.entries is not self.done:
-            self._pages = _Pages(self.done)
-        return self._pages.near(footprint) + self.in_flight
-
     def near(self, footprint: Footprint) -> list[PendingAccess]:
-        """The entries that may share bytes with a footprint."""
+        """Returns the accesses that may share bytes with a footprint."""
         if not self.in_flight and not self.done:
             return []
         if self._union is not None and not self._union & footprint.union:
             return []
+        is_paged = len(self.done) >= _PAGED_FROM
+        candidates: Iterable[PendingAccess] = self
+        if is_paged:
+            if self._pages is None or self._pages.entries is not self.done:
+                self._pages = _Pages(self.done)
+            candidates = self._pages.near(footprint) + self.in_flight
         low, high = footprint.low, footprint.high
-        found = [
-            e
-            for e in self._candidates(footprint)
-            if e.touch.footprint.low < high and low < e.touch.footprint.high
-        ]
-        if (
-            self._pages is not None
-            and self._pages.entries is self.done
-            and len(self.in_flight) < _INDEXED_FROM
-        ):
-            self._union = None
-            return found
+        found = [e for e in candidates if e.touch.footprint.low < high and low < e.touch.footprint.high]
+        # The union is built anew where it can spare the next search more than it costs.
+        unindexed = len(self.in_flight) if is_paged else len(self.in_flight) + len(self.done)
         self._union = None
-        if len(self.in_flight) + len(self.done) >= _INDEXED_FROM and (
-            found or len(self.in_flight) > 4 * _INDEXED_FROM
-        ):
-            self._union = 0
-            for entry in self:
-                self._union |= entry.touch.footprint.union
+        if unindexed >= _INDEXED_FROM and (found or len(self.in_flight) > 4 * _INDEXED_FROM):
+            self._union = reduce(or_, (entry.touch.footprint.union for entry in self))
         return found
 
 
 class Scoreboard:
+    """The pending accesses by kind, and each wave's count in each queue.
+
+    A transfer that is issued after 3 marks has the score 3. After 5 marks its age is 2, so a wait that
+    leaves 1 mark open completes it. The next barrier publishes it, and it is dropped.
+    """
+
     __slots__ = ("counts", "pools", "queues")
 
     def __init__(self, queues: Queues) -> None:
@@ -185,13 +194,14 @@ class Scoreboard:
         return (entry for pool in self.pools for entry in pool)
 
     def cost(self) -> int:
-        """Of going through the entries, in steps."""
+        """Returns what it costs to go through the accesses, in steps."""
         return sum([len(pool.in_flight) + len(pool.done) for pool in self.pools]) // ENTRIES_PER_STEP
 
     def count_event(self, queue: int, waves: int, times: int = 1) -> None:
         self.counts[queue] += times * self.queues.ones(waves)
 
     def scores(self, effect: Transfer | Access) -> Scores:
+        """Returns the current counts of the queues in which an effect ages."""
         return tuple([(queue, self.counts[queue]) for queue in self.queues.of(effect)])
 
     def aged(self, entry: PendingAccess, queue: int, least: int) -> int:
@@ -215,7 +225,7 @@ class Scoreboard:
                 completed.append(
                     PendingAccess(entry.touch, done, None, entry.known, entry.tags, serial=entry.serial)
                 )
-                pool.done[entry.touch[1:], done, entry.known, entry.tags] = completed[-1]
+                pool.done[completed[-1].key()] = completed[-1]
         return completed
 
     def replace(self, change: Callable[[PendingAccess], tuple[PendingAccess, ...]]) -> None:
@@ -256,18 +266,14 @@ class Scoreboard:
                 entry = entry._replace(known=entry.known | waves)
                 learned.append(entry)
             unaware = live & ~entry.known
-            return (
-                ()
-                if not unaware
-                or (entry.scores is None and unaware == entry.owners and not unaware & unaware - 1)
-                else (entry,)
-            )
+            is_private = entry.scores is None and unaware == entry.owners and unaware.bit_count() == 1
+            return () if not unaware or is_private else (entry,)
 
         self.replace(change)
         return learned
 
     def publish(self) -> list[PendingAccess]:
-        """All waves meet."""
+        """Drops and returns what is complete, or known to some wave, as all waves meet at a barrier."""
         published: list[PendingAccess] = []
         for pool in self.pools:
             published += pool.done.values()
@@ -282,7 +288,7 @@ class Scoreboard:
             self.replace(lambda entry: (entry._replace(touch=entry.touch.forget(expiry)),))
 
     def key(self) -> Hashable:
-        """Equal for ledgers that no later step can tell apart. Merges entries of the same age."""
+        """Merges accesses of the same age. Returns a key that is equal where no later step can differ."""
         counts, saturated = self.counts, self.queues.saturated
         keys: list[frozenset[Hashable]] = []
         for pool in self.pools:

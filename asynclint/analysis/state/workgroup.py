@@ -1,4 +1,4 @@
-"""Where a workgroup's waves are, and what they have open."""
+"""The state of a workgroup, in parts. Each copies itself, gives its key, and forgets an iteration."""
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -21,16 +21,16 @@ Past: TypeAlias = "tuple[Constraint, Past] | None"  # the decisions on a path, l
 class Action:
     """What some waves will do once they are past a barrier."""
 
-    run: Callable[..., Any]
-    subject: Any
+    run: Callable[..., Any]  # is called with the machine, the subject and the accesses
+    subject: Any  # an effect, or an edge
     touches: tuple[IssuedAccess, ...]
     active: Active
-    twin: int | None
-    iteration: tuple[int, ...] = field(compare=False)
+    twin: int | None  # shared by the parts of one transfer, which do not race with each other
+    iteration: tuple[int, ...] = field(compare=False)  # for the trace
 
 
 class Batch(NamedTuple):
-    """Arrivals at a cell that no completed phase is sure to include."""
+    """Arrivals at an LDS barrier that no completed phase is sure to include."""
 
     queue: int | None  # what they wait for; None if they happen at once
     counts: tuple[int, ...]  # for each wave
@@ -40,9 +40,9 @@ class LdsBarrier(NamedTuple):
     """A barrier that counts arrivals: one in LDS, a named one, or the cluster's."""
 
     expected: int  # 0 for any number
-    phase: int
+    phase: int  # the current one
     behind: tuple[int, ...]  # for each wave, the completed phases that it has not seen
-    pending: int = 0
+    pending: int = 0  # arrivals towards the current phase
     batches: tuple[Batch, ...] = ()
 
 
@@ -87,7 +87,7 @@ class Barriers:
 
 
 def _phases_told_apart(program: Program) -> int:
-    """2 if all polls look at a cell's parity alone, which keeps the states few."""
+    """Returns how many phases to track: 2 if all polls test only the parity, which keeps states few."""
     for poll in program.of[Poll]:
         tests = [substitute(poll.done, {poll.state: phase << PHASE_SHIFT}) for phase in range(PHASES)]
         if tests != tests[:2] * (PHASES // 2):
