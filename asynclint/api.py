@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from asynclint.checks.finding import FileResult, Finding, Kernel
 from asynclint.project.cache import Cache, default_folder
+from asynclint.project.config_resolver import ConfigResolver
 from asynclint.project.discovery import Discovery
 from asynclint.project.errors import UsageError
 from asynclint.project.fixing import FixResult, fix_text
 from asynclint.project.lowerings import Input, Lowered, lower_input, verify_inputs
 from asynclint.project.plan import Plan
 from asynclint.project.reading import normalize
-from asynclint.project.resolver import Resolver
 from asynclint.project.run import read_inputs, run_plans
 from asynclint.project.settings import flag_layer
 
@@ -47,7 +47,7 @@ def check_text(
     Raises `UsageError` for a bad argument or configuration. Faults in the text are findings.
     """
     path = os.fspath(name)
-    resolver = Resolver(flag_layer(chipsets, workgroup_size, select, extend_select, ignore))
+    resolver = ConfigResolver(flag_layer(chipsets, workgroup_size, select, extend_select, ignore))
     return run_plans([Plan(path, normalize(text), resolver.settings(path))])[0]
 
 
@@ -71,7 +71,7 @@ def check_paths(
         raise UsageError("no paths to check")
     if jobs < 1:
         raise UsageError(f"jobs must be at least 1, not {jobs}")
-    resolver = Resolver(flag_layer(chipsets, workgroup_size, select, extend_select, ignore))
+    resolver = ConfigResolver(flag_layer(chipsets, workgroup_size, select, extend_select, ignore))
     discovery = Discovery(resolver)
     plans, unreadable = read_inputs(discovery.files(names), resolver)
     if problems := discovery.problems + unreadable:
@@ -85,7 +85,7 @@ def lower_text(text: str, *, name: StrPath = "-", chipset: str | None = None) ->
     Raises `UsageError` for a bad argument or configuration, or if several chipsets apply.
     """
     path = os.fspath(name)
-    settings = Resolver(flag_layer([chipset] if chipset else (), None, (), (), ())).settings(path)
+    settings = ConfigResolver(flag_layer([chipset] if chipset else (), None, (), (), ())).settings(path)
     return lower_input(Input(path, normalize(text)), settings)
 
 
@@ -103,7 +103,7 @@ def verify_text(
     Raises `UsageError` for a bad argument or configuration.
     """
     path = os.fspath(name)
-    settings = Resolver(flag_layer(chipsets, workgroup_size, (), (), ())).settings(path)
+    settings = ConfigResolver(flag_layer(chipsets, workgroup_size, (), (), ())).settings(path)
     lowered = None if after is None else Input(path, normalize(after))
     *earlier, result = verify_inputs(Input(path, normalize(before)), lowered, settings)
     marked = [f._replace(message=f"in BEFORE: {f.message}") for each in earlier for f in each.findings]

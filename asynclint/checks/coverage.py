@@ -17,13 +17,13 @@ _Start = tuple[int, int]  # an op's line and column
 
 
 class Coverage:
-    """Of one chunk. Findings that are merged over chips and kernels pool their faults."""
+    """The faults of one chunk's findings. Findings merged over chips and kernels pool theirs."""
 
     def __init__(self) -> None:
         self._faults: dict[tuple[str, _Start], set[str]] = defaultdict(set)
 
     def add(self, reporter: Reporter, runs: Sequence[Checked]) -> None:
-        """Call within the runs' `term_scope`."""
+        """Records the faults of one function. Call within the runs' `term_scope`."""
         for run in runs:
             for finding, fault in _faults(reporter, run):
                 self._faults[finding.rule, finding.location[:2]].add(digest(reporter.name, fault))
@@ -37,7 +37,7 @@ def _starts(finding: Finding) -> set[_Start]:
 
 
 def _hazards(run: Checked) -> Iterable[Hazard]:
-    """Those without a witness too, since a reported fault silences the other hazards of its ops."""
+    """All hazards, confirmed or not: a reported fault silences the other hazards of its ops."""
     if run.outcome is None:
         return ()
     seen = (found.occurrence.hazard for found in run.outcome.witnessed.values())
@@ -45,7 +45,7 @@ def _hazards(run: Checked) -> Iterable[Hazard]:
 
 
 def _faults(reporter: Reporter, run: Checked) -> Iterator[tuple[Finding, str]]:
-    """A fault is a hazard between effects or, for a rule that has no witness, one effect."""
+    """Pairs each finding with the digests of its faults: hazards, or effects if it has no witness."""
     findings = [finding for finding in run.findings if finding.level != "note"]
     if not findings:
         return
@@ -75,5 +75,7 @@ def _faults(reporter: Reporter, run: Checked) -> Iterator[tuple[Finding, str]]:
         naming = [witnessed_at[start(each)] for each in sides]
         near = [findings[number] for number in set.intersection(*naming) or set.union(*naming)]
         own = [finding for finding in near if finding.rule == hazard.rule]
-        for finding in own or (near if hazard.is_error or hazard.is_doubtful else ()):
+        if not own and (hazard.is_error or hazard.is_doubtful):
+            own = near
+        for finding in own:
             yield finding, digest(*map(digests.effect, sides), str(hazard.is_doubtful))

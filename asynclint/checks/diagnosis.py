@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from asynclint.analysis.prove import Witnessed
 from asynclint.analysis.state.queues import counter_events, counter_of, stage_of
 from asynclint.analysis.trace import Occurrence
 from asynclint.checks.trace_index import Step, TraceIndex
@@ -26,6 +27,8 @@ Cause = Literal[
 
 
 class Diagnosis(NamedTuple):
+    """Why `access` races with `earlier`."""
+
     cause: Cause
     access: Effect
     earlier: Effect
@@ -39,7 +42,7 @@ class Diagnosis(NamedTuple):
 
     @property
     def place(self) -> object:
-        """Races with one place have one remedy."""
+        """The op at which the remedy belongs. Races that share it share their remedy."""
         effect = self.wait or self.barrier or self.spot
         return effect and effect.op
 
@@ -62,7 +65,7 @@ def _waits(steps: list[Step], earlier: Effect, chip: Chip) -> list[tuple[int, Ef
     return found
 
 
-def diagnose(seen: Occurrence, trace_index: TraceIndex, chip: Chip) -> Diagnosis:
+def _diagnose(seen: Occurrence, trace_index: TraceIndex, chip: Chip) -> Diagnosis:
     entry, access, earlier, owner = seen.entry, seen.hazard.effect, seen.hazard.earlier, seen.other_wave
     assert entry is not None and earlier is not None and owner is not None
     issued, now, crosses = entry.serial, seen.time, owner != seen.wave
@@ -99,3 +102,16 @@ def diagnose(seen: Occurrence, trace_index: TraceIndex, chip: Chip) -> Diagnosis
         needs_barrier=crosses and not (in_time and meeting),
         is_distant=any(isinstance(effect, Signal) for _, effect in between),
     )
+
+
+class Diagnoser:
+    """Diagnoses the confirmed races of one kernel. It indexes each replay's trace once."""
+
+    def __init__(self, chip: Chip) -> None:
+        self._chip = chip
+        self._indexes: dict[int, TraceIndex] = {}  # by the identity of the replay
+
+    def diagnose(self, race: Witnessed) -> Diagnosis:
+        if id(race.replay) not in self._indexes:
+            self._indexes[id(race.replay)] = TraceIndex(race.replay.record.trace)
+        return _diagnose(race.occurrence, self._indexes[id(race.replay)], self._chip)

@@ -1,14 +1,13 @@
-"""`fragile-wait`: hazards that only go away if the backend keeps something that it may change."""
+"""Reports `fragile-wait`: hazards that only go away if the backend keeps something that it may change."""
 
 from collections.abc import Iterator
 
 from asynclint.analysis.prove import Outcome
 from asynclint.analysis.trace import Hazard
-from asynclint.checks.diagnosis import Diagnosis, diagnose
+from asynclint.checks.diagnosis import Diagnoser, Diagnosis
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter, noun_of, witness_of
 from asynclint.checks.rules.synchronization import FRAGILE_WAIT
-from asynclint.checks.trace_index import TraceIndex
 from asynclint.ir.effects import Access, CounterWait, Effect, Fence, MarkWait, Use
 
 _SETTLED = "the compiled assembly settles whether it is safe"
@@ -20,7 +19,7 @@ def _pending(hazard: Hazard) -> Effect:
 
 
 def _fragile_hazards(guaranteed: Outcome, written: Outcome) -> Iterator[Hazard]:
-    """Those that the kernel does not have as written, on ops that have no error."""
+    """The hazards that the kernel does not have as written, on ops that have no error."""
     shared = {hazard.identity for hazard in written.proof.record.candidates} | written.witnessed.keys()
     errors = (
         each.occurrence.hazard for each in written.witnessed.values() if each.occurrence.hazard.is_error
@@ -42,7 +41,7 @@ def _completers(written: Outcome) -> dict[Effect, list[Effect]]:
 
 
 def _leaned_on(hazard: Hazard, completers: list[Effect]) -> Effect | None:
-    """Of several, the last one before the later access in the text."""
+    """The completer that a hazard depends on: of several, the last before the later access in the text."""
     weak = [each for each in completers if isinstance(each, CounterWait | Use | Access)] or completers
     start = hazard.effect.op.start
     return max(weak, key=lambda each: (each.op.start <= start, each.op.start), default=None)
@@ -91,7 +90,7 @@ def check_fragile(
             (hazard, cause)
         )
     findings: dict[Finding, Diagnosis | None] = {}
-    trace_indexes: dict[int, TraceIndex] = {}
+    diagnoser = Diagnoser(guaranteed.proof.program.context.chip)
     for members in groups.values():
         first, cause = min(members, key=lambda each: each[0].identity not in guaranteed.witnessed)
         found = guaranteed.witnessed.get(first.identity)
@@ -109,8 +108,5 @@ def check_fragile(
         )
         findings[finding] = None
         if found and found.occurrence.entry and found.occurrence.other_wave is not None:
-            if id(found.replay) not in trace_indexes:
-                trace_indexes[id(found.replay)] = TraceIndex(found.replay.record.trace)
-            chip = guaranteed.proof.program.context.chip
-            findings[finding] = diagnose(found.occurrence, trace_indexes[id(found.replay)], chip)
+            findings[finding] = diagnoser.diagnose(found)
     return findings

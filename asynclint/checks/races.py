@@ -1,11 +1,11 @@
-"""The four race rules. Races that share a rule and the place of their remedy are one finding."""
+"""Reports races. Those that share a rule and the place of their remedy are one finding."""
 
 from typing import NamedTuple
 
 from asynclint.analysis.prove import Outcome, Witnessed
 from asynclint.analysis.state.queues import counter_of
 from asynclint.analysis.trace import RACES
-from asynclint.checks.diagnosis import Diagnosis, diagnose
+from asynclint.checks.diagnosis import Diagnoser, Diagnosis
 from asynclint.checks.finding import Finding, Related
 from asynclint.checks.reporter import Reporter, noun_of, witness_of
 from asynclint.checks.rules import RULES
@@ -15,7 +15,6 @@ from asynclint.checks.rules.ordering import (
     OVERWRITE_IN_USE,
     READ_BEFORE_WAIT,
 )
-from asynclint.checks.trace_index import TraceIndex
 from asynclint.ir.effects import Access, CounterWait, Effect, MarkWait, Transfer
 from asynclint.target.queues import Counter
 
@@ -62,27 +61,30 @@ def _message(reporter: Reporter, race: Race) -> str:
 
 def _remedy(reporter: Reporter, diagnosis: Diagnosis) -> str:
     wait, earlier, barrier = diagnosis.wait, diagnosis.earlier, diagnosis.barrier
-    here, then = f"this {noun_of(diagnosis.access)}", ", and add a barrier after it" * diagnosis.needs_barrier
+    here = f"this {noun_of(diagnosis.access)}"
+    then = ", and add a barrier after it" if diagnosis.needs_barrier else ""
     if wait and diagnosis.cause == "count":
         count, unit = count_of(wait, earlier), "mark" if isinstance(wait, MarkWait) else "instruction"
-        leaves = f"the wait at {reporter.line(wait)} leaves {count} {unit}{'s' * (count != 1)} outstanding"
+        leaves = (
+            f"the wait at {reporter.line(wait)} leaves {count} {unit}{'' if count == 1 else 's'} outstanding"
+        )
         if barrier and diagnosis.is_distant:
             then = f", unless another wait is added before the barrier at {reporter.line(barrier)}"
         return f"{leaves}; {diagnosis.safe} is the highest count that is safe{then}"
     if wait and diagnosis.cause == "mark":
         missing = f"no mark follows the transfer, so the wait at {reporter.line(wait)} does not cover it"
-        return (
-            f"{missing}; add `rocdl.asyncmark` after the transfer"
-            + ", and a barrier after the wait" * diagnosis.needs_barrier
-        )
+        also = ", and a barrier after the wait" if diagnosis.needs_barrier else ""
+        return f"{missing}; add `rocdl.asyncmark` after the transfer{also}"
     if wait and diagnosis.cause == "phase":
         return f"the wait at {reporter.line(wait)} can end too early; check its phase, and the arrival count"
     if diagnosis.cause == "wait":
         before = f"the barrier at {reporter.line(barrier)}" if barrier else here
         if isinstance(earlier, Transfer):
-            means = "a mark and `rocdl.wait.asyncmark`, or " * (earlier.family.stage is not None)
-            means += f"a wait on {_COUNTERS[earlier.family.counter]}"
-            which = f" at {reporter.line(earlier)}" * (not barrier and isinstance(diagnosis.access, Transfer))
+            means = f"a wait on {_COUNTERS[earlier.family.counter]}"
+            if earlier.family.stage is not None:
+                means = f"a mark and `rocdl.wait.asyncmark`, or {means}"
+            is_ambiguous = not barrier and isinstance(diagnosis.access, Transfer)
+            which = f" at {reporter.line(earlier)}" if is_ambiguous else ""
             return f"wait for the transfer{which} before {before}, with {means}{then}"
         drain = "add `amdgpu.memory_counter_wait ds(0)` before that"
         return f"the {noun_of(earlier)} is still pending at {before}; {drain}"
@@ -104,6 +106,7 @@ def _out_of_step(reporter: Reporter, race: Race) -> str:
 
 
 def _flow(reporter: Reporter, race: Race) -> list[Related]:
+    """The steps that lead up to a race, in the order in which they run."""
     diagnosis, seen = race.diagnosis, race.found.occurrence
     earlier, wait, barrier = diagnosis.earlier, diagnosis.wait, diagnosis.barrier
     verb = "writes" if isinstance(earlier, Transfer | Access) and earlier.writes else "reads"
@@ -126,10 +129,11 @@ def _flow(reporter: Reporter, race: Race) -> list[Related]:
 def _finding(
     reporter: Reporter, races: list[Race], folded: list[Race], suspects: _Suspects
 ) -> tuple[Finding, Diagnosis]:
+    """One finding for races with one remedy. `folded` are races of another rule that it mends too."""
     first = min(
         races, key=lambda race: (race.is_doubtful, race.diagnosis.access.op.start, race.found.occurrence.time)
     )
-    alike = [race.diagnosis for race in races + folded if race.diagnosis[:1] == first.diagnosis[:1]]
+    alike = [race.diagnosis for race in races + folded if race.diagnosis.cause == first.diagnosis.cause]
     diagnosis = first.diagnosis._replace(
         safe=min(each.safe for each in alike if each.place is first.diagnosis.place)
     )
@@ -165,17 +169,15 @@ def _collision(reporter: Reporter, found: Witnessed) -> Finding:
 
 
 def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis | None]:
-    chip = outcome.proof.program.context.chip
+    """Reports the confirmed races, each with its diagnosis. A transfer that races with itself has none."""
+    diagnoser = Diagnoser(outcome.proof.program.context.chip)
     findings: dict[Finding, Diagnosis | None] = {}
     groups: dict[tuple[str, object], list[Race]] = {}
-    trace_indexes: dict[int, TraceIndex] = {}
     for found in outcome.witnessed.values():
         if found.occurrence.hazard.rule in RACES and found.occurrence.entry is None:
             findings[_collision(reporter, found)] = None
         elif found.occurrence.hazard.rule in RACES:
-            if id(found.replay) not in trace_indexes:
-                trace_indexes[id(found.replay)] = TraceIndex(found.replay.record.trace)
-            race = Race(found, diagnose(found.occurrence, trace_indexes[id(found.replay)], chip))
+            race = Race(found, diagnoser.diagnose(found))
             groups.setdefault((race.rule, race.diagnosis.place), []).append(race)
     # A transfer that is read too early is usually overwritten too early as well.
     reads = {

@@ -1,4 +1,4 @@
-"""A register that an LDS read in assembly fills is used before a wait covers the read."""
+"""Reports the use of a register that an LDS read in assembly fills, before a wait covers the read."""
 
 from collections.abc import Iterator
 

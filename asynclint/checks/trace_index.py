@@ -9,10 +9,30 @@ from typing import TypeAlias
 from asynclint.analysis.trace import Event
 from asynclint.ir.effects import BarrierWait, CounterWait, Effect, MarkWait, Poll, Signal
 
-Step: TypeAlias = tuple[int, Effect]  # with its place in the trace
+Step: TypeAlias = tuple[int, Effect]  # with its time, which is its index in the trace
+
+
+def step_starts(trace: list[Event]) -> list[int]:
+    """For each event, the time of the first event of its step.
+
+    One run of an op that touches several places has an event for each, and they follow one another.
+    """
+    starts: list[int] = []
+    for time, event in enumerate(trace):
+        before = trace[time - 1]
+        is_alike = (before.effect, before.waves, before.iteration) == (
+            event.effect,
+            event.waves,
+            event.iteration,
+        )
+        goes_on = time > 0 and before.kind == event.kind == "step" and is_alike and before.touch is not None
+        starts.append(starts[-1] if goes_on else time)
+    return starts
 
 
 class Steps:
+    """Steps in the order of their times."""
+
     def __init__(self, steps: Iterable[Step]) -> None:
         self.all = list(steps)
 
@@ -27,15 +47,15 @@ class Steps:
         return self.all[self.count_before(start) : self.count_before(stop)]
 
 
-class Wave:
-    """What one wave does. A step with several touches has several events, and is listed once."""
+class WaveSteps:
+    """The steps of one wave: all of them, and those of each kind."""
 
-    def __init__(self, trace: list[Event], wave: int) -> None:
+    def __init__(self, trace: list[Event], starts: list[int], wave: int) -> None:
         steps = [
             (time, event.effect)
             for time, event in enumerate(trace)
             if event.kind == "step" and event.effect and event.waves >> wave & 1
-            if not (time and _goes_on(trace[time - 1], event))
+            if starts[time] == time
         ]
         self.steps = Steps(steps)
         self.waits = Steps(each for each in steps if isinstance(each[1], (MarkWait, CounterWait)))
@@ -47,11 +67,6 @@ class Wave:
         self.phase_waits = Steps(each for each in met if not _is_workgroup_wait(each[1]))
 
 
-def _goes_on(before: Event, event: Event) -> bool:
-    is_same = (before.kind, before.effect, before.iteration) == ("step", event.effect, event.iteration)
-    return is_same and before.touch is not None
-
-
 def _is_workgroup_wait(effect: Effect) -> bool:
     return isinstance(effect, BarrierWait) and effect.scope == "workgroup"
 
@@ -59,19 +74,20 @@ def _is_workgroup_wait(effect: Effect) -> bool:
 class TraceIndex:
     def __init__(self, trace: list[Event]) -> None:
         self._trace = trace
-        self._waves: dict[int, Wave] = {}
+        self._starts = step_starts(trace)
+        self._waves: dict[int, WaveSteps] = {}
         self._completions: dict[int, list[Event]] = defaultdict(list)
         for event in trace:
             if event.kind == "complete":
                 self._completions[event.subject].append(event)
 
-    def wave(self, number: int) -> Wave:
+    def wave(self, number: int) -> WaveSteps:
         if number not in self._waves:
-            self._waves[number] = Wave(self._trace, number)
+            self._waves[number] = WaveSteps(self._trace, self._starts, number)
         return self._waves[number]
 
     def completer(self, issued: int, wave: int) -> Effect | None:
-        """What completes an access in a wave."""
+        """The effect that completes, in a wave, the access that was issued at a time."""
         return next((each.effect for each in self._completions[issued] if each.waves >> wave & 1), None)
 
     def last_meeting(self, owner: int, wave: int, now: int) -> Step | None:

@@ -10,8 +10,8 @@ from asynclint.report.wording import plural
 if TYPE_CHECKING:
     from asynclint.checks.finding import FileResult
     from asynclint.project.baseline import Baseline
+    from asynclint.project.config_resolver import ConfigResolver
     from asynclint.project.plan import Plan
-    from asynclint.project.resolver import Resolver
     from asynclint.report.places import ReadLines
 
 _FORMATS_WITH_FIXES = ("sarif", "json")
@@ -74,7 +74,7 @@ def run(args: Namespace) -> int:
     if args.diff:
         return _diff(args, paths, resolver, baseline, problems)
     if args.fix:
-        from asynclint.cli.fixing import fix_files
+        from asynclint.cli.fix_files import fix_files
 
         plans, files, remarks = fix_files(args, paths, resolver, partial(_check, args), baseline, problems)
     else:
@@ -109,10 +109,14 @@ def _missing_transfers(args: Namespace, files: "Sequence[FileResult]") -> list[s
 
 
 def _diff(
-    args: Namespace, paths: list[str], resolver: "Resolver", baseline: "Baseline | None", problems: list[str]
+    args: Namespace,
+    paths: list[str],
+    resolver: "ConfigResolver",
+    baseline: "Baseline | None",
+    problems: list[str],
 ) -> int:
     from asynclint.cli.console import EXIT_TROUBLE, complain
-    from asynclint.cli.fixing import show_diff
+    from asynclint.cli.fix_files import show_diff
 
     checked: list[FileResult] = []
 
@@ -127,7 +131,7 @@ def _diff(
     return code
 
 
-def _discover(args: Namespace, resolver: "Resolver") -> tuple[list[str], list[str], int]:
+def _discover(args: Namespace, resolver: "ConfigResolver") -> tuple[list[str], list[str], int]:
     """The files to check, what could not be searched, and how many files ignore rules left out."""
     from asynclint.cli.reporting import refuse_overwriting
     from asynclint.project.discovery import Discovery
@@ -149,8 +153,8 @@ def _check(args: Namespace, plans: "Sequence[Plan]") -> "list[FileResult]":
 
     from asynclint.cli.progress import ProgressBar
     from asynclint.project.cache import Cache, default_folder
+    from asynclint.project.pool import usable_cores
     from asynclint.project.run import run_plans
-    from asynclint.project.workers import usable_cores
 
     cache = None if args.no_cache else Cache(default_folder())
     with closing(ProgressBar(enabled=not args.quiet)) as bar:

@@ -1,4 +1,4 @@
-"""The report goes to stdout or a file, and all else to stderr."""
+"""Writes the report to stdout or a file, and all else to stderr."""
 
 import os
 import sys
@@ -55,7 +55,7 @@ def emit_bytes(data: bytes, output: str | None = None) -> None:
 
 
 def discard_stdout() -> None:
-    """Python flushes stdout once more as it exits, and would print that failure."""
+    """Points stdout at the null device. Python flushes it as it exits, and would print that failure."""
     if sys.stdout is not None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

@@ -7,11 +7,11 @@ from asynclint.report.formats import FORMATS
 from asynclint.report.wording import LEVELS
 
 if TYPE_CHECKING:
-    from asynclint.project.resolver import Resolver
+    from asynclint.project.config_resolver import ConfigResolver
 
 
 def add_target_options(parser: ArgumentParser) -> None:
-    """Every command that reads MLIR has these. `make_resolver` reads them."""
+    """Adds the options that every command with an input has. `make_resolver` reads them."""
     group = parser.add_argument_group("target and configuration")
     group.add_argument(
         "--chipset",
@@ -27,7 +27,7 @@ def add_target_options(parser: ArgumentParser) -> None:
 
 
 def add_rule_options(parser: ArgumentParser) -> None:
-    """`make_resolver` reads these too."""
+    """Adds the options that select rules. `make_resolver` reads them."""
     group = parser.add_argument_group("rules (lists with commas; `asynclint explain` names them)")
     for flag, text in (
         ("--select", "report only these rules, or ALL, and what is not decided"),
@@ -38,7 +38,7 @@ def add_rule_options(parser: ArgumentParser) -> None:
 
 
 def add_report_options(parser: ArgumentParser) -> None:
-    """`reporting.report` reads these."""
+    """Adds the options that `reporting.report` reads."""
     group = parser.add_argument_group("report")
     group.add_argument("--format", choices=FORMATS, default="text", help="(default: text)")
     group.add_argument("-o", "--output", metavar="FILE", help="write the report here, not to stdout")
@@ -62,15 +62,15 @@ def positive_integer(text: str) -> int:
     return int(text)
 
 
-def make_resolver(args: Namespace) -> "Resolver":
+def make_resolver(args: Namespace) -> "ConfigResolver":
     from asynclint.project.config import Config, load_config
+    from asynclint.project.config_resolver import ConfigResolver
     from asynclint.project.errors import UsageError
-    from asynclint.project.resolver import Resolver
     from asynclint.project.settings import flag_layer
 
     flags = flag_layer(args.chipset, args.workgroup_size, args.select, args.extend_select, args.ignore)
     if args.config is None:
-        return Resolver(flags, Config() if args.isolated else None)
+        return ConfigResolver(flags, Config() if args.isolated else None)
     if args.isolated:
         raise UsageError("--config and --isolated exclude each other")
-    return Resolver(flags, load_config(args.config))
+    return ConfigResolver(flags, load_config(args.config))

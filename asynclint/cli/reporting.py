@@ -33,7 +33,10 @@ def report(
     left_out: int = 0,
     stdout_is_taken: bool = False,
 ) -> int:
-    """`problems` are inputs that were not checked. They come last, where a long report does not bury them."""
+    """Prints the report, and returns the exit code.
+
+    `problems` are inputs that were not checked. They come last, where a long report does not bury them.
+    """
     # An empty report would tell a CI service that all earlier findings are mended.
     if files or not problems:
         to_stderr = stdout_is_taken and args.output in (None, "-")
@@ -51,8 +54,9 @@ def report(
                 say(line)
         else:
             emit(text, args.output)
-        for line in () if args.quiet else (*remarks, summary(files, left_out)):
-            say(line)
+        if not args.quiet:
+            for line in (*remarks, summary(files, left_out)):
+                say(line)
     for problem in problems:
         complain(problem)
     findings = [finding for file in files for finding in file.findings]

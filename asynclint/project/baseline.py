@@ -22,7 +22,7 @@ FORMAT_VERSION = 2  # rises when the file's layout, or the way its digests are m
 _REWRITE = "write it again with --write-baseline"
 
 
-class Entry(NamedTuple):
+class AcceptedFinding(NamedTuple):
     """One accepted finding."""
 
     path: str  # relative to the baseline, so that the working directory does not matter
@@ -38,7 +38,7 @@ class Entry(NamedTuple):
 
 class Baseline(NamedTuple):
     path: str
-    entries: tuple[Entry, ...]
+    entries: tuple[AcceptedFinding, ...]
     version: int = FORMAT_VERSION
 
 
@@ -62,14 +62,14 @@ def read_baseline(path: str) -> Baseline:
         raise UsageError(f"{path} is not a baseline; {_REWRITE}") from None
 
 
-def _read_entry(stored: Any, version: int) -> Entry:
-    path, function, rule, level = (stored[key] for key in Entry._fields[:4])
+def _read_entry(stored: Any, version: int) -> AcceptedFinding:
+    path, function, rule, level = (stored[key] for key in AcceptedFinding._fields[:4])
     covers = [stored["fingerprint"]] if version == 1 else stored["covers"]
     if not isinstance(covers, list) or not all(
         isinstance(each, str) for each in (path, function, rule, level, *covers)
     ):
         raise TypeError
-    return Entry(path, function, rule, level, tuple(covers))
+    return AcceptedFinding(path, function, rule, level, tuple(covers))
 
 
 def write_baseline(path: str, files: Iterable[FileResult], read_lines: ReadLines) -> Baseline:
@@ -81,8 +81,8 @@ def write_baseline(path: str, files: Iterable[FileResult], read_lines: ReadLines
 
 
 def apply_baseline(baseline: Baseline, files: Iterable[FileResult], read_lines: ReadLines) -> Filtered:
-    """A finding is hidden if all of its faults are accepted, by whichever entries."""
-    listed: dict[str, list[Entry]] = defaultdict(list)
+    """Hides each finding whose faults are all accepted, by whichever entries."""
+    listed: dict[str, list[AcceptedFinding]] = defaultdict(list)
     for entry in baseline.entries:
         listed[entry.path].append(entry)
     kept, hidden, stale = [], 0, 0
@@ -104,8 +104,8 @@ def apply_baseline(baseline: Baseline, files: Iterable[FileResult], read_lines: 
     return Filtered(kept, hidden, stale)
 
 
-def _entries(baseline: Baseline, file: FileResult, read_lines: ReadLines) -> Iterator[Entry]:
-    """One for each finding, in the baseline's format."""
+def _entries(baseline: Baseline, file: FileResult, read_lines: ReadLines) -> Iterator[AcceptedFinding]:
+    """An entry for each finding, in the baseline's format."""
     if not file.findings:
         return
     path, lines = _relative(baseline.path, file.path), read_lines(file.path)
@@ -121,7 +121,7 @@ def _entries(baseline: Baseline, file: FileResult, read_lines: ReadLines) -> Ite
             # Modules of one file may each have a kernel of this name.
             namesake = max(bisect_right(starts[finding.function], finding.location.line), 1)
             covers = sorted(digest(fault, str(namesake)) for fault in finding.covers)
-        yield Entry(path, finding.function, finding.rule, finding.level, tuple(covers))
+        yield AcceptedFinding(path, finding.function, finding.rule, finding.level, tuple(covers))
 
 
 def _is_unread(finding: Finding) -> bool:

@@ -31,7 +31,7 @@ _RECORDS: dict[str, Any] = {
 
 
 def default_folder() -> str:
-    """Outside the project, so that no commit can bring its own results along."""
+    """The cache's folder. It is outside the project, so that no commit can bring its own results along."""
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.environ.get("ASYNCLINT_CACHE_DIR") or os.path.join(base, "asynclint")
 
@@ -41,7 +41,7 @@ class Cache:
         self._folder = Path(folder)
 
     def get(self, task: Task) -> ChunkResult | None:
-        """A result with nothing to fix serves a task with fixes and one without."""
+        """The stored result. One with nothing to fix serves a task with fixes and one without."""
         plain = self._read(task._replace(fixes=False))
         return self._read(task) if task.fixes and (plain is None or is_fixable(plain)) else plain
 
@@ -82,7 +82,7 @@ class Cache:
 
     @cached_property
     def _program(self) -> bytes:
-        """Stands for asynclint itself. The version alone would not: an editable install changes under it."""
+        """A digest of asynclint's own files. The version would not do for an editable install."""
         digest = sha256(f"{asynclint.__version__} {sys.version}".encode())
         for folder, subfolders, names in os.walk(asynclint.__path__[0]):
             subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")

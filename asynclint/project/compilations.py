@@ -46,6 +46,8 @@ class Snapshot(NamedTuple):
 
 
 class _Compilation:
+    """The snapshots of one function, from one run of a compiler."""
+
     def __init__(self) -> None:
         self.snapshots: list[Snapshot] = []
         self.modules: tuple[str, ...] = ()  # the most that any dump showed
@@ -65,7 +67,7 @@ class _Compilation:
         )
 
     def ends_before(self, snapshot: Snapshot) -> bool:
-        """Whether the function is compiled anew: it is less lowered than it was, or its first pass recurs."""
+        """Whether the function is compiled anew: it is less lowered than before, or its first pass recurs."""
         last = self.snapshots[-1]
         if last.function.is_lowered and not snapshot.function.is_lowered:
             return True
@@ -94,7 +96,7 @@ def _is_bystander(last: Snapshot, snapshot: Snapshot) -> bool:
 
 
 def _snapshots(dump: Dump, result: ChunkResult) -> list[Snapshot]:
-    """One for each function. A finding that belongs to none gets a nameless one."""
+    """Splits a dump's result by function. A finding that belongs to none gets a nameless one."""
     snapshots = [Snapshot(dump, function, [], []) for function in dump.functions]
     by_name: dict[str, list[Snapshot]] = defaultdict(list)
     for snapshot in snapshots:

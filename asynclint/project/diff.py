@@ -16,7 +16,7 @@ _PLAIN = frozenset(range(32, 127)) - frozenset(b'"\\#')  # the bytes that a quot
 
 
 class _Matcher(SequenceMatcher[int]):
-    """difflib's own search takes minutes on an unrolled kernel, whose lines repeat."""
+    """Matches lines with rapidfuzz. difflib takes minutes on an unrolled kernel, whose lines repeat."""
 
     def __init__(self, old: list[str], new: list[str]) -> None:
         super().__init__(a=(), b=())
@@ -32,7 +32,7 @@ def _range(start: int, end: int) -> str:
 
 
 def _label(name: str) -> str:
-    """Those tools refuse a path that is absolute, has a `.` or `..` in it, or leads through a link."""
+    """A file's name for a diff's header. The tools refuse one that is absolute, or has `..` or a link."""
     path = (below(os.path.realpath(os.curdir), os.path.realpath(name)) or name).replace(os.sep, "/")
     if printable(path) != path or '"' in path:
         escaped = (chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in os.fsencode(path))
@@ -52,7 +52,7 @@ def _lines(name: str, old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def unified_diff(name: str, old: str, new: str) -> str:
-    """Of two texts that differ."""
+    """The diff of two texts, which must differ."""
     lines = _lines(name, _LINE.findall(old), _LINE.findall(new))
     return "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from asynclint.frontends import FRONTENDS
+from asynclint.project.config_resolver import ConfigResolver
 from asynclint.project.patterns import Patterns
-from asynclint.project.resolver import Resolver
 from asynclint.source.text import STDIN
 
 _SUFFIXES = tuple(suffix for frontend in FRONTENDS for suffix in frontend.suffixes)
@@ -18,7 +18,7 @@ class Discovery:
 
     def __init__(
         self,
-        resolver: Resolver,
+        resolver: ConfigResolver,
         *,
         exclude: Sequence[str] = (),
         force_exclude: bool = False,
@@ -105,7 +105,7 @@ def _is_candidate(name: str) -> bool:
 
 
 def _candidates_in(root: str) -> Iterator[str]:
-    """Those of an ignored folder, in which what cannot be searched is no problem."""
+    """The files that a search of an ignored folder would take. What cannot be searched is skipped."""
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = [name for name in subfolders if name not in _SKIPPED_FOLDERS]
         yield from (os.path.join(folder, name) for name in names if _is_candidate(name))

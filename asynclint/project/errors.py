@@ -20,6 +20,6 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def show_traceback_if_asked() -> None:
-    """Of the exception that is being handled, for whoever debugs an internal error."""
+    """Prints the traceback of the exception that is being handled, if ASYNCLINT_TRACEBACK is set."""
     if os.environ.get("ASYNCLINT_TRACEBACK"):
         sys.excepthook(*sys.exc_info())

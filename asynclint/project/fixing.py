@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from asynclint.checks.finding import FileResult, Finding, Fix
 from asynclint.checks.rules import OPT_IN_RULES
+from asynclint.project.config_resolver import ConfigResolver
 from asynclint.project.document import apply_edits, checked_text
 from asynclint.project.plan import Plan
 from asynclint.project.reading import normalize
-from asynclint.project.resolver import Resolver
 from asynclint.project.run import run_plans
 from asynclint.project.settings import Settings, flag_layer, string_list
 from asynclint.report.wording import LEVELS
@@ -41,7 +41,10 @@ class Fixing:
         return Plan(self.name, normalize(checked_text(self.text)), self._settings, fixes=True)
 
     def _choose(self, findings: Iterable[Finding]) -> list[Fix]:
-        """A race's fix is validated alone, so a function gets one in a round. Notes are proved together."""
+        """Picks the fixes of one round.
+
+        A race's fix is validated alone, so a function gets only one. Tuning fixes are proved together.
+        """
         starts = [task.chunk.first_line for task in self.plan.tasks]
         chosen: list[Fix] = []
         functions: set[tuple[int, str]] = set()
@@ -60,7 +63,7 @@ class Fixing:
         return chosen
 
     def advance(self, findings: Iterable[Finding]) -> bool:
-        """Returns whether the text has changed."""
+        """Applies one round of fixes. Returns whether the text has changed."""
         fixes = self._choose(findings)
         text = apply_edits(self.text, (edit for fix in fixes for edit in fix.edits)) if fixes else self.text
         if hash(text) in self._seen:
@@ -73,7 +76,7 @@ class Fixing:
 
 
 def fix_all(texts: Sequence[Fixing], run: RunPlans = run_plans, wanted: Wanted | None = None) -> None:
-    """The texts go through each round together, so that all workers have something to do."""
+    """Fixes texts until none changes. They go through each round together, to keep all workers busy."""
     while texts:
         for text, result in zip(texts, run([each.plan for each in texts]), strict=True):
             text.result = result
@@ -105,7 +108,7 @@ def fix_text(
     Raises `UsageError` for a bad argument or configuration.
     """
     path, selections = os.fspath(name), (string_list(select), string_list(extend_select))
-    settings = Resolver(flag_layer(chipsets, workgroup_size, *selections, ignore)).settings(path)
+    settings = ConfigResolver(flag_layer(chipsets, workgroup_size, *selections, ignore)).settings(path)
     fixing = Fixing(path, text, settings, named_tuning(*selections))
     fix_all([fixing])
     return FixResult(fixing.text, tuple(fixing.applied), fixing.result)

@@ -26,7 +26,7 @@ class _OpenFinding(NamedTuple):
 
 
 def merge_dumps(dumps: Sequence[Dump], results: Mapping[Task, ChunkResult]) -> ChunkResult:
-    """What a function's last dump still has keeps its level. The rest become notes."""
+    """Joins the dumps' results. What a function's last dump still has keeps its level; the rest are notes."""
     ended: list[_History] = []
     for snapshots in compilations(dumps, results):
         ended.append(history := _History())
@@ -47,14 +47,14 @@ def merge_dumps(dumps: Sequence[Dump], results: Mapping[Task, ChunkResult]) -> C
 
 
 def _final_kernels(kernels: Sequence[Kernel]) -> tuple[Kernel, ...]:
-    """Every kernel starts without transfers, so that is its verdict only if it never gets another."""
+    """The kernels to report. Each starts with no transfers, which stands only if no verdict follows."""
     checked = dict.fromkeys(kernel for kernel in kernels if kernel.verdict != "no-transfers")
     names = {kernel.name for kernel in checked}
     return (*checked, *{kernel.name: kernel for kernel in kernels if kernel.name not in names}.values())
 
 
 class _History:
-    """One compilation of one function."""
+    """The findings of one compilation of one function."""
 
     def __init__(self) -> None:
         self.kernels: list[Kernel] = []

@@ -7,7 +7,7 @@ from asynclint.checks.rules.inputs import LOWERING_MISMATCH
 from asynclint.frontends import frontend_of
 from asynclint.project.errors import UsageError
 from asynclint.project.settings import Settings
-from asynclint.project.suppressions import apply_suppressions
+from asynclint.project.suppressing import apply_suppressions
 from asynclint.source.suppressions import find_suppressions
 from asynclint.verify.result import Lowered
 
@@ -20,7 +20,7 @@ class Input(NamedTuple):
 
 
 def _selected(findings: tuple[Finding, ...], settings: Settings) -> tuple[Finding, ...]:
-    """A selection of rules is made for `check`. It may hide a note here, but never a verdict."""
+    """Drops the notes that are not selected. A selection is made for `check`, so it hides no verdict."""
     return tuple(each for each in findings if each.level != "note" or each.rule in settings.rules)
 
 
@@ -42,7 +42,7 @@ def _file(source: Input, result: ChunkResult, settings: Settings) -> FileResult:
 
 
 def verify_inputs(before: Input, after: Input | None, settings: Settings) -> list[FileResult]:
-    """The last result has the verdicts. BEFORE has one of its own only if it cannot be read in full."""
+    """Compares two inputs. The last result has the verdicts; BEFORE has one only if it is not all read."""
     from asynclint.verify.modules import verify, verify_own
 
     if after is None:

@@ -27,4 +27,5 @@ class Patterns:
         """Whether the patterns take in an absolute path: False after a `!`, None if none applies."""
         if not path.startswith(self._prefix):
             return None
-        return self._spec.check_file(path[len(self._prefix) :] + "/" * is_folder).include
+        relative = path.removeprefix(self._prefix)
+        return self._spec.check_file(f"{relative}/" if is_folder else relative).include

@@ -9,7 +9,7 @@ from asynclint.frontends import chunk_to_check, frontend_of
 from asynclint.project.dumps import Dump, plan_dumps
 from asynclint.project.history import merge_dumps
 from asynclint.project.settings import Settings
-from asynclint.project.suppressions import apply_suppressions
+from asynclint.project.suppressing import apply_suppressions
 from asynclint.project.tasks import Task
 from asynclint.source.suppressions import find_suppressions
 from asynclint.target.hints import run_line_chipsets

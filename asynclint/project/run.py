@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from asynclint.checks.finding import ChunkResult, FileResult
 from asynclint.project.cache import Cache
+from asynclint.project.config_resolver import ConfigResolver
 from asynclint.project.errors import UsageError
 from asynclint.project.plan import Plan
+from asynclint.project.pool import run_tasks
 from asynclint.project.reading import read_text
-from asynclint.project.resolver import Resolver
 from asynclint.project.tasks import Task
-from asynclint.project.workers import run_tasks
 from asynclint.report.places import ReadLines
 from asynclint.source.garbage import collecting_seldom
 from asynclint.source.text import STDIN
@@ -20,15 +20,15 @@ from asynclint.source.text import STDIN
 Progress = Callable[[int, int], None]  # tasks done, and tasks in all
 
 
-class Inputs(NamedTuple):
+class PlannedFiles(NamedTuple):
     plans: list[Plan]
     problems: list[str]  # one message for each file that could not be read
 
 
 def read_inputs(
-    paths: Iterable[str], resolver: Resolver, *, stdin_name: str = STDIN, fixes: bool = False
-) -> Inputs:
-    inputs = Inputs([], [])
+    paths: Iterable[str], resolver: ConfigResolver, *, stdin_name: str = STDIN, fixes: bool = False
+) -> PlannedFiles:
+    inputs = PlannedFiles([], [])
     for path in paths:
         name = stdin_name if path == STDIN else path
         settings = resolver.settings(name)  # a bad configuration stops the run; a bad file does not
@@ -63,7 +63,7 @@ def run_plans(
 
 
 def line_reader(plans: Iterable[Plan]) -> ReadLines:
-    """For reports: the lines of an input as it was checked, or of a source file that it names."""
+    """Gives reports the lines of an input as it was checked, or of a source file that it names."""
     texts = {plan.path: plan.text for plan in plans}
 
     def read_lines(path: str) -> list[str] | None:

@@ -28,8 +28,8 @@ class Task(NamedTuple):
     tuning: frozenset[str] = frozenset()  # the opt-in rules to run
 
 
-class _Extras:
-    """Fixes and tuning. They load only for a kernel that needs them, and a crash loses no finding."""
+class _FixesAndTuning:
+    """Adds fixes and tuning notes to a result. Their code loads on demand, and its crash loses no finding."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -65,8 +65,9 @@ class _Extras:
 
 
 def run_task(task: Task, *observers: "Observer") -> ChunkResult:
+    """Checks a chunk. An exception becomes a finding."""
     collect_leftovers()
-    extras = _Extras(task)
+    extras = _FixesAndTuning(task)
     try:
         from asynclint.checks.chunk import check_chunk
 
@@ -88,12 +89,12 @@ def load_analysis() -> None:
 
 
 def is_fixable(result: ChunkResult) -> bool:
-    """If not, the result is the same with fixes and without."""
+    """Whether a finding may get a fix. If none may, the result is the same with fixes and without."""
     return any(finding.rule in FIXABLE_RULES for finding in result.findings)
 
 
 def is_repeatable(result: ChunkResult) -> bool:
-    """False after a crash or a lack of memory, which may be the machine's fault."""
+    """Whether a result may be cached. A crash or a lack of memory may be the machine's fault."""
     return not any(
         finding.rule == INTERNAL_ERROR.id or finding.message.startswith(_OUT_OF_MEMORY)
         for finding in result.findings
@@ -102,7 +103,7 @@ def is_repeatable(result: ChunkResult) -> bool:
 
 def _failed(task: Task, error: Exception, state: str) -> ChunkResult:
     if not isinstance(error, MemoryError):
-        return crashed(task, _describe(error), state)
+        return _crashed(task, _describe(error), state)
     error.__traceback__ = None  # its frames hold what filled the memory
     line = task.chunk.first_line
     finding = Finding(
@@ -124,7 +125,12 @@ def _describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error} (in {frame.name}, {place}:{frame.lineno})"
 
 
-def crashed(task: Task, cause: str, state: str = "is not checked") -> ChunkResult:
+def worker_died(task: Task) -> ChunkResult:
+    """The result of a task that ended the process that ran it."""
+    return _crashed(task, "its worker process died, perhaps for lack of memory", "is not checked")
+
+
+def _crashed(task: Task, cause: str, state: str) -> ChunkResult:
     line = task.chunk.first_line
     finding = Finding(
         INTERNAL_ERROR.id,

@@ -40,7 +40,7 @@ def _replace(path: str, data: bytes) -> None:
 
 
 def _copy_owner(path: str, temporary: str) -> None:
-    """Root, as in a container, would otherwise take the file from its owner."""
+    """Gives the new file the old one's owner. Root, as in a container, would otherwise take it."""
     old = os.stat(path)
     if hasattr(os, "chown"):
         with suppress(OSError):

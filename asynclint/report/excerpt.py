@@ -14,7 +14,7 @@ _LEAD = 20  # code points kept before the first span of a window
 _CUT = "..."
 
 
-class Span(NamedTuple):
+class Underline(NamedTuple):
     place: Place
     label: str
     marker: str
@@ -33,10 +33,10 @@ def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
 
 
-def _windows(spans: Sequence[Span], lines: Sequence[str]) -> Iterator[tuple[int, int, list[Span]]]:
+def _windows(spans: Sequence[Underline], lines: Sequence[str]) -> Iterator[tuple[int, int, list[Underline]]]:
     """Groups spans by the stretch of a line that shows them: (line number, first offset, spans)."""
     number, first = 0, 0
-    group: list[Span] = []
+    group: list[Underline] = []
     for span in sorted(spans, key=lambda span: (span.place.line, span.place.column)):
         line = lines[span.place.line - 1]
         start, fits = min(span.place.column - 1, len(line)), len(line) <= _WINDOW
@@ -49,7 +49,7 @@ def _windows(spans: Sequence[Span], lines: Sequence[str]) -> Iterator[tuple[int,
         yield number, first, group
 
 
-def excerpt(spans: Sequence[Span], lines: Sequence[str], gutter: int, colour: bool) -> Iterator[str]:
+def excerpt(spans: Sequence[Underline], lines: Sequence[str], gutter: int, colour: bool) -> Iterator[str]:
     """The rows for spans that all start within `lines`. A span of several lines is marked on its first."""
     bar = paint(f"{'':{gutter}} |", "frame", colour)
     yield bar

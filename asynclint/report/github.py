@@ -3,7 +3,7 @@
 from collections import Counter
 
 from asynclint.report.concise import one_line
-from asynclint.report.model import Entry, Report, foremost
+from asynclint.report.model import Report, ReportedFinding, foremost
 from asynclint.report.wording import details, headline, plural, printable
 
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
@@ -16,7 +16,7 @@ _DATA = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY = _DATA | str.maketrans({":": "%3A", ",": "%2C"})
 
 
-def _annotation(entry: Entry, report: Report) -> str:
+def _annotation(entry: ReportedFinding, report: Report) -> str:
     finding, place = entry.finding, entry.primary.place
     properties = {
         "file": printable(report.workspace.repository_path(place.path)),

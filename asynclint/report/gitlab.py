@@ -2,7 +2,7 @@
 
 import json
 
-from asynclint.report.model import Entry, Report
+from asynclint.report.model import Report, ReportedFinding
 from asynclint.report.places import Workspace
 from asynclint.report.wording import headline, printable
 from asynclint.source.digest import digest
@@ -10,7 +10,7 @@ from asynclint.source.digest import digest
 _SEVERITIES = {"error": "critical", "warning": "major", "note": "info"}
 
 
-def _issue(entry: Entry, workspace: Workspace) -> dict[str, object]:
+def _issue(entry: ReportedFinding, workspace: Workspace) -> dict[str, object]:
     finding, place = entry.finding, entry.primary.place
     remedy = f"; help: {printable(finding.remedy)}" if finding.remedy else ""
     return {

@@ -4,7 +4,7 @@ import json
 
 from asynclint import __version__
 from asynclint.checks.finding import Fix, Kernel, Witness
-from asynclint.report.model import Entry, Report, Spot
+from asynclint.report.model import LabelledPlace, Report, ReportedFinding
 from asynclint.report.places import Place
 from asynclint.report.summary import totals
 
@@ -13,7 +13,7 @@ FORMAT_VERSION = 1  # rises when a key is removed or changes its meaning, not wh
 Object = dict[str, object]
 
 
-def _places(spot: Spot) -> Object:
+def _places(spot: LabelledPlace) -> Object:
     return {
         "location": spot.place._asdict(),
         "mlir_location": spot.checked._asdict(),
@@ -21,7 +21,7 @@ def _places(spot: Spot) -> Object:
     }
 
 
-def _step(spot: Spot) -> Object:
+def _step(spot: LabelledPlace) -> Object:
     return {"role": spot.role, "label": spot.label, **_places(spot)}
 
 
@@ -40,7 +40,7 @@ def _fix(fix: Fix, path: str) -> Object:
     return {"title": fix.title, "edits": edits}
 
 
-def _finding(entry: Entry) -> Object:
+def _finding(entry: ReportedFinding) -> Object:
     finding = entry.finding
     return {
         "rule": finding.rule,
@@ -60,7 +60,7 @@ def _finding(entry: Entry) -> Object:
     }
 
 
-def _kernel(kernel: Kernel, spot: Spot) -> Object:
+def _kernel(kernel: Kernel, spot: LabelledPlace) -> Object:
     return {
         "name": kernel.name,
         "verdict": kernel.verdict,

@@ -13,7 +13,7 @@ from asynclint.source.text import Location
 _LINE = re.compile(r"\bline (\d+)\b(?! of BEFORE)")
 
 
-class Spot(NamedTuple):
+class LabelledPlace(NamedTuple):
     """A labelled op, in both of the files that may show it."""
 
     place: Place  # where it is reported
@@ -23,11 +23,11 @@ class Spot(NamedTuple):
     label: str
 
 
-class Entry(NamedTuple):
+class ReportedFinding(NamedTuple):
     finding: Finding
-    primary: Spot
-    related: tuple[Spot, ...]
-    flow: tuple[Spot, ...]
+    primary: LabelledPlace
+    related: tuple[LabelledPlace, ...]
+    flow: tuple[LabelledPlace, ...]
     fingerprint: str
 
 
@@ -48,23 +48,23 @@ class Report:
         self.source_locations = source_locations
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ReportedFinding]:
         return [entry for file in self.files for entry in self.entries_of(file)]
 
-    def entries_of(self, file: FileResult) -> list[Entry]:
+    def entries_of(self, file: FileResult) -> list[ReportedFinding]:
         """A file's findings from top to bottom."""
         if not file.findings:
             return []
         # hashlib takes milliseconds to load, which a clean run need not pay.
         from asynclint.report.fingerprint import fingerprints
 
-        def spots(steps: Sequence[Related]) -> tuple[Spot, ...]:
+        def spots(steps: Sequence[Related]) -> tuple[LabelledPlace, ...]:
             return tuple(self.spot(file.path, s.location, s.role, s.label or s.role) for s in steps)
 
         lines = self.workspace.lines(file.path)
         names, language = fingerprints(file, lines), frontend_of_lines(file.path, lines or ()).title
         entries = (
-            Entry(
+            ReportedFinding(
                 f, self.spot(file.path, f.location, "other", f.label), spots(f.related), spots(f.flow), name
             )
             for f, name in zip(file.findings, names, strict=True)
@@ -72,12 +72,14 @@ class Report:
         reworded = (_reworded(entry, language) for entry in entries)
         return sorted(reworded, key=lambda entry: (entry.primary.checked, entry.finding.rule))
 
-    def spot(self, path: str, location: Location, role: Role = "other", label: str = "") -> Spot:
+    def spot(self, path: str, location: Location, role: Role = "other", label: str = "") -> LabelledPlace:
         checked, source = Place.of(path, location), self.workspace.origin(path, location)
-        return Spot(source if source and self.source_locations else checked, checked, source, role, label)
+        return LabelledPlace(
+            source if source and self.source_locations else checked, checked, source, role, label
+        )
 
 
-def _reworded(entry: Entry, language: str) -> Entry:
+def _reworded(entry: ReportedFinding, language: str) -> ReportedFinding:
     """Adds the file to each "line 380" of a finding that is shown at a line of another file."""
     finding, primary = entry.finding, entry.primary
     if primary.place == primary.checked:
@@ -106,8 +108,8 @@ def _reworded(entry: Entry, language: str) -> Entry:
     )
 
 
-def foremost(related: Sequence[Spot], count: int) -> Sequence[Spot]:
-    """At most `count` spots. The roles take turns, so that many reads do not hide the one wait."""
+def foremost(related: Sequence[LabelledPlace], count: int) -> Sequence[LabelledPlace]:
+    """Picks at most `count` places. The roles take turns, so that many reads do not hide the one wait."""
     if len(related) <= count:
         return related
     seen: dict[Role, int] = {}

@@ -82,7 +82,7 @@ class Workspace:
         return not os.path.isabs(path) and _INSTALLED.isdisjoint(path.split("/"))
 
     def _may_quote(self, path: str) -> bool:
-        """The input chooses this path, so it must not be able to quote just any file into a CI log."""
+        """Whether a source file may be shown. An input must not get just any file quoted into a CI log."""
         real = os.path.realpath(path)
         # The root is the current folder or holds it.
         is_near = below(self._root, real) is not None or not _INSTALLED.isdisjoint(real.split(os.sep))

@@ -17,7 +17,7 @@ from asynclint.checks.finding import Fix
 from asynclint.checks.rules import RULES
 from asynclint.checks.rules.declaration import Rule
 from asynclint.checks.rules.inputs import INTERNAL_ERROR
-from asynclint.report.model import Entry, Report, Spot, foremost
+from asynclint.report.model import LabelledPlace, Report, ReportedFinding, foremost
 from asynclint.report.places import Place, Workspace
 from asynclint.report.wording import LEVELS, details, printable
 
@@ -81,7 +81,7 @@ def _location(place: Place, label: str, workspace: Workspace, id: int = -1) -> o
     return om.Location(id=id, physical_location=physical, message=message)
 
 
-def _related(entry: Entry) -> list[tuple[Place, str]]:
+def _related(entry: ReportedFinding) -> list[tuple[Place, str]]:
     """The related ops, then the finding's own op in the file where it is not reported."""
     pairs = [(spot.place, spot.label) for spot in foremost(entry.related, MOST_LOCATIONS - 2)]
     primary = entry.primary
@@ -92,8 +92,11 @@ def _related(entry: Entry) -> list[tuple[Place, str]]:
     return list(dict.fromkeys(pairs))
 
 
-def _message(entry: Entry, related: Sequence[tuple[Place, str]]) -> om.Message:
-    """GitHub may show only the first sentence, and shows a related location only if it is linked."""
+def _message(entry: ReportedFinding, related: Sequence[tuple[Place, str]]) -> om.Message:
+    """A result's message.
+
+    GitHub may show only the first sentence, and shows a related location only if it is linked.
+    """
     rows = [_sentence(entry.finding.message)]
     rows += (f"{heading.capitalize()}: {_sentence(text)}" for heading, text in details(entry.finding))
     linked = {(spot.place, spot.label) for spot in foremost(entry.related, _MOST_LINKS)}
@@ -104,7 +107,7 @@ def _message(entry: Entry, related: Sequence[tuple[Place, str]]) -> om.Message:
     return om.Message(text="\n".join(rows))
 
 
-def _code_flow(steps: Sequence[Spot], workspace: Workspace) -> om.CodeFlow:
+def _code_flow(steps: Sequence[LabelledPlace], workspace: Workspace) -> om.CodeFlow:
     # The fault is at the end of the flow, so a long one loses its start.
     locations = [
         om.ThreadFlowLocation(location=_location(step.place, step.label, workspace))
@@ -125,7 +128,7 @@ def _fix(fix: Fix, path: str, workspace: Workspace) -> om.Fix:
     return om.Fix(description=om.Message(text=_literal(fix.title)), artifact_changes=[change])
 
 
-def _result(entry: Entry, workspace: Workspace) -> om.Result:
+def _result(entry: ReportedFinding, workspace: Workspace) -> om.Result:
     finding, primary, related = entry.finding, entry.primary, _related(entry)
     return om.Result(
         rule_id=finding.rule,
@@ -155,7 +158,7 @@ def _properties(kind: Any) -> list[tuple[str, str, object]]:
 
 
 def _to_json(node: Any) -> dict[str, object]:
-    """sarif-om has no serializer, and `attrs.asdict` gives the wrong keys."""
+    """Converts a sarif-om object for JSON. It has no serializer, and `attrs.asdict` gives the wrong keys."""
     return {
         key: value
         for name, key, default in _properties(node.__class__)

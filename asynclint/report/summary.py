@@ -20,7 +20,7 @@ def totals(files: Sequence[FileResult]) -> dict[str, int]:
 
 
 def summary(files: Sequence[FileResult], left_out: int = 0) -> str:
-    """One line, with no newline. A run that saw no transfer says so, and never reads as clean."""
+    """The closing line, with no newline. A run that saw no transfer says so, and never reads as clean."""
     total = totals(files)
     found = ", ".join(plural(total[f"{level}s"], level) for level in LEVELS if total[f"{level}s"])
     line = (

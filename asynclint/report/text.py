@@ -2,29 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 
-from asynclint.report.excerpt import Span, excerpt
-from asynclint.report.model import Entry, Report, foremost
+from asynclint.report.excerpt import Underline, excerpt
+from asynclint.report.model import Report, ReportedFinding, foremost
 from asynclint.report.style import paint
 from asynclint.report.wording import details, plural, printable
 
 _MOST_RELATED = 8
 
 
-def _spans_by_file(entry: Entry, related_count: int) -> dict[str, list[Span]]:
+def _spans_by_file(entry: ReportedFinding, related_count: int) -> dict[str, list[Underline]]:
     """The spans to draw. The reported file comes first, and in each file the finding's own span."""
-    files: dict[str, dict[Span, None]] = {entry.primary.place.path: {}}
+    files: dict[str, dict[Underline, None]] = {entry.primary.place.path: {}}
     for spot in (entry.primary, *foremost(entry.related, related_count)):
         for place in filter(None, (spot.checked, spot.source)):
             if spot is entry.primary:
-                span = Span(place, spot.label, "^", entry.finding.level)
+                span = Underline(place, spot.label, "^", entry.finding.level)
             else:
-                span = Span(place, spot.label, "-", "frame")
+                span = Underline(place, spot.label, "-", "frame")
             # Unrolled ops share one Python line, which needs their label only once.
             files.setdefault(place.path, {})[span] = None
     return {path: list(spans) for path, spans in files.items()}
 
 
-def _section(arrow: str, spans: Sequence[Span], gutter: int, report: Report) -> Iterator[str]:
+def _section(arrow: str, spans: Sequence[Underline], gutter: int, report: Report) -> Iterator[str]:
     """One file's part of a finding. A span whose line cannot be shown is named instead."""
     lines = report.workspace.lines(spans[0].place.path) or ()
     drawn = [span for span in spans if 1 <= span.place.line <= len(lines)]
@@ -38,7 +38,7 @@ def _section(arrow: str, spans: Sequence[Span], gutter: int, report: Report) -> 
         yield paint(f"{'':{gutter}} |", "frame", report.colour)
 
 
-def _rows(entry: Entry, report: Report) -> Iterator[str]:
+def _rows(entry: ReportedFinding, report: Report) -> Iterator[str]:
     finding, colour = entry.finding, report.colour
     title = paint(f"{finding.level}[{finding.rule}]", finding.level, colour)
     yield title + paint(f": {printable(finding.message)}", "strong", colour)

@@ -11,8 +11,8 @@ from asynclint.checks.rules.inputs import UNUSED_SUPPRESSION
 from asynclint.frontends import HEAD, frontend_of
 from asynclint.project.reading import normalize
 from asynclint.report.wording import printable
+from asynclint.server.buffer import EditorBuffer
 from asynclint.server.diagnostics import diagnostic
-from asynclint.server.text import Text
 from asynclint.source.suppressions import suppressing_comment
 from asynclint.source.text import BOM, Location
 
@@ -26,8 +26,8 @@ class Offer(NamedTuple):
     is_preferred: bool
 
 
-def suppression(finding: Finding, text: Text) -> Fix | None:
-    """A comment on a line of its own, which stands for the next line of code."""
+def suppression(finding: Finding, text: EditorBuffer) -> Fix | None:
+    """The edit that suppresses a finding, with a comment on a line of its own above it."""
     if finding.rule in _NOT_TO_SUPPRESS:
         return None
     number = finding.location.line
@@ -39,9 +39,9 @@ def suppression(finding: Finding, text: Text) -> Fix | None:
 
 
 def code_actions(
-    offers: Sequence[Offer], text: Text, *, versioned: bool, links: bool
+    offers: Sequence[Offer], text: EditorBuffer, *, versioned: bool, links: bool
 ) -> list[types.CodeAction]:
-    """Findings that share a fix share its action. A client refuses a `versioned` edit that is stale."""
+    """One action for each distinct fix. A client refuses a `versioned` edit that is stale."""
     by_fix: dict[Fix, list[Offer]] = {}
     for offer in offers:
         by_fix.setdefault(offer.fix, []).append(offer)

@@ -4,7 +4,7 @@ from lsprotocol import types
 
 from asynclint.checks.finding import Finding
 from asynclint.report.wording import details, printable
-from asynclint.server.text import Text
+from asynclint.server.buffer import EditorBuffer
 from asynclint.source.text import Location
 
 SOURCE = "asynclint"
@@ -17,8 +17,8 @@ _SEVERITIES = {
 }
 
 
-def diagnostic(finding: Finding, text: Text, *, links: bool) -> types.Diagnostic:
-    """A client that shows no `links` to related locations gets their lines in the message."""
+def diagnostic(finding: Finding, text: EditorBuffer, *, links: bool) -> types.Diagnostic:
+    """Converts a finding. If the client shows no `links`, related locations go into the message."""
     lines = [printable(finding.message), *(f"{heading}: {words}" for heading, words in details(finding))]
     related = []
     for each in finding.related[:_MAX_RELATED]:
@@ -38,8 +38,8 @@ def diagnostic(finding: Finding, text: Text, *, links: bool) -> types.Diagnostic
     )
 
 
-def not_checked(cause: str, text: Text) -> types.Diagnostic:
-    """An empty list would read as a clean file."""
+def not_checked(cause: str, text: EditorBuffer) -> types.Diagnostic:
+    """Says that a file is not checked. An empty list of diagnostics would read as a clean file."""
     return types.Diagnostic(
         range=text.range(Location(1, 1, 1, len(text.lines[0]) + 1)),
         message=f"this file is not checked: {printable(cause)}",

@@ -7,7 +7,7 @@ from lsprotocol import types
 
 from asynclint.checks.finding import Finding
 from asynclint.checks.rules import RULES
-from asynclint.report.pipeline.model import Op, Pipeline
+from asynclint.report.pipeline.model import Pipeline, PipelineOp
 from asynclint.report.pipeline.phrases import (
     in_flight,
     lines_of,
@@ -17,7 +17,7 @@ from asynclint.report.pipeline.phrases import (
     spell_bytes,
 )
 from asynclint.report.wording import noun, plural, printable
-from asynclint.server.text import Point, Text, holds
+from asynclint.server.buffer import EditorBuffer, Point, holds
 
 Quote = Callable[[str], str]  # for all that comes from the file
 
@@ -33,7 +33,7 @@ def _code_span(text: str) -> str:
 
 def _ops(pipeline: Pipeline, numbers: Sequence[int]) -> str:
     """Such as "the waits at lines 20, 27 and the barrier at line 21"."""
-    by_role: dict[str, list[Op]] = {}
+    by_role: dict[str, list[PipelineOp]] = {}
     for op in (pipeline.ops[number] for number in numbers):
         by_role.setdefault(noun(op.role), []).append(op)
     return " and ".join(
@@ -41,7 +41,7 @@ def _ops(pipeline: Pipeline, numbers: Sequence[int]) -> str:
     )
 
 
-def _bytes(pipeline: Pipeline, op: Op, quote: Quote) -> Iterator[str]:
+def _bytes(pipeline: Pipeline, op: PipelineOp, quote: Quote) -> Iterator[str]:
     verb = "Writes" if op.writes else "Reads"
     if op.role != "transfer":
         whole = [
@@ -64,7 +64,7 @@ def _bytes(pipeline: Pipeline, op: Op, quote: Quote) -> Iterator[str]:
         yield "\n".join([f"{verb}{when}:", *rows])
 
 
-def _relations(pipeline: Pipeline, op: Op) -> Iterator[str]:
+def _relations(pipeline: Pipeline, op: PipelineOp) -> Iterator[str]:
     if op.role == "transfer":
         if op.completed_by:
             yield f"Completed by {_ops(pipeline, op.completed_by)}."
@@ -83,7 +83,7 @@ def _relations(pipeline: Pipeline, op: Op) -> Iterator[str]:
         yield f"Publishes {_ops(pipeline, op.publishes)} to the other waves."
 
 
-def _paragraphs(pipeline: Pipeline, op: Op, quote: Quote) -> list[str]:
+def _paragraphs(pipeline: Pipeline, op: PipelineOp, quote: Quote) -> list[str]:
     found = list(_relations(pipeline, op))
     if op.places:
         found += _bytes(pipeline, op, quote)
@@ -101,7 +101,12 @@ def _paragraphs(pipeline: Pipeline, op: Op, quote: Quote) -> list[str]:
 
 
 def hover(
-    pipelines: Sequence[Pipeline], findings: Sequence[Finding], text: Text, point: Point, *, markdown: bool
+    pipelines: Sequence[Pipeline],
+    findings: Sequence[Finding],
+    text: EditorBuffer,
+    point: Point,
+    *,
+    markdown: bool,
 ) -> types.Hover | None:
     quote = _code_span if markdown else printable
     here = [(pipeline, op) for pipeline in pipelines for op in pipeline.ops if holds(op.location, point)]

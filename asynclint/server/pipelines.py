@@ -5,7 +5,7 @@ from asynclint.report.pipeline.model import Pipeline
 
 
 def describe_task(task: Task) -> list[Pipeline]:
-    """Runs in a worker. The runs stay there: only a timeline needs them. A hover reports no crash."""
+    """Describes a chunk's pipelines, in a worker. It leaves out the runs, which only a timeline needs."""
     from asynclint.report.pipeline.describe import describe_function
 
     pipelines: list[Pipeline] = []

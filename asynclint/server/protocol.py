@@ -13,14 +13,14 @@ from asynclint import __version__
 from asynclint.checks.finding import Finding
 from asynclint.checks.rules import FIXABLE_RULES
 from asynclint.project.config import FILE_NAMES
+from asynclint.project.config_resolver import ConfigResolver
 from asynclint.project.errors import UsageError, show_traceback_if_asked
-from asynclint.project.resolver import Resolver
 from asynclint.server.actions import Offer, code_actions, suppression
+from asynclint.server.buffer import EditorBuffer, touches
 from asynclint.server.diagnostics import diagnostic, not_checked
-from asynclint.server.document import Document, Stale
-from asynclint.server.hints import inlay_hints
 from asynclint.server.hover import hover
-from asynclint.server.text import Text, touches
+from asynclint.server.inlay_hints import inlay_hints
+from asynclint.server.open_file import OpenFile, Stale
 from asynclint.server.workers import Workers
 
 _QUICK_FIX = types.CodeActionKind.QuickFix
@@ -35,11 +35,13 @@ class _Protocol(LanguageServerProtocol):
 
 
 class Server(LanguageServer):
-    def __init__(self, make_resolver: Callable[[], Resolver], workers: Workers, debounce: float) -> None:
+    def __init__(
+        self, make_resolver: Callable[[], ConfigResolver], workers: Workers, debounce: float
+    ) -> None:
         # Whole texts, since pygls puts an incremental edit on the wrong line after a form feed.
         super().__init__("asynclint", __version__, types.TextDocumentSyncKind.Full, protocol_cls=_Protocol)
         self.make_resolver, self.workers, self.debounce = make_resolver, workers, debounce
-        self.documents: dict[str, Document] = {}
+        self.documents: dict[str, OpenFile] = {}
         self.was_shut_down = False
         self._checks: dict[str, asyncio.Task[None]] = {}
         for method, handler in _HANDLERS.items():
@@ -55,12 +57,12 @@ class Server(LanguageServer):
     def links(self) -> bool:
         return bool(self.client_has("text_document.publish_diagnostics.related_information"))
 
-    def text(self, uri: str, version: int) -> Text:
+    def text(self, uri: str, version: int) -> EditorBuffer:
         source = self.workspace.get_text_document(uri).source
-        return Text(uri, version, source, self.workspace.position_codec)
+        return EditorBuffer(uri, version, source, self.workspace.position_codec)
 
-    def check(self, document: Document, delay: float = 0) -> None:
-        """Takes the place of any earlier check of the document, which then publishes nothing."""
+    def check(self, document: OpenFile, delay: float = 0) -> None:
+        """Starts a check of the document. It cancels any earlier one, which then publishes nothing."""
         uri = document.text.uri
         if earlier := self._checks.get(uri):
             earlier.cancel()
@@ -74,7 +76,7 @@ class Server(LanguageServer):
     def publish(self, uri: str, diagnostics: list[types.Diagnostic], version: int | None = None) -> None:
         self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, diagnostics, version))
 
-    async def _check(self, document: Document, text: Text, delay: float) -> None:
+    async def _check(self, document: OpenFile, text: EditorBuffer, delay: float) -> None:
         await asyncio.sleep(delay)
         try:
             for tuning in (False, True):
@@ -108,7 +110,7 @@ def _initialized(ls: Server, _params: types.InitializedParams) -> None:
 def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
     uri = params.text_document.uri
     ls.forget(uri)
-    ls.documents[uri] = Document(ls.text(uri, params.text_document.version), ls.make_resolver, ls.workers)
+    ls.documents[uri] = OpenFile(ls.text(uri, params.text_document.version), ls.make_resolver, ls.workers)
     ls.check(ls.documents[uri])
 
 
@@ -141,7 +143,7 @@ def _shut_down(ls: Server, _params: None) -> None:
         ls.forget(uri)
 
 
-async def _findings(document: Document, text: Text) -> tuple[Finding, ...]:
+async def _findings(document: OpenFile, text: EditorBuffer) -> tuple[Finding, ...]:
     return await document.findings(text, tuning=False) if document.published is None else document.published
 
 
@@ -167,8 +169,8 @@ async def _inlay_hints(ls: Server, params: types.InlayHintParams) -> list[types.
     return None
 
 
-async def _offers(document: Document, text: Text, selection: types.Range) -> list[Offer]:
-    """A fix is offered at the related ops too, since the wait is where one looks for it."""
+async def _offers(document: OpenFile, text: EditorBuffer, selection: types.Range) -> list[Offer]:
+    """The fixes and suppressions for a selection. A fix is also offered at its related ops."""
     start, end = text.point(selection.start), text.point(selection.end)
     fixes, suppressions = [], []
     for finding in await _findings(document, text):

@@ -7,20 +7,20 @@ import signal
 import sys
 from collections.abc import Callable
 
+from asynclint.project.config_resolver import ConfigResolver
 from asynclint.project.errors import UsageError
-from asynclint.project.resolver import Resolver
 from asynclint.server.workers import Workers
 
 
 class _OneLine(logging.Formatter):
-    """pygls logs a traceback, and the whole message, for each one that it cannot handle."""
+    """Cuts a log record to one line. pygls logs a traceback for each message that it cannot handle."""
 
     def format(self, record: logging.LogRecord) -> str:
         return "asynclint: " + record.getMessage().partition("\n")[0][:200]
 
 
-def serve(make_resolver: Callable[[], Resolver], debounce: float) -> int:
-    """Returns the exit code that the protocol asks for."""
+def serve(make_resolver: Callable[[], ConfigResolver], debounce: float) -> int:
+    """Serves on stdin and stdout. Returns the exit code that the protocol asks for."""
     if sys.stdin is None or sys.stdout is None:
         raise UsageError("the language server needs standard input and output")
     stdin, stdout = sys.stdin.buffer, sys.stdout.buffer

@@ -90,7 +90,7 @@ class Worker:
 
 
 class Workers:
-    """One for each kind of work, so that no race waits for a hover, and no hover for tuning."""
+    """A worker for each kind of work, so that no race waits for a hover, and no hover for tuning."""
 
     def __init__(self) -> None:
         self.races = Worker()

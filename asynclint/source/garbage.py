@@ -1,4 +1,4 @@
-"""When cyclic garbage is collected.
+"""Decides when cyclic garbage is collected.
 
 Nearly all that an analysis makes lives to its end, so a collection in its midst finds nothing. One between
 two analyses frees the last one's objects while they are still in the processor's cache.
@@ -31,7 +31,7 @@ def collecting_seldom() -> Iterator[None]:
 
 
 def collect_leftovers() -> None:
-    """Call before a piece of work, not after it: the last one's garbage then costs nothing."""
+    """Collects earlier work's garbage. Call it before new work, so that the last work's costs nothing."""
     young, middle, old = gc.get_count()
     if young > _WORTH_COLLECTING and gc.isenabled():
         gc.collect(2 if old >= _PER_OLDER else int(middle >= _PER_OLDER))

@@ -43,7 +43,7 @@ class Source:
         return self.first_line + row, offset - self._line_starts[row] + 1
 
     def offset(self, location: Location) -> int:
-        """Of a location's start."""
+        """The offset of a location's start."""
         return self._line_starts[location.line - self.first_line] + location.column - 1
 
     def locate(self, start: int, end: int, origins: tuple[Origin, ...] = ()) -> Location:

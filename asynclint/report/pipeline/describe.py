@@ -10,9 +10,16 @@ from asynclint.checks.chunk import CheckedFunction
 from asynclint.checks.reporter import Reporter
 from asynclint.ir.effects import Access, Effect, Transfer, Unknown
 from asynclint.report.pipeline.flight import count_flight
-from asynclint.report.pipeline.model import Buffer, Op, Pipeline, Place, Role, Run
+from asynclint.report.pipeline.model import (
+    Buffer,
+    Pipeline,
+    PipelineOp,
+    PipelineRole,
+    SampleRun,
+    TouchedBytes,
+)
+from asynclint.report.pipeline.runs import read_run, role_of
 from asynclint.report.pipeline.samples import choose_runs
-from asynclint.report.pipeline.traces import read_run, role_of
 from asynclint.source.errors import GaveUp
 from asynclint.source.operations import Operation
 
@@ -20,18 +27,18 @@ _MAX_PLACES = 4
 _Pairs = set[tuple[int, int]]
 
 
-def _ops(reporter: Reporter, steps: Iterable[Effect]) -> dict[Operation, Op]:
-    """In text order. An op with several effects takes the role that comes first in `Role`."""
+def _ops(reporter: Reporter, steps: Iterable[Effect]) -> dict[Operation, PipelineOp]:
+    """The pipeline's ops, in text order. One with several roles takes the first in `PipelineRole`."""
     by_op: defaultdict[Operation, list[Effect]] = defaultdict(list)
     for step in steps:
         by_op[step.op].append(step)
     ops = {}
     for op in sorted(by_op, key=lambda each: each.start):
         roles = set(map(role_of, by_op[op]))
-        role: Role | None = next((each for each in get_args(Role) if each in roles), None)
+        role: PipelineRole | None = next((each for each in get_args(PipelineRole) if each in roles), None)
         if role:
             writes = any(isinstance(step, Transfer | Access) and step.writes for step in by_op[op])
-            ops[op] = Op(reporter.unit.locate(op), role, writes)
+            ops[op] = PipelineOp(reporter.unit.locate(op), role, writes)
     return ops
 
 
@@ -44,11 +51,11 @@ def _pairs(relation: Mapping[Effect, set[Effect]], numbers: Mapping[Operation, i
     }
 
 
-def _feeds(run: Run, ops: Sequence[Op]) -> Iterator[tuple[int, int]]:
+def _feeds(run: SampleRun, ops: Sequence[PipelineOp]) -> Iterator[tuple[int, int]]:
     """Each reader, with the ops that last wrote its bytes."""
     written: dict[int, int] = {}
     for span in run.spans:
-        op, bits = run.moments[span.issued].op, Place((), span.by_wave).union
+        op, bits = run.moments[span.issued].op, TouchedBytes((), span.by_wave).union
         met = [writer for writer, theirs in written.items() if theirs & bits]
         if ops[op].writes:
             for writer in met:
@@ -60,27 +67,27 @@ def _feeds(run: Run, ops: Sequence[Op]) -> Iterator[tuple[int, int]]:
             yield from ((op, writer) for writer in met)
 
 
-def _publications(run: Run, ops: Sequence[Op]) -> Iterator[tuple[int, int]]:
+def _publications(run: SampleRun, ops: Sequence[PipelineOp]) -> Iterator[tuple[int, int]]:
     for span in run.spans:
         op = run.moments[span.issued].op
         if span.published is not None and span.published < len(run.moments) and ops[op].role == "transfer":
             yield run.moments[span.published].op, op
 
 
-def _places(run: Run) -> dict[int, list[Place]]:
+def _places(run: SampleRun) -> dict[int, list[TouchedBytes]]:
     by_moment: dict[int, tuple[int, ...]] = {}
     for span in run.spans:
         other = by_moment.get(span.issued)
         both = tuple(a | b for a, b in zip(other, span.by_wave, strict=True)) if other else span.by_wave
         by_moment[span.issued] = both
-    found: defaultdict[int, dict[tuple[int, ...], Place]] = defaultdict(dict)
+    found: defaultdict[int, dict[tuple[int, ...], TouchedBytes]] = defaultdict(dict)
     for number, by_wave in by_moment.items():
         moment = run.moments[number]
-        found[moment.op].setdefault(by_wave, Place(moment.iteration, by_wave))
+        found[moment.op].setdefault(by_wave, TouchedBytes(moment.iteration, by_wave))
     return {op: list(places.values()) for op, places in found.items()}
 
 
-def _relate(ops: list[Op], field: str, pairs: Iterable[tuple[int, int]]) -> None:
+def _relate(ops: list[PipelineOp], field: str, pairs: Iterable[tuple[int, int]]) -> None:
     others: defaultdict[int, set[int]] = defaultdict(set)
     for op, other in pairs:
         others[op].add(other)

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from asynclint.analysis.state.queues import counter_events, counter_of, mark_queue, stage_of
 from asynclint.analysis.trace import Event
+from asynclint.checks.trace_index import step_starts
 from asynclint.ir.effects import Access, CounterWait, Effect, MarkWait, Transfer
 from asynclint.report.pipeline.model import Tally
 from asynclint.source.operations import Operation
@@ -26,7 +27,9 @@ class _Issued(NamedTuple):
     before: Counts[int]  # the wave's counts as it was issued
 
 
-class _Wave:
+class _WaveInFlight:
+    """What one wave has in flight at a point of the trace."""
+
     def __init__(self) -> None:
         self.counts: Counts[int] = Counts()  # by counter, and by mark queue
         self.in_flight: dict[int, _Issued] = {}  # by place in the trace, oldest first
@@ -63,11 +66,11 @@ def _tallies(seen: dict[_Unit, set[tuple[int, int]]]) -> tuple[Tally, ...]:
 
 
 def count_flight(trace: list[Event], wave_count: int, chip: Chip) -> dict[Operation, tuple[Tally, ...]]:
-    waves = [_Wave() for _ in range(wave_count)]
+    waves = [_WaveInFlight() for _ in range(wave_count)]
     seen: dict[Operation, dict[_Unit, set[tuple[int, int]]]] = {}
-    waiting: list[tuple[_Wave, _Wait, dict[_Unit, int]]] = []
+    waiting: list[tuple[_WaveInFlight, _Wait, dict[_Unit, int]]] = []
     tracks_accesses = any(isinstance(e.effect, CounterWait) and Counter.DS in e.effect.counts for e in trace)
-    step = 0
+    starts = step_starts(trace)
     for number, event in enumerate([*trace, Event("exit", None, 0, ())]):
         effect = event.effect
         if event.kind == "complete":
@@ -80,15 +83,18 @@ def count_flight(trace: list[Event], wave_count: int, chip: Chip) -> dict[Operat
         waiting = []
         if event.kind != "step" or (isinstance(effect, Access) and not tracks_accesses):
             continue
-        is_new = not number or trace[number - 1][:4] != event[:4]
-        step = number if is_new else step
+        step = starts[number]
+        is_new = step == number
         counted = counter_events(effect, chip)
         for wave in members(event.waves & event.touch.footprint.waves if event.touch else 0):
             assert effect
             before_it = waves[wave].counts.copy()
-            before_it.subtract({} if is_new else counted)
+            if not is_new:
+                before_it.subtract(counted)
             waves[wave].in_flight[number] = _Issued(effect, step, before_it)
-        for wave in members(event.waves if is_new else 0):
+        if not is_new:
+            continue
+        for wave in members(event.waves):
             waves[wave].counts.update(counted)
             if isinstance(effect, _Wait):
                 waiting.append((waves[wave], effect, waves[wave].tally(effect)))

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from asynclint.source.text import Location
 
-Role = Literal["transfer", "read", "write", "barrier", "wait", "mark", "fence"]
+PipelineRole = Literal["transfer", "read", "write", "barrier", "wait", "mark", "fence"]
 Values = tuple[tuple[str, int], ...]  # a run's inputs, such as ("%n", 4)
 Iteration = tuple[int, ...]  # of each enclosing loop, outermost first
 
@@ -24,7 +24,7 @@ class Buffer(NamedTuple):
         return (1 << self.size) - 1 << self.origin
 
 
-class Place(NamedTuple):
+class TouchedBytes(NamedTuple):
     """The bytes that an op touches, and the first iteration in which it does."""
 
     iteration: Iteration
@@ -43,9 +43,9 @@ class Tally(NamedTuple):
     after: tuple[int, int]
 
 
-class Op(NamedTuple):
+class PipelineOp(NamedTuple):
     location: Location
-    role: Role
+    role: PipelineRole
     writes: bool = False
     # Over all paths:
     completes: tuple[int, ...] = ()
@@ -53,7 +53,7 @@ class Op(NamedTuple):
     leaves: tuple[int, ...] = ()  # the transfers that a wait leaves in flight
     # In the first run that reaches the op, which has these inputs:
     values: Values = ()
-    places: tuple[Place, ...] = ()
+    places: tuple[TouchedBytes, ...] = ()
     more_places: int = 0  # how many others there are
     flight: tuple[Tally, ...] = ()
     # In any run:
@@ -66,14 +66,14 @@ class Moment(NamedTuple):
     """Some waves run an op. A run's moments are one order in which its waves may take turns."""
 
     op: int
-    role: Role  # inline assembly may have several
+    role: PipelineRole  # inline assembly may have several
     waves: int
     iteration: Iteration
     meets: Literal["", "workgroup", "some"] = ""  # whom it waits for
     follows_skip: bool = False  # iterations that repeat the earlier ones are left out before it
 
 
-class Span(NamedTuple):
+class AccessSpan(NamedTuple):
     """One run of a transfer, read or store."""
 
     issued: int  # a moment
@@ -82,22 +82,22 @@ class Span(NamedTuple):
     published: int | None  # the last moment at which other waves learn of that
 
 
-class Hazard(NamedTuple):
+class RunHazard(NamedTuple):
     rule: str
     op: int
     moment: int  # one past the last, for a hazard at the kernel's end
     wave: int
-    earlier: Span | None  # the other side of a race
+    earlier: AccessSpan | None  # the other side of a race
     earlier_wave: int
     bits: int
     is_first: bool  # of those between these two ops
 
 
-class Run(NamedTuple):
+class SampleRun(NamedTuple):
     values: Values
     moments: tuple[Moment, ...]
-    spans: tuple[Span, ...]
-    hazards: tuple[Hazard, ...]
+    spans: tuple[AccessSpan, ...]
+    hazards: tuple[RunHazard, ...]
     ends: bool  # every wave reaches the end of the kernel
 
 
@@ -109,6 +109,6 @@ class Pipeline(NamedTuple):
     chipset: str
     waves: int
     buffers: tuple[Buffer, ...]
-    ops: tuple[Op, ...]
-    runs: tuple[Run, ...]  # a typical one, then those that reach other ops or show other hazards
+    ops: tuple[PipelineOp, ...]
+    runs: tuple[SampleRun, ...]  # a typical one, then those that reach other ops or show other hazards
     doubt: str = ""  # why not all paths were followed

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from asynclint.report.pipeline.model import Buffer, Iteration, Op, Tally, Values
+from asynclint.report.pipeline.model import Buffer, Iteration, PipelineOp, Tally, Values
 from asynclint.report.wording import printable
 
 _MAX_LISTED = 8
@@ -42,7 +42,7 @@ def name_iteration(iteration: Iteration) -> str:
     return f"iteration {iteration[0] if len(iteration) == 1 else iteration}"
 
 
-def lines_of(ops: Iterable[Op]) -> str:
+def lines_of(ops: Iterable[PipelineOp]) -> str:
     lines = sorted({op.location.line for op in ops})
     return f"line{'s' * (len(lines) > 1)} {_listed([str(line) for line in lines])}"
 

@@ -16,7 +16,7 @@ _MAX_SAMPLES = 4
 
 
 def _candidates(program: Program) -> Iterator[Inputs]:
-    """Large sizes first. A replay skips the iterations that repeat, so they cost no more."""
+    """The inputs to try, large sizes first. A replay skips the iterations that repeat, so they are cheap."""
     anywhere = [Candidate((), ())]
     usual = list(likely_inputs(program.inputs, anywhere))[::-1]
     seen = set()

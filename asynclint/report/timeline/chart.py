@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from asynclint.checks.finding import Finding
-from asynclint.report.pipeline.model import Hazard, Pipeline, Run
+from asynclint.report.pipeline.model import Pipeline, RunHazard, SampleRun
 from asynclint.report.pipeline.phrases import in_flight, lines_of, name_waves, spell_bytes
 from asynclint.report.timeline.columns import Step, make_axis, phases
 from asynclint.report.timeline.markup import Markup, join, tag
@@ -25,13 +25,13 @@ _MAX_LANES = 8
 class Marked(NamedTuple):
     """A hazard, and the finding that reports it."""
 
-    hazard: Hazard
+    hazard: RunHazard
     finding: Finding
 
 
 class Chart:
     def __init__(
-        self, pipeline: Pipeline, run: Run, marked: Sequence[Marked], anchor: Callable[[int], str]
+        self, pipeline: Pipeline, run: SampleRun, marked: Sequence[Marked], anchor: Callable[[int], str]
     ) -> None:
         self._pipeline, self._run, self._marked, self._anchor = pipeline, run, marked, anchor
         first = [hazard for hazard, _ in marked if hazard.is_first]
@@ -92,7 +92,7 @@ class Chart:
         return self._link(line, title, *shapes)
 
     def _end(self, bar: Bar, row: Row) -> int:
-        """Bytes that are never published stop being of interest when the next transfer takes them."""
+        """A bar's last column. One that is never published ends when the next transfer takes its bytes."""
         if bar.published < self.axis.width:
             return bar.published if bar.completed < bar.published else min(bar.completed, bar.published)
         if self._pipeline.waves == 1:
@@ -127,7 +127,7 @@ class Chart:
         return self._link(self._line(ops), "\n".join(title), *shapes)
 
     def _row(self, row: Row, top: float) -> tuple[float, list[str]]:
-        """Transfers that overlap in time get lanes of their own, and the accesses share the last."""
+        """Draws a row. Transfers that overlap in time get lanes of their own; accesses share the last."""
         free: list[int] = []
         lanes = {}
         for bar in sorted(bar for bar in row.bars if bar.role == "transfer"):
@@ -168,7 +168,7 @@ class Chart:
         return next(band for band in self._bands if band.waves >> wave & 1)
 
     def _height(self, wave: int, bits: int, picks: Callable[[Bar], bool]) -> float:
-        """Of the bar that has these bytes, or else of the band's steps."""
+        """The height of the bar that has these bytes, or else of the band's steps."""
         band = self._band_of(wave)
         found = (
             self._heights[id(row), bar]
@@ -179,7 +179,7 @@ class Chart:
         )
         return next(found, self._tops[band.waves] + 9)
 
-    def _hazard(self, hazard: Hazard, finding: Finding) -> tuple[tuple[float, ...], Markup]:
+    def _hazard(self, hazard: RunHazard, finding: Finding) -> tuple[tuple[float, ...], Markup]:
         column, shapes = self.axis.column(hazard.moment), []
         x, y = self._x(column), self._height(hazard.wave, hazard.bits, lambda bar: bar.issued == column)
         place: tuple[float, ...] = (x, y)
@@ -197,7 +197,7 @@ class Chart:
         return place, self._link(line, title, tag("g", *shapes, class_="hazard"))
 
     def draw(self) -> Markup:
-        """The labels are a picture of their own, so that they stay while the plot scrolls."""
+        """Draws the chart. The labels are a picture of their own, so they stay while the plot scrolls."""
         height = 0.0
         for band in self._bands:
             height = self._band(band, height) + _BETWEEN_BANDS

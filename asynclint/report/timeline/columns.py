@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from asynclint.report.pipeline.model import Iteration, Moment, Role
+from asynclint.report.pipeline.model import Iteration, Moment, PipelineRole
 from asynclint.report.pipeline.phrases import name_iteration
 from asynclint.symbolic.threads import lowest, members
 
@@ -23,7 +23,7 @@ _BATCHED = ("transfer", "read", "write")
 class Step:
     """What some waves do in a column."""
 
-    role: Role | None  # None for a gap
+    role: PipelineRole | None  # None for a gap
     waves: int
     column: int
     iteration: Iteration = ()
@@ -36,7 +36,7 @@ class Axis(NamedTuple):
     width: int  # in columns
 
     def column(self, moment: int | None) -> int:
-        """What never happens lies one past the last column."""
+        """The column of a moment. What never happens lies one past the last."""
         return self.places[moment].column if moment in self.places else self.width
 
     def is_shown(self, moment: int) -> bool:
@@ -132,7 +132,7 @@ class _Placer:
 
 
 def _together(moments: Sequence[Moment], stretches: list[list[int]], shown: list[bool]) -> list[bool]:
-    """Waves that are an iteration apart would each bring a gap of their own."""
+    """Aligns what the waves show. Those that are an iteration apart would each bring a gap of their own."""
     for numbers in stretches:
         places = {(moments[number].waves, moments[number].iteration) for number in numbers}
         paths = {waves for waves, _ in places}
@@ -143,7 +143,7 @@ def _together(moments: Sequence[Moment], stretches: list[list[int]], shown: list
 
 
 def make_axis(moments: Sequence[Moment], pinned: Iterable[int]) -> Axis:
-    """The iterations of the `pinned` moments are never folded."""
+    """Lays moments out in columns. The iterations of the `pinned` ones are never folded."""
     iterations = (moments[at].iteration for at in pinned if at < len(moments))
     kept = {iteration[: n + 1] for iteration in iterations for n in range(len(iteration))}
     ends, stretches = _loop_ends(moments), _stretches(moments)

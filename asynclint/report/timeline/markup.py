@@ -21,7 +21,7 @@ def join(parts: Iterable[str]) -> Markup:
 
 
 def tag(name: str, /, *children: str, **attributes: str | float) -> Markup:
-    """An attribute's name may end in `_`, as `class_` must."""
+    """Builds an element. An attribute's name may end in `_`, as `class_` must."""
     listed = "".join(
         f' {key.rstrip("_")}="{_safe(value) if isinstance(value, str) else round(value, 1)}"'
         for key, value in attributes.items()

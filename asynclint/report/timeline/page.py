@@ -7,7 +7,7 @@ from textwrap import dedent
 
 from asynclint.analysis.trace import RACES
 from asynclint.checks.finding import Finding
-from asynclint.report.pipeline.model import Pipeline, Run
+from asynclint.report.pipeline.model import Pipeline, SampleRun
 from asynclint.report.pipeline.phrases import sampled
 from asynclint.report.timeline.chart import LETTERS, Chart, Marked
 from asynclint.report.timeline.markup import Markup, join, tag
@@ -40,14 +40,14 @@ def _by_place(findings: Sequence[Finding]) -> dict[Location, list[Finding]]:
 
 
 def _reporting(rule: str, location: Location, near: Sequence[Finding]) -> Finding | None:
-    """None for a hazard that is suppressed, or whose rule is off."""
+    """The finding that reports a hazard, or None if it is suppressed or its rule is off."""
     same = [finding for finding in near if finding.rule == rule]
     # Which race rule applies depends on the path, and one finding stands for several accesses.
     alike = [finding for finding in near if finding.rule in RACES and rule in RACES]
     return next(iter([finding for finding in same if finding.location == location] + same + alike), None)
 
 
-def _chart(pipeline: Pipeline, run: Run, marked: list[Marked], anchor: Anchor) -> Markup:
+def _chart(pipeline: Pipeline, run: SampleRun, marked: list[Marked], anchor: Anchor) -> Markup:
     caption = f"What happens {sampled(run.values)}."
     if not run.moments:
         return tag("p", f"{caption} It reaches no transfer, wait or barrier.", class_="caption")
@@ -60,7 +60,7 @@ def _chart(pipeline: Pipeline, run: Run, marked: list[Marked], anchor: Anchor) -
 
 
 def _charts(pipeline: Pipeline, findings: Sequence[Finding], anchor: Anchor) -> Iterator[Markup]:
-    """A further run is drawn if it shows another op or another finding."""
+    """Picks the runs to draw: the first, and each that shows another op or another finding."""
     shown: set[object] = set()
     near = _by_place(findings)
     for run in pipeline.runs:
@@ -95,6 +95,7 @@ def _listing(pipeline: Pipeline, findings: Sequence[Finding], lines: Sequence[st
     rows = []
     for previous, number, text in zip([numbers[0] - 1, *numbers], numbers, texts, strict=False):
         role = roles.get(number)
+        classes = {"faulty": number in faulty, "apart": number > previous + 1}
         rows.append(
             tag(
                 "div",
@@ -102,7 +103,7 @@ def _listing(pipeline: Pipeline, findings: Sequence[Finding], lines: Sequence[st
                 tag("span", LETTERS[role] if role else "", class_=f"letter {role or ''}"),
                 text if len(text) <= _MAX_LINE else f"{text[:_MAX_LINE]}…",
                 id=anchor(number),
-                class_=" ".join(["faulty"] * (number in faulty) + ["apart"] * (number > previous + 1)),
+                class_=" ".join(name for name, applies in classes.items() if applies),
             )
         )
     return tag("div", *rows, class_="listing")

@@ -7,7 +7,7 @@ from itertools import pairwise
 from operator import or_
 from typing import NamedTuple
 
-from asynclint.report.pipeline.model import Pipeline, Role, Run, Span
+from asynclint.report.pipeline.model import AccessSpan, Pipeline, PipelineRole, SampleRun
 from asynclint.report.pipeline.phrases import ranges
 from asynclint.report.timeline.columns import Axis
 from asynclint.symbolic.threads import lowest, members
@@ -20,7 +20,7 @@ _MAX_TILES = 4
 class Bar(NamedTuple):
     """The columns in the life of some accesses."""
 
-    role: Role
+    role: PipelineRole
     writes: bool
     issued: int
     completed: int
@@ -44,7 +44,7 @@ def _union(sets: Iterable[int]) -> int:
 
 
 def _tiles(bits: int) -> list[int]:
-    """Sets that lie apart, as the tiles of A and B do in one pool."""
+    """Splits bytes into sets that lie apart, as the tiles of A and B do in one pool."""
     pieces = ranges(bits)
     cuts = [start for (_, end), (start, _) in pairwise(pieces) if start - end > _PADDING]
     tiles = []
@@ -54,8 +54,8 @@ def _tiles(bits: int) -> list[int]:
     return [*tiles, bits]
 
 
-def _regions(pipeline: Pipeline, run: Run, axis: Axis) -> list[int]:
-    """Bytes are one region if the same batches of transfers move them, as in a slot of a ring."""
+def _regions(pipeline: Pipeline, run: SampleRun, axis: Axis) -> list[int]:
+    """Splits LDS into regions: bytes that the same batches of transfers move, as in a slot of a ring."""
     # Waves on separate paths fill one tile between them, and some may do so in a gap.
     transfers = [step for step in axis.steps if step.role == "transfer"]
     batch_of = {(step.iteration, op): (step.iteration, *step.ops) for step in transfers for op in step.ops}
@@ -85,8 +85,8 @@ def _alike(pipeline: Pipeline, axis: Axis) -> list[int]:
     return sorted(groups, key=lowest)
 
 
-def bar_of(pipeline: Pipeline, run: Run, axis: Axis, span: Span, waves: int) -> Bar:
-    """It is complete once it is in all of these waves."""
+def bar_of(pipeline: Pipeline, run: SampleRun, axis: Axis, span: AccessSpan, waves: int) -> Bar:
+    """The life of an access, which ends once it is complete in all of these waves."""
     moment = run.moments[span.issued]
     owners = waves & sum(1 << wave for wave, bits in enumerate(span.by_wave) if bits)
     done = [(at, finished) for at, finished in span.completed if finished & owners]
@@ -96,7 +96,7 @@ def bar_of(pipeline: Pipeline, run: Run, axis: Axis, span: Span, waves: int) -> 
     return Bar(moment.role, writes, axis.column(span.issued), completed, axis.column(span.published), waves)
 
 
-def make_bands(pipeline: Pipeline, run: Run, axis: Axis) -> Sequence[Band]:
+def make_bands(pipeline: Pipeline, run: SampleRun, axis: Axis) -> Sequence[Band]:
     regions, bands = _regions(pipeline, run, axis), []
     for waves in _alike(pipeline, axis):
         rows, own = [Row(bits) for bits in regions], list(members(waves))

@@ -6,8 +6,8 @@ from asynclint.project.config import Config, config_in
 from asynclint.project.settings import Layer, Settings, settle
 
 
-class Resolver:
-    """Remembers what it read, so a process that lives on makes a new one to see edits."""
+class ConfigResolver:
+    """Gives each file its settings. It remembers what it read, so make a new one to see edits."""
 
     def __init__(self, flags: Layer, config: Config | None = None) -> None:
         """With a `config`, no configuration file is looked for."""
@@ -26,6 +26,6 @@ class Resolver:
         return self._configs[folder]
 
     def settings(self, path: str, *defaults: Layer) -> Settings:
-        """The file need not exist: `-` gets the settings of the working directory."""
+        """The settings of a file, which need not exist: `-` gets those of the working directory."""
         path = os.path.abspath(path)
         return settle([*defaults, *self.config(os.path.dirname(path)).layers(path)], self._flags)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from asynclint.checks.finding import ChunkResult
-from asynclint.project.tasks import Task, crashed, load_analysis, run_task
+from asynclint.project.tasks import Task, load_analysis, run_task, worker_died
 
 Deliver = Callable[[Task, ChunkResult], None]
 
@@ -33,12 +33,12 @@ def run_tasks(tasks: Iterable[Task], jobs: int, deliver: Deliver) -> None:
         # Tasks start in order, so the one that killed its worker is among the first that are left.
         for suspect in pending[:jobs]:
             if _run_pool([suspect], 1, deliver):
-                deliver(suspect, crashed(suspect, "its worker process died, perhaps for lack of memory"))
+                deliver(suspect, worker_died(suspect))
         pending = pending[jobs:]
 
 
 def _run_pool(tasks: list[Task], jobs: int, deliver: Deliver) -> list[Task]:
-    """Returns the tasks that are unfinished because a worker died."""
+    """Runs tasks in one pool. Returns those that are unfinished because a worker died."""
     import multiprocessing
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 
@@ -72,7 +72,7 @@ def _start_worker() -> None:
 
 
 def _exit_with_parent() -> None:
-    """A worker whose parent was killed would otherwise wait for its next task for ever."""
+    """Ends the worker when its parent is killed. It would otherwise wait for a task for ever."""
     import multiprocessing
 
     if parent := multiprocessing.parent_process():

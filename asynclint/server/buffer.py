@@ -24,7 +24,7 @@ def holds(location: Location, point: Point) -> bool:
     return (location.line, location.column) <= point <= (location.end_line, location.end_column)
 
 
-class Text:
+class EditorBuffer:
     def __init__(self, uri: str, version: int, source: str, codec: PositionCodec) -> None:
         self.uri, self.version, self.source = uri, version, source
         self._codec = codec

@@ -6,11 +6,13 @@ from lsprotocol import types
 
 from asynclint.report.pipeline.model import Pipeline
 from asynclint.report.pipeline.phrases import in_flight, sampled
-from asynclint.server.text import Text
+from asynclint.server.buffer import EditorBuffer
 
 
-def inlay_hints(pipelines: Sequence[Pipeline], text: Text, first: int, last: int) -> list[types.InlayHint]:
-    """A wait that several kernels or chips share gets the first one's figures; its hover has them all."""
+def inlay_hints(
+    pipelines: Sequence[Pipeline], text: EditorBuffer, first: int, last: int
+) -> list[types.InlayHint]:
+    """A hint for each wait in these lines. Of several kernels or chips, it has the first one's figures."""
     hints: dict[tuple[int, int], types.InlayHint] = {}
     for pipeline in pipelines:
         for op in pipeline.ops:

@@ -10,11 +10,11 @@ from asynclint.analysis.trace import Event, Occurrence
 from asynclint.cfg.program import Program
 from asynclint.ir import effects
 from asynclint.ir.effects import Access, Effect, Fence, Transfer
-from asynclint.report.pipeline.model import Hazard, Moment, Role, Run, Span
+from asynclint.report.pipeline.model import AccessSpan, Moment, PipelineRole, RunHazard, SampleRun
 from asynclint.report.pipeline.samples import ends
 from asynclint.source.operations import Operation
 
-_ROLES: dict[type[Effect], Role] = {
+_ROLES: dict[type[Effect], PipelineRole] = {
     Transfer: "transfer",
     effects.Signal: "barrier",
     effects.BarrierWait: "barrier",
@@ -27,8 +27,8 @@ _ROLES: dict[type[Effect], Role] = {
 }
 
 
-def role_of(effect: Effect | None) -> Role | None:
-    """None for what is no part of the pipeline."""
+def role_of(effect: Effect | None) -> PipelineRole | None:
+    """An effect's role, or None if it is no part of the pipeline."""
     if isinstance(effect, Access):
         return "write" if effect.writes else "read"
     return _ROLES.get(type(effect)) if effect else None
@@ -48,19 +48,19 @@ def _meets(effect: Effect) -> Literal["", "workgroup", "some"]:
     return "some" if isinstance(effect, effects.BarrierWait | effects.Poll) else ""
 
 
-class _Reader:
+class _RunBuilder:
     def __init__(self, numbers: Mapping[Operation, int], program: Program) -> None:
         self.numbers = numbers
         self.barriers = {step.op for step in program.of[effects.BarrierWait]}
         self.spins = _spins(program)
         self.moments: list[Moment] = []
-        self.spans: dict[int, Span] = {}  # by their place in the trace
-        self.issued: dict[int, list[Span]] = {}  # by moment
+        self.spans: dict[int, AccessSpan] = {}  # by their place in the trace
+        self.issued: dict[int, list[AccessSpan]] = {}  # by moment
         self.latest: list[int] = []  # for each event, the last moment so far
         self.skipped = False
 
-    def _moment(self, event: Event, role: Role) -> int:
-        """The effects of one op share a moment, if they have one role."""
+    def _moment(self, event: Event, role: PipelineRole) -> int:
+        """Adds an event's moment, and returns its number. An op's effects of one role share a moment."""
         assert event.effect
         iteration = event.iteration[:-1] if event.effect.op in self.spins else event.iteration
         moment = Moment(self.numbers[event.effect.op], role, event.waves, iteration, _meets(event.effect))
@@ -82,7 +82,7 @@ class _Reader:
         if event.touch:
             every = enumerate(event.touch.footprint.by_wave)
             by_wave = tuple(bits if event.waves >> wave & 1 else 0 for wave, bits in every)
-            self.spans[number] = Span(at, by_wave, (), None)
+            self.spans[number] = AccessSpan(at, by_wave, (), None)
             self.issued.setdefault(at, []).append(self.spans[number])
 
     def _cause(self, event: Event, step: Event | None) -> int:
@@ -92,7 +92,7 @@ class _Reader:
             return self._moment(step, "barrier" if cause.op in self.barriers else "fence")
         # The backend's wait before an access comes ahead of the access's own step.
         is_early = isinstance(cause, Access) and not (step and step.effect is cause)
-        return len(self.moments) - (not is_early)
+        return len(self.moments) if is_early else len(self.moments) - 1
 
     def read(self, trace: list[Event]) -> None:
         step = None
@@ -110,8 +110,8 @@ class _Reader:
                 )
             self.latest.append(len(self.moments) - 1)
 
-    def hazard(self, seen: Occurrence, is_first: bool) -> Hazard | None:
-        """A hazard is seen just before its op is traced, or else where the run ends."""
+    def hazard(self, seen: Occurrence, is_first: bool) -> RunHazard | None:
+        """Places a hazard in the run. It occurs just before its op is traced, or else where the run ends."""
         effect = seen.hazard.effect
         op, role = self.numbers.get(effect.op), role_of(effect)
         if op is None or role is None:
@@ -126,13 +126,15 @@ class _Reader:
         bits = reduce(or_, (span.by_wave[seen.wave] for span in self.issued.get(at, ())), 0)
         if earlier:
             bits = bits & earlier.by_wave[other] or earlier.by_wave[other]
-        return Hazard(seen.hazard.rule, op, max(at, 0), seen.wave, earlier, other, bits, is_first)
+        return RunHazard(seen.hazard.rule, op, max(at, 0), seen.wave, earlier, other, bits, is_first)
 
 
-def read_run(result: Replay, numbers: Mapping[Operation, int], program: Program) -> Run:
-    reader, record = _Reader(numbers, program), result.record
+def read_run(result: Replay, numbers: Mapping[Operation, int], program: Program) -> SampleRun:
+    reader, record = _RunBuilder(numbers, program), result.record
     reader.read(record.trace)
     found = [reader.hazard(seen, True) for seen in record.occurrences.values()]
     found += [reader.hazard(seen, False) for seen in record.repeats if seen.hazard in record.occurrences]
     hazards = tuple(filter(None, found))
-    return Run(result.values, tuple(reader.moments), tuple(reader.spans.values()), hazards, ends(result))
+    return SampleRun(
+        result.values, tuple(reader.moments), tuple(reader.spans.values()), hazards, ends(result)
+    )

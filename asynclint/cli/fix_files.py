@@ -1,4 +1,4 @@
-"""`check --fix` and `check --diff`."""
+"""Carries out `check --fix` and `check --diff`."""
 
 import os
 import stat
@@ -11,25 +11,25 @@ from asynclint.checks.rules.inputs import INTERNAL_ERROR
 from asynclint.cli.console import EXIT_CLEAN, EXIT_FINDINGS, EXIT_TROUBLE, complain, emit_bytes, say
 from asynclint.cli.reporting import fails
 from asynclint.project.baseline import Baseline, apply_baseline
+from asynclint.project.config_resolver import ConfigResolver
 from asynclint.project.document import decode, encode
 from asynclint.project.errors import UsageError
 from asynclint.project.fixing import Fixing, RunPlans, fix_all, named_tuning
 from asynclint.project.plan import Plan
 from asynclint.project.reading import read_data
-from asynclint.project.resolver import Resolver
 from asynclint.project.run import line_reader
 from asynclint.project.writing import write_file
 from asynclint.report.wording import leading_path, plural
 from asynclint.source.text import STDIN
 
 
-class Fixed(NamedTuple):
+class FixedFiles(NamedTuple):
     plans: list[Plan]  # of the texts as they now are
     files: list[FileResult]
     remarks: list[str]
 
 
-class _Input(NamedTuple):
+class _FileToFix(NamedTuple):
     path: str
     fixing: Fixing
     obstacle: str  # why it cannot be edited
@@ -48,7 +48,9 @@ def _obstacle(path: str, is_gzipped: bool, plan: Plan, args: Namespace) -> str:
     return "" if os.access(path, os.W_OK) and os.stat(path).st_mode & stat.S_IWUSR else "is read-only"
 
 
-def _read(args: Namespace, paths: Iterable[str], resolver: Resolver, problems: list[str]) -> list[_Input]:
+def _read(
+    args: Namespace, paths: Iterable[str], resolver: ConfigResolver, problems: list[str]
+) -> list[_FileToFix]:
     inputs, tuning = [], named_tuning(args.select, args.extend_select)
     for path in paths:
         name = args.stdin_filename if path == STDIN else path
@@ -61,12 +63,12 @@ def _read(args: Namespace, paths: Iterable[str], resolver: Resolver, problems: l
         fixing = Fixing(name, decode(data), settings, tuning)
         if is_gzipped and path == STDIN and not args.diff:
             raise UsageError("--fix cannot pass compressed standard input on; unpack it first")
-        inputs.append(_Input(path, fixing, _obstacle(path, is_gzipped, fixing.plan, args)))
+        inputs.append(_FileToFix(path, fixing, _obstacle(path, is_gzipped, fixing.plan, args)))
     return inputs
 
 
-def _fix(inputs: Sequence[_Input], run: RunPlans, baseline: Baseline | None) -> list[str]:
-    """Returns a remark for each file whose findings stay because it cannot be edited."""
+def _fix(inputs: Sequence[_FileToFix], run: RunPlans, baseline: Baseline | None) -> list[str]:
+    """Fixes the texts. Returns a remark for each file whose findings stay because it cannot be edited."""
     blocked = {each.fixing.plan for each in inputs if each.obstacle}
 
     def wanted(plan: Plan, result: FileResult) -> Iterable[Finding]:
@@ -79,7 +81,7 @@ def _fix(inputs: Sequence[_Input], run: RunPlans, baseline: Baseline | None) -> 
     fix_all([each.fixing for each in inputs], run, wanted)
     return [
         f"{leading_path(each.fixing.name)} {each.obstacle}, so it is not fixed."
-        + " For fixes, copy a dump into a file of its own." * each.fixing.plan.is_log
+        + (" For fixes, copy a dump into a file of its own." if each.fixing.plan.is_log else "")
         for each in inputs
         if each.obstacle and any(f.fix or f.level != "note" for f in each.fixing.result.findings)
     ]
@@ -99,15 +101,15 @@ def _write(path: str, fixing: Fixing) -> None:
 def fix_files(
     args: Namespace,
     paths: Sequence[str],
-    resolver: Resolver,
+    resolver: ConfigResolver,
     run: RunPlans,
     baseline: Baseline | None,
     problems: list[str],
-) -> Fixed:
-    """Standard input goes to stdout, fixed or not."""
+) -> FixedFiles:
+    """Fixes files in place. Standard input goes to stdout, fixed or not."""
     inputs = _read(args, paths, resolver, problems)
     originals = [each.fixing.plan for each in inputs]
-    fixed = Fixed([], [], _fix(inputs, run, baseline))
+    fixed = FixedFiles([], [], _fix(inputs, run, baseline))
     changed = []
     for (path, fixing, _), original in zip(inputs, originals, strict=True):
         plan, result = fixing.plan, fixing.result
@@ -116,20 +118,22 @@ def fix_files(
         try:
             if fixing.applied and path != STDIN:
                 _write(path, fixing)
-            changed += [fixing] if fixing.applied else []
+            if fixing.applied:
+                changed.append(fixing)
         except UsageError as error:
             problems.append(str(error))
             plan, (result,) = original, run([original])
         fixed.plans.append(plan)
         fixed.files.append(result)
-    fixed.remarks.extend([f"Applied {_tally(changed)}."] if changed else [])
+    if changed:
+        fixed.remarks.append(f"Applied {_tally(changed)}.")
     return fixed
 
 
 def show_diff(
     args: Namespace,
     paths: Sequence[str],
-    resolver: Resolver,
+    resolver: ConfigResolver,
     run: RunPlans,
     baseline: Baseline | None,
     problems: list[str],
@@ -151,9 +155,11 @@ def show_diff(
         remarks.append(f"--fix would apply {_tally(changed)}.")
     elif not remarks:  # it would read as if a file that cannot be edited had no fix
         remarks.append("--fix would change nothing.")
-    remarks += [f"{plural(len(failing), 'finding')} would be left; see `asynclint check`."] if failing else []
-    for line in () if args.quiet else remarks:
-        say(line)
+    if failing:
+        remarks.append(f"{plural(len(failing), 'finding')} would be left; see `asynclint check`.")
+    if not args.quiet:
+        for line in remarks:
+            say(line)
     problems += [finding.message for finding in left if finding.rule == INTERNAL_ERROR.id]
     for problem in problems:
         complain(problem)
