@@ -78,3 +78,33 @@ def test_the_readme_shows_the_finding_as_it_prints():
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     assert "error[read-before-wait]" in printed
     assert printed.strip() in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(0, "proved"), (1, "faulty")])
+def test_many_guarded_reads_are_not_followed_path_by_path(count, verdict):
+    flags = ", ".join(f"%flag{n}: i1" for n in range(16))
+    reads = "\n".join(
+        f"""%slot{n} = arith.constant {n} : index
+        scf.if %flag{n} {{
+          %v = memref.load %lds[%slot{n}, %tid] : !lds
+          memref.store %v, %a[%tid] : !src
+        }}"""
+        for n in range(16)
+    )
+    text = f"""
+    !src = memref<?xf32, #gpu.address_space<global>>
+    !lds = memref<16x64xf32, #gpu.address_space<workgroup>>
+    gpu.module @m [#rocdl.target<chip = "gfx950">] {{
+      gpu.func @k(%a: !src, {flags}) workgroup(%lds: !lds) kernel
+          attributes {{known_block_size = array<i32: 64, 1, 1>}} {{
+        %c0 = arith.constant 0 : index
+        %tid = gpu.thread_id x
+        amdgpu.gather_to_lds async %a[%tid], %lds[%c0, %tid] : f32, !src, !lds
+        rocdl.asyncmark
+        rocdl.wait.asyncmark {count}
+        {reads}
+        rocdl.wait.asyncmark 0
+        gpu.return
+      }}
+    }}"""
+    assert [kernel.verdict for kernel in check_text(text).kernels] == [verdict]

@@ -22,21 +22,17 @@ class Effort(NamedTuple):
 
     steps: int = 150_000  # beyond those for a few passes over the whole kernel
     unroll: int = 20  # the cycles of a loop after which values that never repeat are given up
-    frugal: bool = True  # what only decides a mask is neither split into cases nor followed round loops
-    predicates: bool = False  # a uniform unknown condition becomes a mask, not two paths
-    patient: bool = False  # short loops run exactly, and the latest loaded conditions are remembered
+    frugal: bool = True  # spares cases, periods and cycles where only a mask or a short loop needs them
+    # A uniform branch becomes a mask, and many paths in one state keep only the constraints that they share.
+    coarse: bool = False
     loads: int = 1  # the loaded conditions that are remembered, where any are
-    lanes: bool = False  # each lane's condition is decided
-    forgets: bool = False  # where many paths meet in one state, only the constraints that they share are kept
 
 
-USUAL = Effort()
-BRIEF = Effort(steps=15_000)
-COARSE = Effort(steps=30_000, predicates=True)
-FORGETFUL = COARSE._replace(forgets=True)
-EXACT = Effort(steps=30_000, frugal=False)
-PATIENT = Effort(steps=100_000, unroll=600, frugal=False, patient=True, loads=4)
-LANE_BY_LANE = Effort(steps=100_000, frugal=False, lanes=True)
+BRIEF = Effort(steps=15_000)  # the first attempt, which settles most kernels
+COARSE = Effort(steps=30_000, coarse=True)  # if that ran out of steps
+USUAL = Effort()  # if the coarse one ran out too, or left hazards
+# If hazards remain that no replay shows.
+PATIENT = Effort(steps=100_000, unroll=600, frugal=False, loads=4)
 REPLAY = Effort(steps=30_000)
 
 

@@ -60,7 +60,6 @@ def masked(machine: Machine, pointer: Pointer, mask: Term) -> Pointer:
     guard = mul(pointer.guard, mask) if isinstance(mask, Poly) else pointer.guard
     lanes = pointer.lanes if isinstance(mask, Poly) else pointer.lanes & machine.threads.where(mask)
     sure, may = machine.where(guard)
-    machine.policy.record.has_masks |= may != sure
     return Pointer(pointer.address, lanes & may, guard if lanes & may & ~sure else 1)
 
 

@@ -5,19 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from asynclint.analysis.control.exploration import run
-from asynclint.analysis.effort import (
-    BRIEF,
-    COARSE,
-    EXACT,
-    FORGETFUL,
-    LANE_BY_LANE,
-    MAX_HAZARDS,
-    PATIENT,
-    USUAL,
-    Effort,
-    Hints,
-    Restart,
-)
+from asynclint.analysis.effort import BRIEF, COARSE, MAX_HAZARDS, PATIENT, USUAL, Effort, Hints, Restart
 from asynclint.analysis.inputs import Inputs, likely_inputs, other_inputs
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.policies.proof import ProofPolicy
@@ -129,9 +117,7 @@ def _is_better(new: Proof, old: Proof) -> bool:
     """Whether a new attempt should replace the old one."""
     if old.stop is not None:
         return new.stop is None or new.effort is USUAL
-    return new.stop is None and (
-        len(new.record.candidates) < len(old.record.candidates) or old.effort.predicates
-    )
+    return new.stop is None and (len(new.record.candidates) < len(old.record.candidates) or old.effort.coarse)
 
 
 def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
@@ -139,19 +125,11 @@ def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
     proof = outcome.proof
     if len(proof.record.candidates) >= MAX_HAZARDS:
         return False
-    if effort.predicates:
-        return proof.stop is not None and (proof.record.has_quiet_branches or effort.forgets)
     if proof.stop is not None:
-        return effort is USUAL
-    if not outcome.open or proof.program.of[Unknown]:
+        return effort is not PATIENT
+    if not outcome.open or proof.program.of[Unknown] or outcome.is_faulty:
         return False
-    if effort is EXACT:
-        return proof.record.has_saved
-    if outcome.is_faulty:
-        return False
-    if effort is USUAL:
-        return proof.effort.predicates
-    return not proof.effort.predicates and (effort is PATIENT or proof.record.has_masks)
+    return effort is (USUAL if proof.effort is COARSE else PATIENT)
 
 
 def analyse(slicer: Slicer) -> Outcome:
@@ -160,7 +138,7 @@ def analyse(slicer: Slicer) -> Outcome:
     program = outcome.proof.program
     for hazard, candidates in outcome.proof.record.candidates.items():
         outcome.confirm(hazard, likely_inputs(program.inputs, candidates))
-    for effort in (COARSE, FORGETFUL, USUAL, EXACT, PATIENT, LANE_BY_LANE):
+    for effort in (COARSE, USUAL, PATIENT):
         if _is_worth_trying(effort, outcome) and _is_better(
             other := prove(slicer, effort, outcome.proof), outcome.proof
         ):

@@ -189,7 +189,6 @@ class Resolver:
             if not wanted(atom):
                 continue
             if host.policy.effort.frugal and atom not in _deciding(term):
-                host.policy.record.has_saved |= atom.kind in _CONDITIONS and not atom.divergence
                 continue
             if atom.kind in _CONDITIONS and not atom.divergence:
                 host.policy.split(_cases(atom))
@@ -217,9 +216,6 @@ class Resolver:
         """Like `choose`, for a condition. A frugal attempt leaves a divergent one unsplit."""
         condition = self.simplify(condition)
         if self.host.policy.effort.frugal and isinstance(condition, Poly) and condition.divergence:
-            self.host.policy.record.has_saved |= any(
-                a.kind in _CONDITIONS and not a.divergence for a in atoms_of(condition)
-            )
             return condition
         return self.choose(condition)
 

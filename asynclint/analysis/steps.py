@@ -25,9 +25,7 @@ def _access(machine: Machine, access: Access) -> None:
     for address, width, mask in access.pieces:
         if isinstance(mask, Poly):
             mask = machine.value(mask)
-            mask = resolver.now_if_known(
-                resolver.choose(mask) if machine.policy.effort.lanes else resolver.simplify(mask)
-            )
+            mask = resolver.now_if_known(resolver.simplify(mask))
         pointers.append(
             (masked(machine, Pointer(machine.pinned(address), active.lanes, active.guard), mask), width)
         )

@@ -77,6 +77,3 @@ class Record:
     unmarked: dict[Effect, Effect] = field(default_factory=dict)  # and a mark wait that meets one uncovered
     ran: set[Effect] = field(default_factory=set)  # the transfers that some path reaches
     has_exit: bool = False  # some path reaches the end of the kernel
-    has_quiet_branches: bool = False  # a uniform branch could have been a mask
-    has_saved: bool = False  # being frugal made a difference
-    has_masks: bool = False  # it was not always known which lanes were active

@@ -304,7 +304,7 @@ def run_transfer(machine: Machine, transfer: Transfer) -> None:
         resolver = machine.resolver
         mask = machine.value(transfer.mask)
         mask = resolver.now_if_known(
-            resolver.simplify(mask) if machine.policy.effort.predicates else resolver.mask(mask)
+            resolver.simplify(mask) if machine.policy.effort.coarse else resolver.mask(mask)
         )
         pointer = masked(machine, Pointer(machine.pinned(transfer.address), active.lanes, active.guard), mask)
         if pointer.lanes and tile:

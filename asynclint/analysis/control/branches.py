@@ -31,20 +31,18 @@ def _occupy(machine: Machine, condition: Term, settle: bool) -> Active:
     lanes = outer.lanes if isinstance(condition, Poly) else outer.lanes & threads.where(condition)
     guard = mul(outer.guard, condition) if isinstance(condition, Poly) else outer.guard
     sure, may = (each & lanes for each in machine.where(guard))
-    thorough = machine.policy.effort.lanes
-    if (settle or thorough) and may != sure and machine.policy.can_split_lanes(machine, guard):
+    if settle and may != sure and machine.policy.can_split_lanes(machine, guard):
         for wave in members(threads.waves_with(may & ~sure)):
             mine = threads.lanes_in(1 << wave) & may
             everyone = members(threads.lanes_in(1 << wave) & lanes)
             # The first and last lanes usually have the extreme values, which settle the others.
             for lane in dict.fromkeys([everyone[0], everyone[-1], *everyone]):
-                if mine & sure and not thorough:
+                if mine & sure:
                     break
                 alike = mine if isinstance(guard, Poly) and guard.divergence <= WAVE else 1 << lane
                 if may & ~sure & 1 << lane:
                     taken = machine.resolver.decide(permute(guard, lane))
                     sure, may = (sure | alike, may) if taken == 1 else (sure, may & ~alike)
-    machine.policy.record.has_masks |= may != sure
     return Active(
         may, guard if may != sure else 1, threads.waves_with(machine.policy.counting_lanes(sure, may))
     )
@@ -131,7 +129,7 @@ def take(machine: Machine, exit_: Exit | None) -> None:
 def note_inputs(machine: Machine, block: SlicedBlock, condition: Poly) -> None:
     """Records the loads and the trip counts that an unknown condition is about to decide."""
     state, loop_frames, hints = machine.state, machine.group.loop_frames, machine.policy.hints
-    if machine.policy.effort.patient or (len(state.groups) > 1 and block.holds & Holds.BLOCKS):
+    if not machine.policy.effort.frugal or (len(state.groups) > 1 and block.holds & Holds.BLOCKS):
         # Another group, or a later iteration, may load the same word and must decide alike.
         loads = [each.term for each in loads_in(condition)]
         state.history.recent = (*(each for each in state.history.recent if each not in loads), *loads)[
@@ -169,8 +167,7 @@ def _condition(machine: Machine, block: SlicedBlock) -> Term:
     condition = resolver.simplify(condition)
     if not isinstance(condition, Poly):
         return condition
-    machine.policy.record.has_quiet_branches |= block.holds == Holds.EFFECTS and not condition.divergence
-    if block.holds & ~Holds.EFFECTS or (block.holds and not machine.policy.effort.predicates):
+    if block.holds & ~Holds.EFFECTS or (block.holds and not machine.policy.effort.coarse):
         condition = resolver.decide(condition)
     return resolver.now_if_known(condition)
 

@@ -46,7 +46,7 @@ def _exit(machine: Machine) -> None:
     if state.barriers.live:
         del state.groups[0]
         state.history.recent = (
-            state.history.recent if state.groups[1:] or machine.policy.effort.patient else ()
+            state.history.recent if state.groups[1:] or not machine.policy.effort.frugal else ()
         )
         return
     machine.policy.record.has_exit = True

@@ -118,6 +118,4 @@ def forget_trips(state: State, policy: Policy, loop_frame: LoopFrame) -> None:
             return all(symbol in inputs and symbol.role == "argument" for symbol in form.symbols)
 
         before = [each for each in loop_frame.known.constraints() if is_trip_count(each.form)]
-        path = path_condition_of(state.path.without(is_trip_count).constraints() + before)
-        policy.record.has_saved |= path.intervals != state.path.intervals
-        state.path = path
+        state.path = path_condition_of(state.path.without(is_trip_count).constraints() + before)

@@ -9,7 +9,7 @@ from asynclint.symbolic.path_condition import PathCondition
 from asynclint.symbolic.terms import Atom, Poly, atoms_of, symbols
 
 _MAX_ENDED_CYCLE_COUNTS = 2  # of loops that are over; their constraints still tell a trip count's remainder
-_MAX_ALIKE = 3  # the paths in one state that a forgetful attempt keeps apart
+_MAX_ALIKE = 3  # the paths in one state that a coarse attempt keeps apart
 
 
 def loads_in(term: object) -> list[Atom]:
@@ -62,7 +62,7 @@ def checkpoint(machine: Machine) -> None:
     prune(machine.state)
     key = machine.state.key()
     earlier = end_if_covered(machine, key)
-    if machine.policy.effort.forgets and len(earlier) >= _MAX_ALIKE:
+    if machine.policy.effort.coarse and len(earlier) >= _MAX_ALIKE:
         own = machine.state.path.intervals
         machine.state.path = machine.state.path.without(
             lambda form: (

@@ -113,7 +113,7 @@ def close_cycle(machine: Machine, loop_frame: LoopFrame, pinned: bool) -> None:
     earlier = end_if_covered(machine, key)
     is_short = any(each.form is cycle_count.term and each.high <= _SHORT_LOOP for each in loop_frame.guards)
     overdue = loop_frame.cycles >= machine.policy.effort.unroll and not is_short
-    patient = machine.policy.effort.patient and is_short
+    patient = is_short and not machine.policy.effort.frugal
     # The other groups' loops of the same depth advance with this one. Those around them seldom do.
     moving = {
         cycle_count,

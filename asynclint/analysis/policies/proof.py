@@ -34,7 +34,6 @@ class ProofPolicy(Policy):
     def __init__(self, program: Program, effort: Effort, hints: Hints) -> None:
         super().__init__(effort, hints)
         self._ignored = program.predicate_only if effort.frugal else set()  # variables that get no period
-        self.record.has_saved = effort.frugal and bool(program.predicate_only or hints.variable_trip)
 
     def keeps(self, is_certain: bool) -> bool:
         return True
