@@ -24,8 +24,7 @@ def _part(threads: Threads, action: Action, waves: int) -> Action:
     """Narrows an action to some waves."""
     active = action.active
     return replace(
-        action,
-        active=Active(active.lanes & threads.lanes_in(waves), active.guard, active.waves & waves),
+        action, active=Active(active.lanes & threads.lanes_in(waves), active.guard, active.waves & waves)
     )
 
 
@@ -110,7 +109,6 @@ def perform(machine: Machine, run: Callable[..., Any], subject: Any, *touches: I
         else None
     )
     _route(
-        machine,
-        Action(run, subject, touches, machine.group.active, twin, machine.policy.iteration(state)),
+        machine, Action(run, subject, touches, machine.group.active, twin, machine.policy.iteration(state))
     )
     release(machine)

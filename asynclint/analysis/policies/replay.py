@@ -24,15 +24,7 @@ from asynclint.cfg.structure import Loop
 from asynclint.ir.effects import Define, Effect, Unknown
 from asynclint.symbolic.path_condition import Constraint
 from asynclint.symbolic.substitution import substitute
-from asynclint.symbolic.terms import (
-    Lanes,
-    Poly,
-    Symbol,
-    Term,
-    signed,
-    symbols,
-    vector,
-)
+from asynclint.symbolic.terms import Lanes, Poly, Symbol, Term, signed, symbols, vector
 
 _BUFFER_BITS = 40
 _NOISE = (0, 0, 1, 1, 2, 3, 4, 5, 7)
