@@ -1,4 +1,8 @@
-"""Finds barrier cells in plain code: the store that sets one up, and the loop that polls it."""
+"""Finds LDS barriers in plain code: the store that sets one up, and the loop that polls it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.structure import Loop, Structure
@@ -10,18 +14,20 @@ from asynclint.ir.effects import (
     PHASES,
     Access,
     Arrive,
+    Effect,
     InitBarrier,
     Poll,
     Transfer,
 )
-from asynclint.semantics.site import Site, evaluate
+from asynclint.ir.instruction import Instruction
+from asynclint.semantics.site import evaluate
 from asynclint.symbolic.arithmetic import floor_div, mod, negate
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Poly, Symbol, Term, add
 
 
-def _lds_barrier_read(graph: Graph, site: Site) -> Term | None:
-    effects = graph.effects.get(site, ())
+def _lds_barrier_read(graph: Graph, instruction: Instruction) -> Term | None:
+    effects = graph.effects.get(instruction, ())
     if len(effects) == 1 and isinstance(read := effects[0], Access) and not read.writes:
         return (
             read.pieces[0].address if [piece.width for piece in read.pieces] == [LDS_BARRIER_BYTES] else None
@@ -29,12 +35,17 @@ def _lds_barrier_read(graph: Graph, site: Site) -> Term | None:
     return None
 
 
-def _polls(graph: Graph, variables: Variables, loop: Loop) -> list[tuple[Site, Poll]]:
-    tests = [node for node in loop.body if any(edge.target not in loop.body for edge in node.edges)]
-    effects = [effect for node in loop.body for site in node.sites for effect in graph.effects.get(site, ())]
+def _polls(graph: Graph, variables: Variables, loop: Loop) -> list[tuple[Instruction, Poll]]:
+    tests = [block for block in loop.body if any(edge.target not in loop.body for edge in block.edges)]
+    effects = [
+        effect
+        for block in loop.body
+        for instruction in block.instructions
+        for effect in graph.effects.get(instruction, ())
+    ]
     if len(tests) != 1 or tests[0].condition is None or not all(isinstance(e, Access) for e in effects):
         return []
-    done = tests[0].condition.as_term()
+    done = graph.term(tests[0].condition)
     done = negate(done) if tests[0].edges[0].target in loop.body else done
     # The test may look at a state that was loaded before the loop, and then at the end of each trip.
     by_edge: dict[object, dict[Symbol, Term]] = {}
@@ -46,28 +57,38 @@ def _polls(graph: Graph, variables: Variables, loop: Loop) -> list[tuple[Site, P
     for values in list(by_edge.values()) or [{}]:
         test = substitute(done, values)
         loads = [
-            (site, Poll(site.op, lds_barrier, variable, test))
+            (instruction, Poll(instruction.op, lds_barrier, variable, test))
             for variable in variables_of(test)
-            for site, _ in variables.definitions(variable)
-            if (lds_barrier := _lds_barrier_read(graph, site)) is not None
+            for instruction, _ in variables.definitions(variable)
+            if (lds_barrier := _lds_barrier_read(graph, instruction)) is not None
         ]
         found += sorted(loads, key=lambda load: load[0].op.start)[-1:]
     return found
 
 
-def add_lds_barrier_effects(graph: Graph, structure: Structure, variables: Variables) -> None:
+def _with_barrier_meaning(graph: Graph, instruction: Instruction, effect: Effect) -> Iterator[Effect]:
+    """A constant 64-bit store may set a barrier up, and an arrival gives the state before it."""
+    gives_state = isinstance(effect, Arrive) and instruction.op.results
+    if gives_state and isinstance(old := evaluate(graph.context, instruction), Poly):
+        assert isinstance(effect, Arrive)
+        effect = replace(effect, result=old.symbols[0])
+        graph.context.definitions[old.symbols[0]] = []
+    yield effect
+    if isinstance(effect, Access) and effect.stored and isinstance(state := effect.stored(), int):
+        arrivals, phase = add(floor_div(state, 1 << INIT_SHIFT), 1), mod(state >> PHASE_SHIFT, PHASES)
+        yield InitBarrier(effect.op, effect.pieces[0].address, arrivals, phase)
+
+
+def with_lds_barriers(graph: Graph, structure: Structure, variables: Variables) -> Graph:
     if not graph.of[Arrive] and not any(each.tile and each.tile.arrives for each in graph.of[Transfer]):
-        return
-    definitions = graph.context.definitions
+        return graph
+    polls: dict[Instruction, list[Poll]] = defaultdict(list)
     for loop in structure.loops.values():
-        for site, poll in _polls(graph, variables, loop):
-            graph.effects[site].append(poll)
-            definitions[poll.state] = []
-    for site, effects in graph.effects.items():
-        for effect in list(effects):
-            if isinstance(effect, Access) and effect.stored and isinstance(state := effect.stored(), int):
-                arrivals, phase = add(floor_div(state, 1 << INIT_SHIFT), 1), mod(state >> PHASE_SHIFT, PHASES)
-                effects.append(InitBarrier(site.op, effect.pieces[0].address, arrivals, phase))
-            elif isinstance(effect, Arrive) and site.op.results and isinstance(old := evaluate(site), Poly):
-                effect.result = old.symbols[0]
-                definitions[effect.result] = []
+        for load, poll in _polls(graph, variables, loop):
+            polls[load].append(poll)
+            graph.context.definitions[poll.state] = []
+    effects = {
+        key: [*(new for old in own for new in _with_barrier_meaning(graph, key, old)), *polls.get(key, ())]
+        for key, own in graph.effects.items()
+    }
+    return replace(graph, effects=effects)

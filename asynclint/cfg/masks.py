@@ -1,9 +1,12 @@
 """Tells masks from addresses, and finds the carried values that a first proof can do without."""
 
+from dataclasses import replace
+
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.program import Holds, SlicedBlock
 from asynclint.cfg.variables import Variables
 from asynclint.ir.effects import Access, Assume, Define, Effect, Piece, Transfer
+from asynclint.semantics.site import term_of
 from asynclint.symbolic.arithmetic import negate
 from asynclint.symbolic.substitution import assign
 from asynclint.symbolic.terms import LANE, Atom, Poly, Symbol, Term, atoms_of, mul, split_constant, symbols
@@ -36,11 +39,12 @@ def _unmasked(address: Term, mask: Term) -> tuple[Term, Term]:
     return address, mask
 
 
-def separate_masks(graph: Graph, variables: Variables) -> None:
+def separate_masks(graph: Graph, variables: Variables) -> Graph:
     """Turns each choice of a pointer that switches its lane off into a mask.
 
     A wave with one base is switched off only as a whole, and a transfer out of LDS never.
     """
+    new: dict[Effect, Effect] = {}
     for transfer in graph.of[Transfer]:
         if (
             transfer.writes
@@ -49,12 +53,16 @@ def separate_masks(graph: Graph, variables: Variables) -> None:
             and transfer.address.depth
         ):
             address, mask = _unmasked(transfer.address, transfer.mask)
-            if transfer.family.counter is not Counter.VM or variables.divergence(mask) < LANE:
-                transfer.address, transfer.mask = address, mask
+            may_mask = transfer.family.counter is not Counter.VM or variables.divergence(mask) < LANE
+            if address is not transfer.address and may_mask:
+                new[transfer] = replace(transfer, address=address, mask=mask)
     for access in graph.of[Access]:
         if any(isinstance(each.address, Poly) and each.address.depth for each in access.pieces):
             pairs = ((_unmasked(each.address, each.mask), each.width) for each in access.pieces)
-            access.pieces = tuple(Piece(address, width, mask) for (address, mask), width in pairs)
+            pieces = tuple(Piece(address, width, mask) for (address, mask), width in pairs)
+            if pieces != access.pieces:
+                new[access] = replace(access, pieces=pieces)
+    return graph.replacing(new)
 
 
 def _address_relevant_terms(step: Effect) -> list[Term]:
@@ -91,7 +99,11 @@ def predicate_only_variables(
                 control_dependences = variables.structure.control_dependences[source]
                 pending += [
                     value,
-                    *(node.condition.as_term() for node in control_dependences if node.condition),
+                    *(
+                        term_of(variables.context, each.condition)
+                        for each in control_dependences
+                        if each.condition
+                    ),
                 ]
     return {
         variable

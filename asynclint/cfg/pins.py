@@ -7,54 +7,58 @@ stays below it, so of the live vector accesses between two such barriers, at lea
 from collections import Counter as Tally
 from functools import cached_property
 
-from asynclint.cfg.graph import Block, Graph, Parameter
+from asynclint.cfg.graph import Graph
 from asynclint.cfg.structure import Structure
 from asynclint.cfg.variables import Variables
+from asynclint.ir.builder import Block
 from asynclint.ir.effects import Access, Effect, GlobalAccess, Transfer
-from asynclint.semantics.catalogue import has_side_effects, is_scheduling_barrier
+from asynclint.ir.instruction import Instruction, inputs_of
 from asynclint.semantics.provenance import objects_of
-from asynclint.semantics.site import Site
+from asynclint.semantics.traits import has_side_effects, is_scheduling_barrier
 from asynclint.symbolic.closure import reached
 from asynclint.symbolic.terms import LANE, Term, divergence, split_constant, symbols
 from asynclint.target.queues import Counter
 
 
-def _inputs(site: Site) -> list[Site]:
-    return site.incoming if isinstance(site, Parameter) else site.visible_operands()
-
-
 class Pins:
     def __init__(self, graph: Graph, structure: Structure, variables: Variables) -> None:
         self.graph, self.structure, self.variables = graph, structure, variables
-        self._anchored: dict[Block, set[Site]] = {}
+        self._anchored: dict[Block, set[Instruction]] = {}
 
-    def _acting(self, node: Block) -> list[Site]:
-        return [site for site in node.sites if has_side_effects(site, self.graph.effects.get(site, ()))]
+    def _acting(self, block: Block) -> list[Instruction]:
+        return [
+            instruction
+            for instruction in block.instructions
+            if has_side_effects(instruction, self.graph.effects.get(instruction, ()))
+        ]
 
     @cached_property
-    def _live(self) -> set[Site]:
-        return reached((site for node in self.structure.order for site in self._acting(node)), _inputs)
+    def _live(self) -> set[Instruction]:
+        return reached(
+            (instruction for block in self.structure.order for instruction in self._acting(block)), inputs_of
+        )
 
-    def anchored(self, node: Block) -> set[Site]:
+    def anchored(self, block: Block) -> set[Instruction]:
         """The ops that their own block needs. LLVM drops the others, or sinks them into a later block."""
-        if node not in self._anchored:
-            own = set(node.sites)
-            passed = [value for edge in node.edges for taker, value in edge.arguments if taker in self._live]
-            self._anchored[node] = reached(
-                self._acting(node) + passed, lambda site: _inputs(site) if site in own else ()
+        if block not in self._anchored:
+            own = set(block.instructions)
+            passed = [value for edge in block.edges for taker, value in edge.arguments if taker in self._live]
+            self._anchored[block] = reached(
+                self._acting(block) + passed,
+                lambda instruction: instruction.known_operands() if instruction in own else (),
             )
-        return self._anchored[node]
+        return self._anchored[block]
 
     @cached_property
     def _addresses(self) -> Tally[Term]:
         return Tally(each.base() for each in self.graph.of[GlobalAccess] if each.base)
 
-    def _moves_with_loop(self, address: Term, node: Block) -> bool:
-        loop = self.structure.innermost.get(node)
+    def _moves_with_loop(self, address: Term, block: Block) -> bool:
+        loop = self.structure.innermost.get(block)
         targets = (target for variable in symbols(address) for _, target, _ in self.variables.moves(variable))
         return loop is None or loop.head in targets
 
-    def _is_kept(self, access: Access | GlobalAccess, node: Block) -> bool:
+    def _is_kept(self, access: Access | GlobalAccess, block: Block) -> bool:
         """Whether a live access surely becomes an instruction of its own counter, in this block."""
         if isinstance(access, Access):
             return not access.flat and all(piece.mask == 1 for piece in access.pieces)
@@ -67,24 +71,28 @@ class Pins:
             {each.role for each in objects} == {"pointer"}
             and divergence(known) == LANE > self.variables.divergence(unknown)
             and self._addresses[address] == 1  # else the two may become one
-            and self._moves_with_loop(address, node)
+            and self._moves_with_loop(address, block)
         )
 
     def pinned(self, counters: set[Counter]) -> list[Access | GlobalAccess]:
         """For each of these counters, the first access after each scheduling barrier that counts in it."""
         found: list[Access | GlobalAccess] = []
-        for node in self.structure.order if counters else ():
+        for block in self.structure.order if counters else ():
             free: set[Counter] = set()
-            for site in node.sites:
-                if is_scheduling_barrier(site):
+            for instruction in block.instructions:
+                if is_scheduling_barrier(self.graph.context, instruction):
                     free = set(counters)
-                effects: list[Effect] = self.graph.effects.get(site, []) if free else []
+                effects: list[Effect] = self.graph.effects.get(instruction, []) if free else []
                 for effect in effects:
                     if isinstance(effect, Transfer):
                         free.discard(effect.family.counter)
                     elif isinstance(effect, Access | GlobalAccess):
                         counter = Counter.DS if isinstance(effect, Access) else Counter.VM
-                        if counter in free and site in self.anchored(node) and self._is_kept(effect, node):
+                        if (
+                            counter in free
+                            and instruction in self.anchored(block)
+                            and self._is_kept(effect, block)
+                        ):
                             found.append(effect)
                             free.discard(counter)
         return found

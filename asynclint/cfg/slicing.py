@@ -7,15 +7,16 @@ from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
-from asynclint.cfg.graph import Block, Edge, Graph
-from asynclint.cfg.lds_barriers import add_lds_barrier_effects
+from asynclint.cfg.graph import Graph
+from asynclint.cfg.lds_barriers import with_lds_barriers
 from asynclint.cfg.liveness import find_live
-from asynclint.cfg.load_results import GuaranteedLoadUses, LoadResults, LoadUses, is_load
+from asynclint.cfg.load_results import GuaranteedLoadUses, LoadResults, LoadUses
 from asynclint.cfg.masks import predicate_only_variables, separate_masks
 from asynclint.cfg.pins import Pins
 from asynclint.cfg.program import Exit, Holds, Program, SlicedBlock
 from asynclint.cfg.structure import Loop, Structure
 from asynclint.cfg.variables import Variables, variables_of
+from asynclint.ir.builder import Block, Edge
 from asynclint.ir.effects import (
     Access,
     Assume,
@@ -33,8 +34,8 @@ from asynclint.ir.effects import (
     Unknown,
     Use,
 )
+from asynclint.ir.instruction import Instruction
 from asynclint.semantics.provenance import Objects, objects_of
-from asynclint.semantics.site import Site
 from asynclint.symbolic.closure import reached
 from asynclint.symbolic.terms import LANE, Poly, Symbol, Term, symbols
 from asynclint.target.queues import ASYNC_COUNTERS, Counter, Family
@@ -49,31 +50,33 @@ class Slicer:
     """Slices a kernel under what LLVM guarantees, or with `as_written`, under all that it usually does."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
         self.structure = structure = Structure(graph)
         self.variables = Variables(graph, structure)
-        separate_masks(graph, self.variables)
-        add_lds_barrier_effects(graph, structure, self.variables)
-        pins = Pins(graph, structure, self.variables)
-        self.is_as_written = False
-        self.load_uses: LoadUses = GuaranteedLoadUses(graph, structure, pins)
-        has_hidden = any(each.hidden and is_load(each) for each in graph.of[Access])
-        self.hidden = LoadUses(graph, structure, hidden=True) if has_hidden else None
-        self.effects = {
-            node: ByKind(chain.from_iterable(filter(None, map(graph.effects.get, node.sites))))
-            for node in structure.order
-        }
-        waits = [(node, wait) for node, effects in self.effects.items() for wait in effects[CounterWait]]
+        graph = with_lds_barriers(separate_masks(graph, self.variables), structure, self.variables)
+        waits = [
+            (block, wait)
+            for instruction, effects in graph.effects.items()
+            for wait in effects
+            if isinstance(wait, CounterWait) and (block := structure.homes.get(instruction))
+        ]
         # The counters in which the number of instructions matters, and not only their order.
         self.counted = {counter for _, wait in waits for counter, count in wait.counts.items() if count}
+        pins = Pins(graph, structure, self.variables)
+        pinned = pins.pinned(self.counted & {Counter.VM, Counter.DS})
+        self.graph = graph = graph.replacing({each: replace(each, pinned=True) for each in pinned})
+        self.is_as_written = False
+        self.load_uses: LoadUses = GuaranteedLoadUses(graph, structure, pins)
+        has_hidden = any(each.hidden and each.load_result is not None for each in graph.of[Access])
+        self.hidden = LoadUses(graph, structure, hidden=True) if has_hidden else None
+        self.effects = {
+            node: ByKind(chain.from_iterable(filter(None, map(graph.effects.get, node.instructions))))
+            for node in structure.order
+        }
         counting = {node for node, wait in waits if wait.counts.get(Counter.VM)}
         self.ticking = counting | structure.before(counting)
         self.using = structure.before(
             node for node, effects in self.effects.items() if not effects.kinds.keys().isdisjoint(_SEES_USES)
         )
-
-        for access in pins.pinned(self.counted & {Counter.VM, Counter.DS}):
-            access.pinned = True
 
     def as_written(self) -> "Slicer":
         other = copy(self)
@@ -117,8 +120,8 @@ class Slicer:
             )
         ):
             return _COUNTING
-        uses = node in self.using and not self.load_uses.uses.keys().isdisjoint(node.sites)
-        uses = uses or (self.hidden is not None and not self.hidden.uses.keys().isdisjoint(node.sites))
+        uses = node in self.using and not self.load_uses.uses.keys().isdisjoint(node.instructions)
+        uses = uses or (self.hidden is not None and not self.hidden.uses.keys().isdisjoint(node.instructions))
         return Holds.EFFECTS if kinds or uses else Holds(0)
 
     def program(self, tracked: Collection[Transfer] = ()) -> Program:
@@ -171,7 +174,7 @@ class _Slice:
             for branch in self.structure.control_dependences[pending.pop()]:
                 known = self.branches.get(branch)
                 if known is None and branch.condition is not None:
-                    self.pending.append(branch.condition.as_term())
+                    self.pending.append(self.slicer.graph.term(branch.condition))
                 if known is None or holds & ~known:
                     self.branches[branch] = holds | (known or 0)
                     pending.append(branch)
@@ -188,10 +191,10 @@ class _Slice:
             self.moves.setdefault((source, target), {})[variable] = value
             self.pending.append(value)
             self.keep(source, Holds(0))
-        for site, define in self.variables.definitions(variable):
+        for instruction, define in self.variables.definitions(variable):
             self.pending.append(define.term)
-            if site in self.structure.homes:
-                self.keep(self.structure.homes[site], Holds(0))
+            if instruction in self.structure.homes:
+                self.keep(self.structure.homes[instruction], Holds(0))
 
     def _follow_stores(self) -> None:
         """Where a scalar from LDS matters, so do those that whole waves store."""
@@ -222,8 +225,8 @@ class _Slice:
         doubtful = {home for home, written in self._stores if not (written and objects)}
         return bool(doubtful) and not doubtful.isdisjoint({node} | self.structure.before([node]))
 
-    def _defines(self, site: Site, node: Block) -> Iterable[Effect]:
-        for define in site.defines or ():
+    def _defines(self, instruction: Instruction, node: Block) -> Iterable[Effect]:
+        for define in self.variables.context.defines[instruction]:
             if define.symbol in self.needed and self.variables.definitions(define.symbol):
                 changes = define.source in ("load", "data") and self._may_change(define.term, node)
                 yield replace(define, source="opaque") if changes else define
@@ -241,25 +244,25 @@ class _Slice:
         steps: list[Effect] = []
         used: set[int] = set()
         last = node.op
-        for site in node.sites:
-            if site.defines:
-                for define in self._defines(site, node):
+        for instruction in node.instructions:
+            if instruction in slicer.graph.context.defines:
+                for define in self._defines(instruction, node):
                     self._note_terms(define)
                     steps.append(define)
-            if site in uses:
-                used |= uses[site]
-                last = site.op
-            for effect in effects.get(site, ()):
+            if instruction in uses:
+                used |= uses[instruction]
+                last = instruction.op
+            for effect in effects.get(instruction, ()):
                 if used and type(effect) in _SEES_USES:
-                    steps.append(Use(site.op, frozenset(used)))
+                    steps.append(Use(instruction.op, frozenset(used)))
                     used = set()
                 if type(effect) in acting:
                     steps.append(effect)
                 elif self._is_kept(effect):
                     self._note_terms(effect)
                     steps.append(effect)
-            if slicer.hidden and site in slicer.hidden.uses:  # last, since assembly may wait first
-                steps.append(Use(site.op, slicer.hidden.uses[site], hidden=True))
+            if slicer.hidden and instruction in slicer.hidden.uses:  # last, since assembly may wait first
+                steps.append(Use(instruction.op, slicer.hidden.uses[instruction], hidden=True))
         if used and node in slicer.using:
             steps.append(Use(last, frozenset(used)))
         return steps
@@ -304,7 +307,10 @@ class _Slice:
         ):
             return False  # it would bring in a loop that nothing else needs
         branches = self.structure.control_dependences[node] if assume.condition == 0 else ()
-        terms = [assume.condition, *(each.condition.as_term() for each in branches if each.condition)]
+        terms = [
+            assume.condition,
+            *(self.slicer.graph.term(each.condition) for each in branches if each.condition),
+        ]
         return any(s.role == "argument" and s in self.needed for term in terms for s in symbols(term))
 
     def _describe_loops(self) -> None:
@@ -358,7 +364,7 @@ class _Slice:
             if node not in self.branches:
                 block.exits = [Exit(block.join)]
                 return
-            block.condition, block.holds = node.condition.as_term(), self.branches[node]
+            block.condition, block.holds = slicer.graph.term(node.condition), self.branches[node]
         for edge in node.edges:
             loop = self.structure.loops.get(edge.target)
             expired = slicer.defined_in(loop.body) if loop and node in loop.body else frozenset()

@@ -5,15 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
-from asynclint.cfg.graph import Block, Graph, Parameter
+from asynclint.cfg.graph import Graph
 from asynclint.cfg.structure import Structure
 from asynclint.cfg.variables import Variables
-from asynclint.frontends.mlir.syntax.attributes import string
-from asynclint.ir.effects import GlobalAccess, Returned, Transfer, Unknown
-from asynclint.semantics.catalogue import CALLS, may_act
-from asynclint.semantics.llvm import fence_tags, is_ordered
+from asynclint.ir.builder import Block
+from asynclint.ir.effects import GlobalAccess, Transfer, Unknown
+from asynclint.ir.instruction import Instruction, inputs_of
+from asynclint.semantics.barriers import global_fence_scope
 from asynclint.semantics.provenance import objects_of
-from asynclint.semantics.site import CONTROL, EFFECTS, Site
+from asynclint.semantics.rules import is_modelled, may_act
+from asynclint.semantics.traits import is_ordered
+from asynclint.semantics.unmodelled import takes_memory
 from asynclint.source.operations import Operation
 from asynclint.symbolic.closure import reached
 from asynclint.symbolic.terms import Symbol, Term, symbols
@@ -42,19 +44,6 @@ class GlobalUse(NamedTuple):
 ANYTHING = GlobalUse(True, None)
 
 
-def global_fence_scope(site: Site) -> str:
-    """The scope of a fence that orders global memory between waves, and else nothing."""
-    if site.name != "llvm.fence" or "global" not in fence_tags(form := site.form):
-        return ""
-    scope = string(form.attributes.get("syncscope") or sum(form.clause("syncscope"), ())) or "system"
-    return "" if scope.startswith(("wavefront", "singlethread")) else scope.removesuffix("-one-as")
-
-
-def inputs_of(site: Site) -> list[Site]:
-    """The values that a value is made from."""
-    return site.incoming if isinstance(site, Parameter) else site.visible_operands()
-
-
 class Traffic:
     """Make it within the graph's `term_scope`. Afterwards it reads no terms."""
 
@@ -62,25 +51,30 @@ class Traffic:
         self.graph = graph
         self.structure = Structure(graph)
         self._variables = Variables(graph, self.structure)
-        self._inlined = {each.op for each in graph.of[Returned]}
         self._polls = set(self._find_polls())
-        self.uses: dict[Site, set[GlobalUse]] = {}
-        self.sites: dict[Operation, list[Site]] = defaultdict(list)  # one for each call that runs the op
-        self._places: dict[Site, tuple[Block, int]] = {}
-        for node in self.structure.order:
-            for index, site in enumerate(node.sites):
-                self.sites[site.op].append(site)
-                self._places[site] = node, index
-                if uses := set(self._uses(site)):
-                    self.uses[site] = uses
+        self.uses: dict[Instruction, set[GlobalUse]] = {}
+        self.sites: dict[Operation, list[Instruction]] = defaultdict(
+            list
+        )  # one for each call that runs the op
+        self._places: dict[Instruction, tuple[Block, int]] = {}
+        for block in self.structure.order:
+            for index, instruction in enumerate(block.instructions):
+                self.sites[instruction.op].append(instruction)
+                self._places[instruction] = block, index
+                if uses := set(self._uses(instruction)):
+                    self.uses[instruction] = uses
 
-    def _find_polls(self) -> Iterator[Site]:
+    def _find_polls(self) -> Iterator[Instruction]:
         """The ops of each loop that decide whether it goes on."""
         for loop in self.structure.loops.values():
-            inside = {site for node in loop.body for site in node.sites}
-            if any(isinstance(e, GlobalAccess) for site in inside for e in self.graph.effects.get(site, ())):
-                exits = (node for node in loop.body if any(e.target not in loop.body for e in node.edges))
-                conditions = [node.condition for node in exits if node.condition]
+            inside = {instruction for block in loop.body for instruction in block.instructions}
+            if any(
+                isinstance(e, GlobalAccess)
+                for instruction in inside
+                for e in self.graph.effects.get(instruction, ())
+            ):
+                exits = (block for block in loop.body if any(e.target not in loop.body for e in block.edges))
+                conditions = [block.condition for block in exits if block.condition]
                 yield from inside.intersection(reached(conditions, inputs_of))
 
     def _buffers(self, address: Term) -> frozenset[str] | None:
@@ -109,27 +103,29 @@ class Traffic:
             return None
         return frozenset(each.name for each in found if each.role == "pointer") or None
 
-    def _is_opaque(self, site: Site) -> bool:
+    def _is_opaque(self, instruction: Instruction) -> bool:
         """Whether it is a call without a body, or an op that is not modelled and may touch memory."""
-        name = site.name
-        if name in CALLS:
-            return site.op not in self._inlined
-        if not name or name in EFFECTS or name in CONTROL or not may_act(name):
-            return False
-        if not site.op.results or _TOUCHES_MEMORY.search(name):
+        opcode = instruction.opcode
+        if opcode == "call":
             return True
-        return any(each.element.kind == "pointer" or each.kind == "memref" for each in site.form.inputs)
+        if is_modelled(opcode) or not may_act(opcode):
+            return False
+        return not instruction.op.results or bool(_TOUCHES_MEMORY.search(opcode)) or takes_memory(instruction)
 
-    def _uses(self, site: Site) -> Iterator[GlobalUse]:
-        if self._is_opaque(site) or global_fence_scope(site) not in ("", "workgroup"):
+    def _uses(self, instruction: Instruction) -> Iterator[GlobalUse]:
+        if self._is_opaque(instruction) or global_fence_scope(instruction) not in ("", "workgroup"):
             yield ANYTHING
-        for effect in self.graph.effects.get(site, ()):
+        for effect in self.graph.effects.get(instruction, ()):
             if isinstance(effect, Transfer):
                 yield GlobalUse(not effect.writes, self._remote_buffers(effect), is_transfer=True)
             elif isinstance(effect, Unknown):
                 yield ANYTHING
             elif isinstance(effect, GlobalAccess):
-                synchronizes = site in self._polls or _SYNCHRONIZES.search(site.name) or is_ordered(site)
+                synchronizes = (
+                    instruction in self._polls
+                    or _SYNCHRONIZES.search(instruction.opcode)
+                    or is_ordered(instruction)
+                )
                 if synchronizes or effect.base is None:
                     yield ANYTHING
                 else:
@@ -137,31 +133,33 @@ class Traffic:
 
     def walk(
         self,
-        starts: Iterable[Site],
+        starts: Iterable[Instruction],
         state: _State,
-        step: Callable[[Site, _State], _State | None],
+        step: Callable[[Instruction, _State], _State | None],
         *,
         backward: bool = False,
-    ) -> Iterator[tuple[Site | None, _State]]:
-        """Each site that a path from `starts` meets, with the state ahead of it. None is the function's end.
+    ) -> Iterator[tuple[Instruction | None, _State]]:
+        """Each instruction on a path from `starts`, with the state ahead of it. None is the end.
 
-        `step` gives the state past a site, or None to end the path.
+        `step` gives the state past a instruction, or None to end the path.
         """
-        pending: list[tuple[Block, int | None, _State]] = [(*self._places[site], state) for site in starts]
-        entered, seen = set[tuple[Block, _State]](), set[tuple[Site, _State]]()
+        pending: list[tuple[Block, int | None, _State]] = [
+            (*self._places[instruction], state) for instruction in starts
+        ]
+        entered, seen = set[tuple[Block, _State]](), set[tuple[Instruction, _State]]()
         while pending:
-            node, index, now = pending.pop()
+            block, index, now = pending.pop()
             if backward:
-                sites, following = node.sites[:index][::-1], self.structure.predecessors[node]
+                sites, following = block.instructions[:index][::-1], self.structure.predecessors[block]
             else:
-                sites = node.sites if index is None else node.sites[index + 1 :]
-                following = [edge.target for edge in node.edges]
-            for site in sites:
-                if (site, now) in seen:
+                sites = block.instructions if index is None else block.instructions[index + 1 :]
+                following = [edge.target for edge in block.edges]
+            for instruction in sites:
+                if (instruction, now) in seen:
                     break
-                seen.add((site, now))
-                yield site, now
-                if (later := step(site, now)) is None:
+                seen.add((instruction, now))
+                yield instruction, now
+                if (later := step(instruction, now)) is None:
                     break
                 now = later
             else:

@@ -1,11 +1,25 @@
-"""What can be said about roots from their definitions alone."""
+"""What can be said about variables from their definitions alone."""
 
-from asynclint.cfg.graph import Block, Graph, Parameter
+from asynclint.cfg.graph import Graph
 from asynclint.cfg.structure import Loop, Structure
+from asynclint.ir.builder import Block
 from asynclint.ir.effects import Define
-from asynclint.semantics.site import Site
+from asynclint.ir.instruction import Instruction, Phi
+from asynclint.semantics.flow import passed
+from asynclint.semantics.site import term_of
 from asynclint.symbolic.substitution import substitute
-from asynclint.symbolic.terms import LANE, WORKGROUP, Poly, Symbol, Term, atom, divergence, sub, symbols
+from asynclint.symbolic.terms import (
+    LANE,
+    WORKGROUP,
+    Divergence,
+    Poly,
+    Symbol,
+    Term,
+    atom,
+    divergence,
+    sub,
+    symbols,
+)
 
 
 def variables_of(term: Term) -> list[Symbol]:
@@ -16,31 +30,31 @@ class Variables:
     def __init__(self, graph: Graph, structure: Structure) -> None:
         self.context = graph.context
         self.structure = structure
-        self._sources: dict[Parameter, list[tuple[Block, Block, Site]]] = {}
-        for node in structure.order:
-            for edge in node.edges:
-                for parameter, value in edge.arguments:
-                    self._sources.setdefault(parameter, []).append((node, edge.target, value))
-        self._passed: dict[tuple[Parameter, Site], dict[Term, Term]] = {}
-        self._divergences: dict[Symbol, int] = {}
+        self._sources: dict[Phi, list[tuple[Block, Block, Instruction]]] = {}
+        for block in structure.order:
+            for edge in block.edges:
+                for phi, value in edge.arguments:
+                    self._sources.setdefault(phi, []).append((block, edge.target, value))
+        self._passed: dict[tuple[Phi, Instruction], dict[Term, Term]] = {}
+        self._divergences: dict[Symbol, Divergence] = {}
 
     def moves(self, variable: Symbol) -> list[tuple[Block, Block, Term]]:
-        """Each edge that assigns a block argument's root, and the value."""
+        """Each edge that assigns a phi's variable, and the value."""
         found = []
-        parameter: Parameter | None = self.context.parameters.get(variable)
-        if parameter is None:
+        phi = self.context.phis.get(variable)
+        if phi is None:
             return []
-        for source, target, value in self._sources.get(parameter, ()):
-            if (parameter, value) not in self._passed:
-                self._passed[parameter, value] = parameter.passed(value)
-            found.append((source, target, self._passed[parameter, value][variable.term]))
+        for source, target, value in self._sources.get(phi, ()):
+            if (phi, value) not in self._passed:
+                self._passed[phi, value] = passed(self.context, phi, value)
+            found.append((source, target, self._passed[phi, value][variable.term]))
         return found
 
-    def definitions(self, variable: Symbol) -> list[tuple[Site, Define]]:
+    def definitions(self, variable: Symbol) -> list[tuple[Instruction, Define]]:
         return self.context.definitions.get(variable, [])
 
     def is_counter(self, variable: Symbol, loop: Loop) -> bool:
-        """Whether each way round the loop only adds to a root."""
+        """Whether each way round the loop only adds to a variable."""
         chain, pending = {variable}, [term for source, _, term in self.moves(variable) if source in loop.body]
         while pending:
             term = pending.pop()
@@ -59,7 +73,7 @@ class Variables:
         return True
 
     def sharers(self, variable: Symbol, loop: Loop) -> dict[Symbol, Loop]:
-        """The roots of inner loops from which a carried root gets its value."""
+        """The variables of inner loops from which a carried variable gets its value."""
         found: dict[Symbol, Loop] = {}
         seen, pending = {variable}, [variable]
         while pending:
@@ -80,7 +94,7 @@ class Variables:
         return any(target in loop.body and target is not loop.head for _, target, _ in self.moves(variable))
 
     def _inputs(self, variable: Symbol) -> list[Term]:
-        """The terms whose differences between threads may show in a root."""
+        """The terms whose differences between threads may show in a variable."""
         terms = [
             self.context.varying if d.source == "lanes" else d.term for _, d in self.definitions(variable)
         ]
@@ -90,10 +104,12 @@ class Variables:
             control_dependences = (
                 self.structure.control_dependences[source] - self.structure.control_dependences[target]
             )
-            terms += [node.condition.as_term() for node in control_dependences if node.condition]
+            terms += [
+                term_of(self.context, block.condition) for block in control_dependences if block.condition
+            ]
         return terms
 
-    def divergence(self, term: Term) -> int:
+    def divergence(self, term: Term) -> Divergence:
         """An upper bound on how widely threads disagree on a term."""
         new: dict[Symbol, list[Term]] = {}
         pending = variables_of(term)
@@ -111,14 +127,14 @@ class Variables:
                     self._divergences[variable], changed = widest, True
         return self._known_divergence(term)
 
-    def _known_divergence(self, term: Term) -> int:
+    def _known_divergence(self, term: Term) -> Divergence:
         return divergence(
             substitute(term, {variable: self._stand_in(variable) for variable in variables_of(term)})
         )
 
     def _stand_in(self, variable: Symbol) -> Term:
         return atom(
-            f"opaque root {int(variable)} {self._divergences[variable]}",
+            f"opaque variable {int(variable)} {self._divergences[variable]}",
             (),
             variable.bounds,
             self._divergences[variable],

@@ -1,15 +1,17 @@
 """Checks one chunk: every rule, on every function with transfers, for every chip."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from asynclint.checks.coverage import Coverage
 from asynclint.checks.doubts import gave_up
-from asynclint.checks.finding import ChunkResult, Finding, Kernel, Verdict
+from asynclint.checks.finding import ChunkResult, Finding, Kernel, Verdict, merge_over_chips
 from asynclint.checks.kernel import Checked, check_kernel
 from asynclint.checks.reporter import Reporter
+from asynclint.checks.rules import INCONCLUSIVE_RULES
+from asynclint.checks.rules.inputs import SYNTAX_ERROR, UNDECIDED
 from asynclint.checks.unread import unread_chunk, unread_findings
-from asynclint.frontends.mlir.unread import other_language
+from asynclint.frontends import foreign_language, parse
 from asynclint.frontends.module import Module
 from asynclint.ir.effects import Transfer
 from asynclint.source.chunks import Chunk
@@ -17,8 +19,6 @@ from asynclint.source.errors import GaveUp, InputError, as_gave_up
 from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.options import TargetOptions
-
-_UNDECIDING_RULES = frozenset({"undecided", "fragile-wait", "syntax-error"})
 
 
 class CheckedFunction(NamedTuple):
@@ -38,7 +38,7 @@ def syntax_error(
     start = min(max(offset, 0), len(unit.source.text))
     line = unit.source.text[start : start + 200].partition("\n")[0].rstrip()
     location = unit.source.locate(start, start + len(line))
-    return Finding("syntax-error", "error", str(error), location, function=function)
+    return Finding(SYNTAX_ERROR.id, SYNTAX_ERROR.level, str(error), location, function=function)
 
 
 def check_function(unit: Module, function: Operation, options: TargetOptions) -> CheckedFunction:
@@ -54,16 +54,9 @@ def check_function(unit: Module, function: Operation, options: TargetOptions) ->
     return result
 
 
-def _merged_findings(result: CheckedFunction) -> Iterator[Finding]:
-    """A finding that several chips share is given once, and names them."""
-    merged: dict[object, tuple[Finding, dict[str, None]]] = {}
-    for run in result.runs:
-        for finding in run.findings:
-            chips = merged.setdefault((finding.rule, finding.level, finding.location), (finding, {}))[1]
-            chips[run.graph.context.chip.name] = None
-    for finding, chips in merged.values():
-        yield finding._replace(chipsets=tuple(chips)) if len(result.runs) > 1 else finding
-    yield from result.failures
+def _merged_findings(result: CheckedFunction) -> list[Finding]:
+    by_chip = [(run.graph.context.chip.name, run.findings) for run in result.runs]
+    return merge_over_chips(by_chip) + result.failures
 
 
 def _kernel(result: CheckedFunction, findings: list[Finding]) -> Kernel:
@@ -72,15 +65,15 @@ def _kernel(result: CheckedFunction, findings: list[Finding]) -> Kernel:
     rules = {finding.rule for finding in findings if finding.level != "note"}
     verdict: Verdict = "proved" if transfers else "no-transfers"
     if rules:
-        verdict = "faulty" if rules - _UNDECIDING_RULES else "undecided"
+        verdict = "faulty" if rules - INCONCLUSIVE_RULES else "undecided"
     chips = tuple(dict.fromkeys(run.graph.context.chip.name for run in result.runs))
     return Kernel(reporter.name, reporter.unit.locate(reporter.function), chips, transfers, verdict)
 
 
 def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observer] = ()) -> ChunkResult:
-    if language := other_language(chunk.text):
+    if language := foreign_language(chunk.text):
         return ChunkResult((unread_chunk(chunk, language),))
-    unit = Module(chunk)
+    unit = parse(chunk)
     unread = unread_findings(unit)
     findings = [syntax_error(unit, error) for error in unit.errors]
     findings += unread.values()  # ahead of the analysis's own, which cannot say what to give instead
@@ -90,7 +83,12 @@ def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observ
         message = "this transfer is outside any function, so it is not checked"
         findings.append(
             Finding(
-                "undecided", "warning", message, unit.locate(op), remedy="put it in a function", op=op.name
+                UNDECIDED.id,
+                UNDECIDED.level,
+                message,
+                unit.locate(op),
+                remedy="put it in a function",
+                op=op.name,
             )
         )
     for function in unit.kernels:

@@ -11,7 +11,8 @@ from dataclasses import fields
 from enum import Enum
 from functools import cached_property
 
-from asynclint.cfg.graph import Block, Graph
+from asynclint.cfg.graph import Graph
+from asynclint.ir.builder import Block
 from asynclint.ir.effects import (
     Access,
     CounterWait,
@@ -21,8 +22,10 @@ from asynclint.ir.effects import (
     Transfer,
     Unknown,
 )
+from asynclint.ir.instruction import Instruction
 from asynclint.ir.values import leaves
-from asynclint.semantics.site import Site, evaluate
+from asynclint.semantics.flow import passed
+from asynclint.semantics.site import evaluate
 from asynclint.source.digest import digest
 from asynclint.source.errors import GaveUp, InputError
 from asynclint.symbolic.closure import reached
@@ -31,7 +34,7 @@ from asynclint.symbolic.terms import Atom, Lanes, Poly, Symbol, Term, symbols
 _NUMBERING = re.compile(r"[\d_]+")
 _COMMUTATIVE = ("and", "or", "xor", "product")  # their operands stand in the order of evaluation
 # Fields that number values, word a message, or concern the global side.
-_NOT_TRAFFIC = ("op", "holder", "holders", "reason", "advice", "indices", "remote")
+_NOT_TRAFFIC = ("op", "load_result", "load_results", "reason", "advice", "indices", "remote")
 # What the analysis could not evaluate is left out. It has its own finding.
 _UNEVALUATED = (InputError, GaveUp, RecursionError)
 
@@ -91,16 +94,16 @@ class Digests:
         return self._known[term]
 
     def _sources(self, variable: Symbol) -> list[Term]:
-        """The terms that a root is assigned, or is loaded from."""
+        """The terms that a variable is assigned, or is loaded from."""
         if variable not in self._sources_of:
             context = self._graph.context
             found = self._sources_of[variable] = [
                 each.term for _, each in context.definitions.get(variable, ())
             ]
-            if parameter := context.parameters.get(variable):
-                for value in parameter.incoming:
+            if phi := context.phis.get(variable):
+                for value in phi.operands:
                     with suppress(*_UNEVALUATED):
-                        found.append(parameter.passed(value)[variable.term])
+                        found.append(passed(context, phi, value)[variable.term])
         return self._sources_of[variable]
 
     @cached_property
@@ -109,7 +112,7 @@ class Digests:
 
     @cached_property
     def _carried_buffers(self) -> dict[Symbol, list[str]]:
-        """The buffers that each root may point into."""
+        """The buffers that each variable may point into."""
         users: dict[Symbol, list[Symbol]] = defaultdict(list)
         used = _variables(term for effect in self._effects for term in _terms(effect))
         for variable in reached(used, lambda variable: _variables(self._sources(variable))):
@@ -167,14 +170,14 @@ class Digests:
             return digest(*sorted(map(self._field, value.items() if isinstance(value, dict) else value)))
         return _NUMBERING.sub("", value) if isinstance(value, str) else ""
 
-    def _step(self, site: Site, effect: Effect, terms: list[Term]) -> str:
+    def _step(self, instruction: Instruction, effect: Effect, terms: list[Term]) -> str:
         """All that is known of an effect. Adds the terms that it depends on to `terms`."""
         own, spelling = list(_terms(effect)), ""
         if isinstance(effect, Unknown):  # its meaning is not known, so its spelling counts
             with suppress(*_UNEVALUATED):
-                spelling = f"{effect.op.name} {site.form.parts}"
-                for operand in site.visible_operands():
-                    own += leaves(evaluate(operand))
+                spelling = f"{effect.op.name} {instruction.spelling}"
+                for operand in instruction.known_operands():
+                    own += leaves(evaluate(self._graph.context, operand))
         terms += own
         settings = (
             f"{field.name} {text}"
@@ -185,40 +188,40 @@ class Digests:
         )
         return digest(type(effect).__name__, spelling, *settings, *map(self._value, own))
 
-    def _steps(self) -> dict[Block, list[tuple[Site, Effect]]]:
+    def _steps(self) -> dict[Block, list[tuple[Instruction, Effect]]]:
         """The effects of each node that bear on LDS. Global accesses do if a wait counts them."""
         graph = self._graph
         is_counted = any(any(wait.counts.values()) for wait in graph.of[CounterWait])
         left_out = (Define,) if is_counted else (Define, GlobalAccess)
         return {
             node: [
-                (site, effect)
-                for site in node.sites
-                for effect in graph.effects.get(site, ())
+                (instruction, effect)
+                for instruction in node.instructions
+                for effect in graph.effects.get(instruction, ())
                 if not isinstance(effect, left_out)
             ]
-            for node in graph.nodes
+            for node in graph.cfg
         }
 
     def _walk(self, terms: list[Term]) -> Iterator[str]:
         """The steps and the branches between them, depth first."""
         steps = self._steps()
-        shortcuts = _Shortcuts([node for node in self._graph.nodes if not steps[node]])
+        shortcuts = _Shortcuts([node for node in self._graph.cfg if not steps[node]])
         places: dict[Block, int] = {}
-        pending, place = [self._graph.nodes[0]], 0
+        pending, place = [self._graph.entry], 0
         while pending:
             node = shortcuts.end(pending.pop())
             if node in places:
                 words = [f"go to {places[node]}"]
             else:
                 places[node] = place
-                words = [self._step(site, effect, terms) for site, effect in steps[node]]
+                words = [self._step(instruction, effect, terms) for instruction, effect in steps[node]]
                 targets = list(dict.fromkeys(shortcuts.end(edge.target) for edge in node.edges))
                 if len(targets) != 1:
                     words.append(f"branch {len(targets)}")
                 if len(targets) > 1 and node.condition:
                     with suppress(*_UNEVALUATED):
-                        terms.append(node.condition.as_term())
+                        terms.append(self._graph.term(node.condition))
                         words.append(self._value(terms[-1]))
                 pending += targets
             place += len(words)
@@ -231,7 +234,7 @@ class Digests:
         words = list(self._walk(terms))
         # Numbering the unknowns as they come tells which terms share one.
         numbers: dict[Symbol, int] = {}
-        for term in terms:  # the list grows by the sources of each new root
+        for term in terms:  # the list grows by the sources of each new variable
             for symbol in symbols(term):
                 if symbol not in numbers:
                     numbers[symbol] = len(numbers)

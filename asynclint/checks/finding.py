@@ -1,5 +1,6 @@
 """Findings and verdicts, as plain data."""
 
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from asynclint.source.text import Location
@@ -73,3 +74,17 @@ class FileResult(NamedTuple):
     path: str  # as the user named it, or "-"
     findings: tuple[Finding, ...] = ()
     kernels: tuple[Kernel, ...] = ()
+
+
+def merge_over_chips(runs: Sequence[tuple[str, Iterable[Finding]]]) -> list[Finding]:
+    """Joins the findings of runs, each on one chip. After several runs, each finding names its chips."""
+    first: dict[object, Finding] = {}
+    chips: dict[object, dict[str, None]] = {}
+    for chip, findings in runs:
+        for finding in findings:
+            key = finding.rule, finding.level, finding.location
+            first.setdefault(key, finding)
+            chips.setdefault(key, {})[chip] = None
+    if len(runs) == 1:
+        return list(first.values())
+    return [finding._replace(chipsets=tuple(chips[key])) for key, finding in first.items()]

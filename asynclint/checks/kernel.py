@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 
 from asynclint.analysis.prove import Outcome, analyse
-from asynclint.cfg.graph import Graph
-from asynclint.cfg.inlining import flatten
+from asynclint.cfg.graph import Graph, build_graph
 from asynclint.cfg.slicing import Slicer
 from asynclint.checks.diagnosis import Diagnosis
 from asynclint.checks.doubts import check_doubts, gave_up
@@ -15,11 +14,12 @@ from asynclint.checks.legality import check_capacity, check_legality, unsupporte
 from asynclint.checks.races import check_races
 from asynclint.checks.registers import check_registers
 from asynclint.checks.reporter import Reporter
+from asynclint.checks.rules.execution import BARRIER_MISMATCH
+from asynclint.checks.rules.inputs import UNDECIDED
 from asynclint.checks.sizes import never_run, other_sizes, threads_of, transfers_run
 from asynclint.checks.waits import check_ineffective, check_transfers
 from asynclint.frontends.module import Target
 from asynclint.ir.effects import Transfer
-from asynclint.semantics.context import Context
 from asynclint.source.errors import GaveUp
 from asynclint.target.launch import Launch, SizeBounds
 from asynclint.target.options import MAX_THREADS, WorkgroupSize
@@ -37,25 +37,28 @@ class Checked:
     fragile: dict[Finding, Diagnosis | None] = field(default_factory=dict)  # and of each `fragile-wait`
 
 
-def build_graph(reporter: Reporter, launches: tuple[Launch, ...], llvm_version: int | None) -> Graph:
+def best_graph(reporter: Reporter, launches: tuple[Launch, ...], llvm_version: int | None) -> Graph:
     """The function's graph, for the first launch that has all its ops, or else the one that has most."""
     graphs = []
     for launch in launches:
-        graphs.append(flatten(Context(reporter.unit.symbols, launch, llvm_version), reporter.function))
+        graphs.append(
+            build_graph(reporter.unit, reporter.function, reporter.unit.context(launch, llvm_version))
+        )
         if len(launches) == 1 or not unsupported_ops(graphs[-1]):
             return graphs[-1]
     return min(graphs, key=unsupported_ops)
 
 
 def _check(reporter: Reporter, graph: Graph) -> Checked:
-    checked = Checked(graph, check_legality(reporter, graph))
-    findings = checked.findings
+    findings, graph = check_legality(reporter, graph)
+    checked = Checked(graph, findings)
     findings += check_capacity(reporter, graph)
     legal = [transfer.is_legal for transfer in graph.of[Transfer]]
     if findings and not any(legal):
         return checked
     try:
         checked.slicer = Slicer(graph)
+        checked.graph = graph = checked.slicer.graph
         guaranteed = checked.outcome = analyse(checked.slicer)
         if any(checked.slicer.may_complete_as_written(h.earlier or h.effect) for h in guaranteed.hazards):
             checked.slicer = checked.slicer.as_written()
@@ -71,7 +74,7 @@ def _check(reporter: Reporter, graph: Graph) -> Checked:
         if guaranteed.proof.stop is not None and not checked.fragile and not outcome.is_faulty:
             doubts.append(gave_up(reporter, guaranteed.proof.stop))
     findings += [*checked.diagnoses, *checked.fragile, *check_registers(reporter, outcome), *faults, *doubts]
-    if not doubts and all(fault.rule != "barrier-mismatch" for fault in faults) and all(legal):
+    if not doubts and all(fault.rule != BARRIER_MISMATCH.id for fault in faults) and all(legal):
         findings += [*check_transfers(reporter, outcome), *check_ineffective(reporter, outcome, graph)]
     else:
         findings += (each for each in check_transfers(reporter, outcome) if each.witness)
@@ -84,7 +87,7 @@ def _faults(checked: Checked) -> list[Finding]:
 
 def _resized(reporter: Reporter, checked: Checked, size: WorkgroupSize, llvm_version: int | None) -> Checked:
     launch = checked.graph.context.launch._replace(workgroup_size=size)
-    return _check(reporter, build_graph(reporter, (launch,), llvm_version))
+    return _check(reporter, best_graph(reporter, (launch,), llvm_version))
 
 
 def _qualify(checked: Checked, findings: list[Finding], clause: str, level: Level | None = None) -> None:
@@ -130,10 +133,10 @@ def _check_sizes(
 
 
 def check_kernel(reporter: Reporter, target: Target, llvm_version: int | None) -> Checked:
-    """Raises `MlirError` for a malformed op, and `GaveUp` if there is no graph."""
-    checked = _check(reporter, build_graph(reporter, target.launches, llvm_version))
+    """Raises `InputError` for a malformed op, and `GaveUp` if there is no graph."""
+    checked = _check(reporter, best_graph(reporter, target.launches, llvm_version))
     graph, launch = checked.graph, checked.graph.context.launch
-    is_open = any(each.level == "error" or each.rule == "undecided" for each in checked.findings)
+    is_open = any(each.level == "error" or each.rule == UNDECIDED.id for each in checked.findings)
     if target.bounds is not None and not _faults(checked):
         checked = _check_sizes(reporter, checked, target.bounds, llvm_version)
     elif not is_open and not transfers_run(checked.outcome):

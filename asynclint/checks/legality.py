@@ -1,17 +1,30 @@
 """The rules that look at one op and one chip, and the LDS capacity."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
 from asynclint.cfg.graph import Graph
 from asynclint.checks.finding import Finding, Level, Related
 from asynclint.checks.reporter import Reporter
-from asynclint.ir.effects import Transfer
+from asynclint.checks.rules.legality import (
+    ADDRESS_SPACE,
+    ELEMENT_TYPE,
+    IMMEDIATE_RANGE,
+    INDEX_RANK,
+    LDS_CAPACITY,
+    MEMREF_LAYOUT,
+    TDM_DESCRIPTOR,
+    TRANSFER_WIDTH,
+    UNSUPPORTED_OP,
+)
+from asynclint.ir.effects import Effect, Transfer
+from asynclint.ir.instruction import Instruction
 from asynclint.ir.types import FAT_BUFFER, GENERIC, GLOBAL, LDS, PRIVATE, spell
 from asynclint.ir.usage import Side, Usage
 from asynclint.semantics.context import DYNAMIC_LDS
-from asynclint.semantics.site import Site
+from asynclint.semantics.transfer_ops import TRANSFER_OPS, TRANSFER_SETUPS
 from asynclint.target.chips import CHIPS, Chip
 
 _LANE_WIDTHS = (1, 4, 8, 16)
@@ -40,9 +53,9 @@ def _support(op: str, usage: Usage, chip: Chip) -> Iterator[Fault]:
     if usage.feature not in chip.features:
         others = [name for name, row in CHIPS.items() if usage.feature in row.features]
         shown = _either([name for name in others if len(others) < 5 or name in _WELL_KNOWN])
-        part = "the `tensor` clause of " * (op == "amdgpu.memory_counter_wait")
+        part = f"the `{usage.clause}` clause of " if usage.clause else ""
         yield Fault(
-            "unsupported-op",
+            UNSUPPORTED_OP.id,
             f"{chip.name} has no instruction for {part}`{op}`",
             f"build this for a chip that has one, such as {shown}",
         )
@@ -55,14 +68,14 @@ def _support(op: str, usage: Usage, chip: Chip) -> Iterator[Fault]:
         size = f"{bits} bits" if bits % 8 else f"{bits // 8} bytes"
         size = "`index` values" if usage.moved and usage.moved.element.name == "index" else size
         yield Fault(
-            "transfer-width",
+            TRANSFER_WIDTH.id,
             f"{chip.name} cannot move {size} per lane",
             f"move {_either(list(map(str, widths)))} bytes",
         )
     for name, value, least, most in usage.immediates:
         if not least <= value <= most:
             yield Fault(
-                "immediate-range",
+                IMMEDIATE_RANGE.id,
                 f"{name} {value} does not fit its field on {chip.name}",
                 f"keep it from {least} to {most}",
             )
@@ -76,30 +89,30 @@ def _spaces(usage: Usage) -> Iterator[Fault]:
             message = f"the {what} operand is in {_SPACES.get(space, 'another')} address space"
             message += ", which current MLIR rejects" * was_legal
             remedy = f"put it in {_either([_SPACES[each] for each in allowed])} address space"
-            yield Fault("address-space", message, remedy, "warning" if was_legal else "error")
+            yield Fault(ADDRESS_SPACE.id, message, remedy, "warning" if was_legal else "error")
 
 
 def _memref(usage: Usage, side: Side, what: str) -> Iterator[Fault]:
     type_, rank = side.type, len(side.type.shape)
     if side.index_count != rank:
         yield Fault(
-            "index-rank",
+            INDEX_RANK.id,
             f"the {what} memref has rank {rank}, but is given {side.index_count} indices",
             "give one index for each dimension",
         )
     if type_.strides is None:
         yield Fault(
-            "memref-layout", f"the layout of the {what} memref is not strided", "give it a strided layout"
+            MEMREF_LAYOUT.id, f"the layout of the {what} memref is not strided", "give it a strided layout"
         )
     elif usage.moved and 0 < type_.element.width < 8:
         message = f"the lowering steps a whole byte for each {spell(type_.element)} element"
-        yield Fault("memref-layout", message, "run narrow-type emulation first")
+        yield Fault(MEMREF_LAYOUT.id, message, "run narrow-type emulation first")
     elif usage.moved and rank and (stride := type_.strides[-1]) not in (1, None):
         # A wave lays its lanes side by side in LDS, whatever each of them moves.
         side_by_side = what == "LDS" and usage.feature == "wave-dma"
         if side_by_side or usage.moved.width > type_.element.width:
             message = f"contiguous bytes are moved through the {what} memref's innermost stride of {stride}"
-            yield Fault("memref-layout", message, "make the innermost dimension contiguous")
+            yield Fault(MEMREF_LAYOUT.id, message, "make the innermost dimension contiguous")
 
 
 def _faults(op: str, usage: Usage, chip: Chip) -> Iterator[Fault]:
@@ -110,17 +123,17 @@ def _faults(op: str, usage: Usage, chip: Chip) -> Iterator[Fault]:
         if remote.type.element != local.type.element:
             theirs, ours = spell(remote.type.element), spell(local.type.element)
             message = f"the global elements are {theirs}, but those in LDS are {ours}"
-            yield Fault("element-type", message, "give both memrefs one element type")
+            yield Fault(ELEMENT_TYPE.id, message, "give both memrefs one element type")
         elif usage.feature == "tensor-dma" and remote.type.element.width not in (8, 16, 32, 64):
             yield Fault(
-                "element-type",
+                ELEMENT_TYPE.id,
                 f"tensor DMA cannot move {spell(remote.type.element)} elements",
                 "use elements of 1, 2, 4 or 8 bytes",
             )
         yield from _memref(usage, remote, "global")
         yield from _memref(usage, local, "LDS")
     for fault in usage.descriptor_faults:
-        yield Fault("tdm-descriptor", fault, "")
+        yield Fault(TDM_DESCRIPTOR.id, fault, "")
 
 
 def unsupported_ops(graph: Graph) -> int:
@@ -128,24 +141,31 @@ def unsupported_ops(graph: Graph) -> int:
     return sum(len(sites) for (_, usage), sites in usages.items() if usage.feature not in features)
 
 
-def check_legality(reporter: Reporter, graph: Graph) -> list[Finding]:
-    """Also marks the transfers that are illegal, since what they would do is not defined."""
+def check_legality(reporter: Reporter, graph: Graph) -> tuple[list[Finding], Graph]:
+    """Also gives the graph with its illegal transfers marked, since what they would do is not defined."""
     findings: dict[object, Finding] = {}
-    illegal: set[Site] = set()
+    illegal: set[Instruction] = set()
     for (name, usage), sites in graph.context.usages.items():
-        for (rule, message, remedy, level), site in product(_faults(name, usage, graph.context.chip), sites):
-            place = (site.op, rule)
+        for (rule, message, remedy, level), instruction in product(
+            _faults(name, usage, graph.context.chip), sites
+        ):
+            place = (instruction.op, rule)
             if place not in findings or findings[place].level != "error":
-                findings[place] = reporter.finding(rule, site.op, message, level, remedy=remedy)
+                findings[place] = reporter.finding(rule, instruction.op, message, level, remedy=remedy)
             if level == "error":
-                illegal.add(site)
+                illegal.add(instruction)
     # Which transfer a bad base or descriptor reaches is not tracked.
-    if any(site.name.startswith("amdgpu.make_") for site in illegal):
-        illegal.update(site for site in graph.effects if site.name.startswith("amdgpu.tensor_"))
-    for effect in (effect for site in illegal for effect in graph.effects.get(site, ())):
-        if isinstance(effect, Transfer):
-            effect.is_legal = False
-    return list(findings.values())
+    if any(each.opcode in TRANSFER_SETUPS for each in illegal):
+        illegal.update(
+            each
+            for each in graph.effects
+            if each.opcode in TRANSFER_OPS and TRANSFER_OPS[each.opcode].layout == "descriptor"
+        )
+    effects = (effect for each in illegal for effect in graph.effects.get(each, ()))
+    marked: dict[Effect, Effect] = {
+        each: replace(each, is_legal=False) for each in effects if isinstance(each, Transfer)
+    }
+    return list(findings.values()), graph.replacing(marked)
 
 
 def check_capacity(reporter: Reporter, graph: Graph) -> Iterator[Finding]:
@@ -158,7 +178,7 @@ def check_capacity(reporter: Reporter, graph: Graph) -> Iterator[Finding]:
     if (needed := sum(size for _, size in sized)) > chip.lds_bytes:
         locate = reporter.unit.locate
         yield reporter.finding(
-            "lds-capacity",
+            LDS_CAPACITY.id,
             graph.function,
             f"this kernel allocates {needed:,} bytes of LDS, but {chip.name} has {chip.lds_bytes:,}",
             related=[Related(locate(op), "other", f"{size:,} bytes") for op, size in sized],

@@ -5,6 +5,7 @@ from typing import Any
 
 from asynclint.analysis.prove import Witnessed
 from asynclint.checks.finding import Finding, Level, Related, Role, Witness
+from asynclint.checks.rules.inputs import ASSUMED_TARGET
 from asynclint.frontends.module import Module
 from asynclint.ir.effects import Access, BarrierWait, Effect, Mark, Poll, Signal, Transfer
 from asynclint.source.operations import Operation
@@ -36,7 +37,7 @@ class Reporter:
         self.name = unit.name(function)
 
     def line(self, effect: Effect) -> str:
-        return f"line {self.unit.locate.line(effect.op)}"
+        return f"line {self.unit.line(effect.op)}"
 
     def related(self, effect: Effect, label: str) -> Related:
         return Related(self.unit.locate(effect.op), role_of(effect), label)
@@ -65,4 +66,6 @@ class Reporter:
             assumed["--workgroup-size"] = f"a workgroup of {prod(launch.workgroup_size)} threads"
         message = f"assumed {' and '.join(assumed.values())}"
         remedy = f"pass {' and '.join(f'`{flag}`' for flag in assumed)}, or use the configuration"
-        return [self.finding("assumed-target", self.function, message, "note", remedy=remedy)] * bool(assumed)
+        return [
+            self.finding(ASSUMED_TARGET.id, self.function, message, ASSUMED_TARGET.level, remedy=remedy)
+        ] * bool(assumed)

@@ -7,6 +7,7 @@ from asynclint.analysis.prove import Outcome
 from asynclint.cfg.graph import Graph
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter
+from asynclint.checks.rules.inputs import UNDECIDED
 from asynclint.semantics.context import Context
 from asynclint.source.operations import Operation
 from asynclint.target.launch import Launch, SizeBounds
@@ -45,4 +46,6 @@ def never_run(reporter: Reporter, graph: Graph, transfers: list[Operation]) -> l
     threads = threads_of(graph.context.launch)
     message = f"with {threads} threads, no path through the kernel runs this transfer, so it is not checked"
     remedy = "pass the real size with `--workgroup-size`, or correct the conditions round the transfer"
-    return [reporter.finding("undecided", op, message, "warning", remedy=remedy) for op in transfers[:1]]
+    return [
+        reporter.finding(UNDECIDED.id, op, message, UNDECIDED.level, remedy=remedy) for op in transfers[:1]
+    ]

@@ -5,11 +5,12 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
-from asynclint.cfg.graph import Block, Graph
+from asynclint.cfg.graph import Graph
 from asynclint.cfg.slicing import Slicer
 from asynclint.cfg.structure import Structure
+from asynclint.ir.builder import Block
 from asynclint.ir.effects import BarrierWait, CounterWait, Effect, Fence, MarkWait, Signal
-from asynclint.semantics.llvm import fence_tags, only_acquires
+from asynclint.ir.instruction import Instruction
 from asynclint.semantics.site import Site
 from asynclint.source.operations import Operation
 from asynclint.target.queues import Counter
@@ -62,7 +63,7 @@ def uneven_barriers(slicer: Slicer) -> set[Operation]:
 
     def is_uneven(node: Block) -> bool:
         conditions = (branch.condition for branch in slicer.structure.all_control_dependences([node]))
-        return any(slicer.variables.divergence(each.as_term()) for each in conditions if each)
+        return any(slicer.variables.divergence(slicer.graph.term(each)) for each in conditions if each)
 
     signals = {node: [each.op for each in found[Signal]] for node, found in slicer.effects.items()}
     return {op for node, ops in signals.items() if ops and is_uneven(node) for op in ops}
@@ -75,16 +76,20 @@ class KernelIndex:
         self.function = graph.function
         self.launch = graph.context.launch
         self.structure = Structure(graph)
-        self.nodes = {site.op: node for node in self.structure.order for site in node.sites}
+        self.nodes = {
+            instruction.op: node for node in self.structure.order for instruction in node.instructions
+        }
         self._before = lru_cache(maxsize=1)(lambda node: self.structure.before([node]))
-        self.sites: dict[Operation, Site] = {}
+        self.sites: dict[Operation, Instruction] = {}
         self.effects: dict[Operation, list[Effect]] = {}
         self.bits: dict[Operation, int] = {}  # of each packed wait
-        for site, effects in graph.effects.items():
-            if site.op not in self.sites:
-                self.sites[site.op], self.effects[site.op] = site, effects
-                if site.name.endswith("waitcnt") and isinstance(bits := site.argument("bitfield", 0), int):
-                    self.bits[site.op] = bits
+        for instruction, effects in graph.effects.items():
+            if instruction.op not in self.sites:
+                self.sites[instruction.op], self.effects[instruction.op] = instruction, effects
+                if instruction.opcode.endswith("waitcnt") and isinstance(
+                    bits := Site(graph.context, instruction).argument("bitfield", 0), int
+                ):
+                    self.bits[instruction.op] = bits
 
     def has(self, op: Operation, *kinds: type[Effect]) -> bool:
         return any(isinstance(effect, kinds) for effect in self.effects.get(op, ()))
@@ -115,12 +120,12 @@ class KernelIndex:
 
     def fence(self, op: Operation) -> str:
         """`acquire`, `release` for any other fence, or nothing."""
-        if op.name != "llvm.fence" or not self.has(op, Fence):
+        if not self.has(op, Fence) or self.sites[op].opcode != "fence":
             return ""
-        return "acquire" if only_acquires(self.sites[op].form) else "release"
+        return "acquire" if self.sites[op].immediates["ordering"] == "acquire" else "release"
 
     def is_local_fence(self, op: Operation) -> bool:
-        return bool(self.fence(op)) and fence_tags(self.sites[op].form) == {"local"}
+        return bool(self.fence(op)) and self.sites[op].immediates["spaces"] == {"local"}
 
     def barrier_ops(self, signal: Operation) -> list[Operation]:
         """A barrier with its fences, and a signal with the wait that directly follows it."""

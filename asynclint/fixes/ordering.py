@@ -4,13 +4,12 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import product
 from typing import Literal, TypeAlias
 
-from asynclint.cfg.traffic import ANYTHING, GlobalUse, Traffic, global_fence_scope
-from asynclint.checks.kernel import build_graph
+from asynclint.cfg.traffic import ANYTHING, GlobalUse, Traffic
+from asynclint.checks.kernel import best_graph
 from asynclint.checks.reporter import Reporter
 from asynclint.fixes.kernel_index import Queue
 from asynclint.fixes.proofs import Proved
 from asynclint.fixes.validator import Validator
-from asynclint.frontends.mlir.syntax.symbols import function_parameters
 from asynclint.ir.effects import (
     Access,
     Arrive,
@@ -22,8 +21,8 @@ from asynclint.ir.effects import (
     Transfer,
     Unknown,
 )
-from asynclint.semantics.llvm import only_acquires
-from asynclint.semantics.site import Site
+from asynclint.ir.instruction import Instruction
+from asynclint.semantics.barriers import global_fence_scope
 from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.queues import Counter, Family
@@ -38,12 +37,12 @@ class Ordering:
         fixer, kernel_index = validator.fixer, validator.kernel_index
         self._kernel_index, function = kernel_index, kernel_index.function
         with term_scope():
-            graph = build_graph(
+            graph = best_graph(
                 Reporter(fixer.unit, function), (kernel_index.launch,), fixer.options.llvm_version
             )
             self._traffic = Traffic(graph)
-        declared = function_parameters(function, graph.context.decoder) if function.is_function else []
-        self._unaliased = {each.name for each in declared if "llvm.noalias" in each.attributes}
+        declared = fixer.unit.arguments(function)
+        self._unaliased = {each.name for each in declared if each.is_noalias}
         effects = [effect for each in graph.effects.values() for effect in each]
         # Whether each barrier is one meeting of all waves, and the proof sees all that it orders.
         self.barriers_stand_alone = not validator.base.uneven and not any(
@@ -71,14 +70,23 @@ class Ordering:
             if self._unaliased.isdisjoint(names)
         }
 
-    def _uses(self, sites: Iterable[Site | None]) -> set[GlobalUse]:
+    def _uses(self, sites: Iterable[Instruction | None]) -> set[GlobalUse]:
         """A function ends in its caller, which may do anything."""
         at_end = set() if self._kernel_index.launch.is_kernel else {ANYTHING}
-        return set().union(*(at_end if site is None else self._traffic.uses.get(site, ()) for site in sites))
+        return set().union(
+            *(
+                at_end if instruction is None else self._traffic.uses.get(instruction, ())
+                for instruction in sites
+            )
+        )
 
     def _ordinary_before(self, op: Operation) -> set[GlobalUse]:
         steps = self._traffic.walk(self._traffic.sites[op], True, lambda *_: True, backward=True)
-        return {use for use in self._uses(site for site, _ in steps if site) if not use.is_transfer}
+        return {
+            use
+            for use in self._uses(instruction for instruction, _ in steps if instruction)
+            if not use.is_transfer
+        }
 
     def _drains(self, op: Operation, transfer: Operation | None, proved: Proved) -> bool:
         """Whether an op surely completes a transfer, or with None, the ordinary accesses."""
@@ -105,18 +113,18 @@ class Ordering:
         if self._has_flags or not self.barriers_stand_alone:  # a wave on another path may learn of the wait
             return self._uses([*traffic.uses, None])
 
-        def step(site: Site, state: _Delay) -> _Delay | None:
-            if site.op in removed or site not in traffic.graph.effects:
+        def step(instruction: Instruction, state: _Delay) -> _Delay | None:
+            if instruction.op in removed or instruction not in traffic.graph.effects:
                 return state
-            if state != "complete past a barrier" and self._drains(site.op, transfer, proved):
+            if state != "complete past a barrier" and self._drains(instruction.op, transfer, proved):
                 if state == "in flight":
                     return None
                 state = "complete past a barrier"
             if state == "complete past a barrier":
-                return None if site.op in self._meetings else state
-            return "in flight past a barrier" if self._kernel_index.has(site.op, Signal) else state
+                return None if instruction.op in self._meetings else state
+            return "in flight past a barrier" if self._kernel_index.has(instruction.op, Signal) else state
 
-        return self._uses(site for site, _ in traffic.walk(traffic.sites[op], start, step))
+        return self._uses(instruction for instruction, _ in traffic.walk(traffic.sites[op], start, step))
 
     def _completed(self, ops: Iterable[Operation], proved: Proved) -> Iterator[Operation]:
         transfers = (each for op in ops for each in proved.completes.get(op, ()))
@@ -153,19 +161,24 @@ class Ordering:
         traffic = self._traffic
         signal = next(op for op in barrier if op in self._meetings)
 
-        def step(site: Site, _: bool) -> bool | None:
-            return None if site.op in self._meetings and site.op not in removed else True
+        def step(instruction: Instruction, _: bool) -> bool | None:
+            return None if instruction.op in self._meetings and instruction.op not in removed else True
 
-        def stretch(*, backward: bool) -> list[Site]:
+        def stretch(*, backward: bool) -> list[Instruction]:
             steps = traffic.walk(traffic.sites[signal], True, step, backward=backward)
-            return [site for site, _ in steps if site]
+            return [instruction for instruction, _ in steps if instruction]
 
         behind, ahead = stretch(backward=True), stretch(backward=False)
         # An access lasts until it is complete, and of an ordinary one it is not known when that is.
-        transfers = self._completed((site.op for site in behind), before)
-        earlier = self._uses([*behind, *(site for op in transfers for site in traffic.sites[op])])
+        transfers = self._completed((instruction.op for instruction in behind), before)
+        earlier = self._uses(
+            [*behind, *(instruction for op in transfers for instruction in traffic.sites[op])]
+        )
         later = self._uses(ahead)
-        if any(global_fence_scope(site) and only_acquires(site.form) for site in ahead):
+        if any(
+            global_fence_scope(instruction) and instruction.immediates["ordering"] == "acquire"
+            for instruction in ahead
+        ):
             later.add(ANYTHING)
         pairs = set(product(earlier | self._ordinary_before(signal), later))
         for transfer in self._completed(barrier, before):

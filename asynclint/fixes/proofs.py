@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
 from typing import NamedTuple
 
 from asynclint.analysis.effort import BRIEF, USUAL
@@ -12,12 +11,13 @@ from asynclint.analysis.replay import replay
 from asynclint.analysis.trace import Candidate, Event
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.slicing import Slicer
-from asynclint.checks.kernel import build_graph
+from asynclint.checks.kernel import best_graph
 from asynclint.checks.reporter import Reporter
 from asynclint.fixes.changes import Changes
 from asynclint.fixes.trials import Copy, Origin
 from asynclint.fixes.validator import Validator
-from asynclint.ir.effects import Access, ByKind, CounterWait, Effect, MarkWait, Signal, Transfer
+from asynclint.ir.effects import Access, CounterWait, Effect, MarkWait, Signal, Transfer
+from asynclint.ir.instruction import Instruction
 from asynclint.source.errors import GaveUp, InputError
 from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import term_scope
@@ -35,7 +35,8 @@ def _stricter(effect: Effect, *, order_stores: bool) -> Iterator[Effect]:
         # A check lets two stores meet, and two atomics, but not a plain store and a plain read.
         plain = replace(effect, atomic=False, ordered=False)
         if effect.writes:
-            yield replace(plain, writes=False, load_result=None, stored=None, contents=None, pinned=False)
+            yield replace(plain, writes=False, stored=None, contents=None, pinned=False)
+            plain = replace(plain, load_result=None)
         yield plain
     else:
         yield effect
@@ -49,10 +50,10 @@ def _tightened(graph: Graph, *, order_stores: bool) -> Graph:
         for site, each in graph.effects.items()
     }
     # A check lets non-async transfers outlive the kernel. This wait shows whether any does.
-    end = next(iter(effects)).derive(lambda _: 0)
-    graph.nodes[1].sites.append(end)
+    end = Instruction("inert", graph.function)
+    graph.exit.instructions.append(end)
     effects[end] = [CounterWait(graph.function, {Counter.VM: 0})]
-    return graph._replace(effects=effects, of=ByKind(chain.from_iterable(effects.values())))
+    return replace(graph, effects=effects)
 
 
 def _add_transfers(to: dict[Origin, set[Origin]], found: Mapping[Effect, set[Effect]], copy: Copy) -> None:
@@ -113,7 +114,7 @@ class Prover:
         options = self._validator.fixer.options
         for kernel in copy.kernels:
             for target in copy.unit.targets_of(kernel, options):
-                graph = build_graph(Reporter(copy.unit, kernel), target.launches, options.llvm_version)
+                graph = best_graph(Reporter(copy.unit, kernel), target.launches, options.llvm_version)
                 slicer = Slicer(_tightened(graph, order_stores=order_stores))
                 proof, effort = prove(slicer, BRIEF), self._validator.base.effort
                 # More effort is spent only where the unedited kernel needed it, or no hazard is in sight.

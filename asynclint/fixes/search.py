@@ -8,8 +8,8 @@ from asynclint.fixes.changes import AddBarrier, AddWait, Changes, Recount
 from asynclint.fixes.remedies import Remedies
 from asynclint.fixes.trials import FRAGILE, Problem, Trial
 from asynclint.fixes.validator import Validator
-from asynclint.semantics.waits import LARGEST_COUNT
 from asynclint.target.queues import Counter
+from asynclint.target.waits import LARGEST_COUNT
 
 _MAX_STEPS = 6
 _BEAM = 2

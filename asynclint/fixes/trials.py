@@ -16,8 +16,8 @@ from asynclint.checks.kernel import Checked
 from asynclint.fixes.changes import AddBarrier, Addition, AddMark, AddWait, Changes
 from asynclint.fixes.kernel_index import uneven_barriers
 from asynclint.fixes.patches import Draft, Patch
+from asynclint.frontends import parse
 from asynclint.frontends.module import Module
-from asynclint.source.chunks import Chunk
 from asynclint.source.operations import Operation
 from asynclint.source.text import Location
 
@@ -35,7 +35,7 @@ class Copy:
     def __init__(self, original: Module, patches: list[Patch], kept: Collection[Operation]) -> None:
         self._original = original
         self._draft = Draft(original.source.text, patches)
-        self.unit = Module(Chunk(self._draft.text, original.source.first_line)) if patches else original
+        self.unit = parse(original.chunk._replace(text=self._draft.text)) if patches else original
         kernels = self.unit.kernels if patches else sorted(kept, key=attrgetter("start"))
         self.kernels = [kernel for kernel in kernels if self.origin(kernel) in kept]
         self.is_intact = len(self.kernels) == len(kept) and len(self.unit.errors) <= len(original.errors)

@@ -18,10 +18,9 @@ from asynclint.fixes.proofs import Proved, Prover
 from asynclint.fixes.search import highest
 from asynclint.fixes.validator import Fixer, Validator
 from asynclint.ir.effects import Access, BarrierWait, CounterWait, Fence, MarkWait, Signal, Transfer
-from asynclint.semantics.threads import fenced_spaces
-from asynclint.semantics.waits import LARGEST_COUNT
 from asynclint.source.operations import Operation
 from asynclint.target.queues import Counter
+from asynclint.target.waits import LARGEST_COUNT
 
 MAX_WORK = 600_000  # for each rule, since every wait or barrier takes proofs of the whole kernel
 _RULES = ("overstrict-wait", "redundant-barrier")
@@ -144,11 +143,8 @@ class _Tuner:
         ops = kernel_index.barrier_ops(signal)
         if not all(kernel_index.only(op, Fence, Signal, BarrierWait) and not op.results for op in ops):
             return []
-        if signal.name == "amdgpu.lds_barrier":
-            return [signal]
-        if signal.name == "gpu.barrier":
-            spaces = fenced_spaces(kernel_index.sites[signal].form)
-            return [signal] if "workgroup" in spaces and not {"global", "private"} & set(spaces) else []
+        if (barrier := kernel_index.sites[signal]).opcode == "barrier":
+            return [signal] if barrier.immediates["spaces"] == {"local"} else []
         is_bare = not kernel_index.has(signal, Fence) and any(kernel_index.has(op, BarrierWait) for op in ops)
         return (
             ops

@@ -11,7 +11,7 @@ from asynclint.fixes.kernel_index import KernelIndex
 from asynclint.fixes.patches import Lines, Patch
 from asynclint.fixes.trials import Copy, Evidence, Fault, Origin, Problem, Trial, evidence_of, trial_of
 from asynclint.frontends.module import Module
-from asynclint.source.operations import Operation
+from asynclint.source.operations import Operation, owner_of
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.options import TargetOptions
 
@@ -25,7 +25,7 @@ class Fixer:
     def __init__(self, unit: Module, options: TargetOptions) -> None:
         self.unit, self.options = unit, options
         self.lines = Lines(unit.source.text)
-        self.called: set[Operation] = set().union(*unit.callees.values())
+        self.called: set[Operation] = {callee for _, callee in unit.calls.edges}
         self.kernel_indexes: dict[Operation, KernelIndex] = {}  # of the kernels to work on
         self._unedited = Copy(unit, [], set(unit.kernels))
         self._evidence: dict[Operation, list[Evidence]] = {}  # of unedited kernels
@@ -35,7 +35,9 @@ class Fixer:
                 self._runners[function].add(kernel)
         self._ends: dict[Operation, int] = {}  # of the kernels that can be cut out
         for parent in {kernel.parent for kernel in unit.kernels}:
-            for op, next_op in pairwise(parent.children() if parent else unit.module.top):
+            for op, next_op in pairwise(
+                parent.children() if parent else (each for each in unit.ops if each.parent is None)
+            ):
                 if self._can_cut(op, next_op):
                     self._ends[op] = next_op.start
         # Where runs of such kernels start and end. An edge that two of them share drops out.
@@ -58,7 +60,7 @@ class Fixer:
         return found
 
     def _can_cut(self, op: Operation, next_op: Operation) -> bool:
-        is_free = op in self._runners and op not in self.called and op.is_function
+        is_free = op in self._runners and op not in self.called and owner_of(op) is None
         return is_free and not _ALIAS.search(self.lines.code, op.start, next_op.start)
 
     def affected(self, kernel: Operation) -> set[Operation]:

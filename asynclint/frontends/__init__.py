@@ -5,11 +5,15 @@ A new language is one folder, and one entry of `FRONTENDS`. Cached runs import t
 
 import os
 import re
+from typing import TYPE_CHECKING
 
 from asynclint.frontends.foreign import FOREIGN_LANGUAGES, ForeignLanguage
 from asynclint.frontends.interface import Frontend
 from asynclint.frontends.mlir import MLIR
 from asynclint.source.chunks import Chunk
+
+if TYPE_CHECKING:
+    from asynclint.frontends.module import Module
 
 FRONTENDS: tuple[Frontend, ...] = (MLIR,)
 HEAD = 1 << 16  # characters; a text shows its language within these
@@ -34,6 +38,10 @@ def _by_suffix(path: str) -> ForeignLanguage | Frontend | None:
 
 def frontend_named(name: str) -> Frontend:
     return next(frontend for frontend in FRONTENDS if frontend.name == name)
+
+
+def parse(chunk: Chunk) -> "Module":
+    return frontend_named(chunk.language).parse(chunk)
 
 
 def frontend_of(text: str, path: str = "") -> Frontend:

@@ -14,10 +14,6 @@ class ForeignLanguage(NamedTuple):
     telling_line: str  # as in `Frontend`
     suffixes: tuple[str, ...] = ()
 
-    @property
-    def name(self) -> str:
-        return self.title
-
 
 FOREIGN_LANGUAGES = (
     ForeignLanguage(

@@ -1,10 +1,13 @@
 """What a front end tells the rest of the program about its language."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from asynclint.source.chunks import Chunk
 from asynclint.target.options import WorkgroupSize
+
+if TYPE_CHECKING:
+    from asynclint.frontends.module import Module
 
 
 class DumpedFunction(NamedTuple):
@@ -46,4 +49,5 @@ class Frontend(NamedTuple):
     telling_line: str  # a pattern, without groups, for the start of a line that only this language has
     may_have_transfers: Callable[[str], bool]  # False only if a text needs no parse
     split: Callable[[str], Iterator[Chunk]]  # takes a file's text, whose lines end in LF
+    parse: Callable[[Chunk], "Module"]  # imports the parser when it is first called
     logs: LogReader | None = None  # if `split` gives chunks with banners

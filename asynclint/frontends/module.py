@@ -1,32 +1,29 @@
-"""A parsed chunk: the functions to check in it, and the targets to check each for."""
+"""A parsed chunk, in any language: the functions to check in it, and the targets to check each for."""
 
+from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property
 from math import prod
 from operator import attrgetter
 from typing import NamedTuple
 
-from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers
-from asynclint.frontends.mlir.syntax.locations import Locator
-from asynclint.frontends.mlir.syntax.statements import parse_module
-from asynclint.frontends.mlir.syntax.symbols import SymbolTable, is_private
-from asynclint.semantics.catalogue import CALLS, is_transfer
+import networkx as nx
+
+from asynclint.ir.builder import Builder
+from asynclint.ir.symbols import Argument, Global
+from asynclint.semantics.context import Context
 from asynclint.source.chunks import Chunk
 from asynclint.source.errors import GaveUp, InputError
 from asynclint.source.operations import Operation, ops_within, owner_of
-from asynclint.source.text import Source
-from asynclint.symbolic.closure import reached
+from asynclint.source.text import Location, Source
 from asynclint.target.chips import CHIPS, find_chip
-from asynclint.target.launch import Launch, Shape, SizeBounds, Targets
+from asynclint.target.launch import Declared, Launch, Shape, SizeBounds
 from asynclint.target.options import MAX_THREADS, TargetOptions, WorkgroupSize
 
 ASSUMED_THREADS = 256
 _CANDIDATE_CHIPS = ("gfx950", "gfx1250")  # between them they have every op
-_BY_TEXT = ("llvm.call_intrinsic", "llvm.call", "llvm.inline_asm")
-_ADDRESSES = ("func.constant", "constant", "llvm.mlir.addressof")
-_DESCRIPTORS = ("_dma_base", "_dma_descriptor")
 
 
 class Target(NamedTuple):
@@ -41,118 +38,134 @@ class Target(NamedTuple):
         return self.bounds is not None
 
 
-@lru_cache(maxsize=4096)
-def _moves_data(name: str) -> bool:
-    return is_transfer(name) or name.endswith(_DESCRIPTORS)
+class Unread(NamedTuple):
+    """A transfer in a form that is not read."""
+
+    op: Operation
+    form: str  # such as "TritonGPU IR"
+    instead: str  # what to give
 
 
-class Module:
+class Module(ABC):
+    """A front end's constructor parses the chunk, and notes its transfers and calls."""
+
     def __init__(self, chunk: Chunk) -> None:
+        self.chunk = chunk
         self.source = Source(chunk.text, chunk.first_line)
-        self.module, self.errors = parse_module(chunk.text)
-        self.symbols = SymbolTable(self.module)
-        self.locate = Locator(self.source, self.module.aliases)
-        self._targets: Targets | None = None
+        self.ops: Sequence[Operation] = ()  # all of them, in text order
+        self.errors: list[InputError] = []
+        self.llvm_version: int | None = None  # if the text tells
         self.holders: dict[Operation, None] = {}  # the functions with transfer ops of their own
         self.strays: list[Operation] = []  # transfer ops outside any function
-        self.callees: dict[Operation, set[Operation]] = {}
-        for op in self.module.named(lambda name: _moves_data(name) or name in _BY_TEXT or name in CALLS):
-            name = op.name
-            if _moves_data(name) or (
-                name in _BY_TEXT and may_hold_transfers(f"{name} {op.text}") and self._callee(op) is None
-            ):
-                if owner := owner_of(op):
-                    self.holders[owner] = None
-                else:
-                    self.strays.append(op)
-            elif name in CALLS and (owner := owner_of(op)) and (callee := self._callee(op)):
-                self.callees.setdefault(owner, set()).add(callee)
-        self.escaping = self._follow_addresses()  # the functions whose address is taken
+        self.calls: nx.DiGraph[Operation] = nx.DiGraph()  # from each function to those that it calls
+        self.escaping: set[Operation] = set()  # the functions whose address is taken
 
-    def _named_function(self, op: Operation) -> Operation | None:
-        try:
-            found = self.symbols.find(self.symbols.decoder.form(op).symbol, op)
-        except InputError:  # it is reported with its function
-            return None
-        return found if found and found.has_body and found.is_function else None
+    # What each front end gives. Those that take a function may raise `InputError`.
 
-    def _callee(self, op: Operation) -> Operation | None:
-        return self._named_function(op) if op.name in CALLS else None
+    @abstractmethod
+    def functions(self) -> Iterable[Operation]:
+        """Those that have a body."""
 
-    def _follow_addresses(self) -> set[Operation]:
-        """Where a function's address is taken, it and any call through a value count as calls of it."""
-        if len(self.module.named(lambda name: name.endswith(".func"))) < 2:
-            return set()
-        takers = [op for op in self.module.named(_ADDRESSES.__contains__) if self._named_function(op)]
-        escaping = set(filter(None, map(self._named_function, takers)))
-        calls = self.module.named(lambda name: name in ("llvm.call", "func.call_indirect", "call_indirect"))
-        for op in (*takers, *filter(self._is_indirect, calls)) if escaping else ():
-            if owner := owner_of(op):
-                self.callees.setdefault(owner, set()).update(escaping)
-        return escaping
-
-    def _is_indirect(self, call: Operation) -> bool:
-        try:
-            return not self.symbols.decoder.form(call).symbol
-        except InputError:
-            return False
-
-    @property
-    def targets(self) -> Targets:
-        if self._targets is None:
-            self._targets = Targets(self.symbols)
-        return self._targets
-
+    @abstractmethod
     def name(self, function: Operation) -> str:
-        named = next((op for op in (function, *function.ancestors()) if op.is_function), function)
-        try:
-            return self.symbols.decoder.form(named).symbol
-        except InputError:
-            return ""
+        """As it is shown. It raises nothing."""
+
+    @abstractmethod
+    def is_private(self, function: Operation) -> bool:
+        """Whether nothing outside the module can call it."""
+
+    @abstractmethod
+    def arguments(self, function: Operation) -> list[Argument]: ...
+
+    @abstractmethod
+    def declared(self, function: Operation) -> Declared: ...
+
+    @abstractmethod
+    def size_bounds(self, function: Operation, ops: list[Operation]) -> SizeBounds:
+        """For a function of no stated workgroup size. `ops` are those that it runs."""
+
+    @abstractmethod
+    def find_global(self, name: str, user: Operation) -> Global | None:
+        """The one that an op means by a name, which has no `@`."""
+
+    @abstractmethod
+    def add_code(self, builder: Builder, context: Context, function: Operation) -> None:
+        """Adds a kernel's instructions, from the builder's entry on. Raises `GaveUp` past a limit."""
+
+    @abstractmethod
+    def locate(self, op: Operation) -> Location:
+        """Its place in the file, and in the program that it was generated from."""
+
+    def unread(self) -> Iterable[Unread]:
+        return ()
+
+    # What a front end's constructor calls.
+
+    def note_transfer(self, op: Operation) -> None:
+        if owner := owner_of(op):
+            self.holders[owner] = None
+        else:
+            self.strays.append(op)
+
+    def note_call(self, op: Operation, callees: Iterable[Operation]) -> None:
+        if owner := owner_of(op):
+            self.calls.add_edges_from((owner, callee) for callee in callees)
+
+    # What follows from that.
+
+    def line(self, op: Operation) -> int:
+        return self.source.position(op.start)[0]
+
+    def context(self, launch: Launch, llvm_version: int | None) -> Context:
+        """A version that the user gives overrides the file's."""
+        return Context(self, launch, llvm_version or self.llvm_version)
 
     def op_at(self, offset: int) -> Operation | None:
         """The op that starts there."""
-        ops = self.module.ops
-        index = bisect_left(ops, offset, key=attrgetter("start"))
-        return ops[index] if index < len(ops) and ops[index].start == offset else None
+        index = bisect_left(self.ops, offset, key=attrgetter("start"))
+        return self.ops[index] if index < len(self.ops) and self.ops[index].start == offset else None
 
     def run_by(self, function: Operation) -> set[Operation]:
         """A function, and those that it calls, directly or not."""
-        return reached([function], lambda caller: self.callees.get(caller, ()))
+        return {function, *(nx.descendants(self.calls, function) if function in self.calls else ())}
+
+    def outermost_callers(self, function: Operation) -> list[Operation]:
+        """The functions that run this one and that nothing calls, or else itself."""
+        callers = nx.ancestors(self.calls, function) if function in self.calls else ()
+        return sorted((each for each in callers if not self.calls.pred[each]), key=attrgetter("start")) or [
+            function
+        ]
 
     @cached_property
     def kernels(self) -> list[Operation]:
         """The functions that run a transfer op, but for those that only direct calls lead to."""
-        if not self.callees:
+        if not self.calls:
             return list(self.holders)
-        called = set().union(*self.callees.values())
 
         def urgency(function: Operation) -> int:
             """A private function that nothing calls is dead, unless only it leads to some transfer."""
             try:
-                return 2 if function in called else int(is_private(self.symbols.decoder.form(function)))
+                return 2 if self.calls.pred.get(function) else int(self.is_private(function))
             except InputError:
                 return 0
 
         chosen: list[Operation] = []
         covered: set[Operation] = set()
-        for function in sorted(
-            self.holders.keys() | self.callees.keys(), key=lambda op: (urgency(op), op.start)
-        ):
+        for function in sorted({*self.holders, *self.calls}, key=lambda op: (urgency(op), op.start)):
             holders = self.run_by(function) & self.holders.keys() if function not in covered else set()
             if holders - covered or (holders and not urgency(function)):
                 chosen.append(function)
                 covered |= self.run_by(function)
         escaping = {each for each in self.escaping if not self.run_by(each).isdisjoint(self.holders)}
-        return sorted({*chosen, *escaping}, key=lambda op: op.start)
+        return sorted({*chosen, *escaping}, key=attrgetter("start"))
 
     def idle_kernels(self) -> Iterator[Operation]:
         """The kernels that run no transfer op. After a syntax error, that cannot be told."""
-        for op in () if self.errors else self.module.named(lambda name: name.endswith(".func")):
-            if op.has_body and self.run_by(op).isdisjoint(self.holders):
+        for function in () if self.errors else self.functions():
+            if self.run_by(function).isdisjoint(self.holders):
                 with suppress(InputError, GaveUp, RecursionError):
-                    if self.targets.declared(op).is_kernel:
-                        yield op
+                    if self.declared(function).is_kernel:
+                        yield function
 
     def _shaped(
         self, function: Operation, shape: Shape, options: TargetOptions
@@ -161,7 +174,7 @@ class Module:
         size, bounds = options.workgroup_size or shape.workgroup_size or options.fallback_workgroup_size, None
         if size is None:
             ops = [op for each in self.run_by(function) for op in ops_within(each)]
-            bounds = self.targets.size_bounds(function, ops)
+            bounds = self.size_bounds(function, ops)
             size = bounds.largest or (ASSUMED_THREADS, 1, 1)
         if prod(size) > MAX_THREADS:
             raise GaveUp(
@@ -172,7 +185,7 @@ class Module:
 
     def targets_of(self, function: Operation, options: TargetOptions) -> list[Target]:
         """One for each chipset and shape of launch. Raises `GaveUp` for a target that cannot be modelled."""
-        declared = self.targets.declared(function)
+        declared = self.declared(function)
         names = options.chipsets or declared.chipsets or options.run_chipsets or options.fallback_chipsets
         shapes = dict.fromkeys(
             (*self._shaped(function, shape, options), shape.dynamic_lds_bytes) for shape in declared.shapes

@@ -39,7 +39,7 @@ class Tile(NamedTuple):
     lds_barrier: Term
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Effect:
     op: Operation
     depth: int = field(default=0, kw_only=True)  # of calls; each invocation has its own mark queues
@@ -49,7 +49,7 @@ class Effect:
         return ()
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Transfer(Effect):
     family: Family
     writes: bool  # into LDS
@@ -85,7 +85,7 @@ class Piece(NamedTuple):
     mask: Term = 1
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Access(Effect):
     """An ordinary LDS load, store or atomic."""
 
@@ -107,7 +107,7 @@ class Access(Effect):
         return tuple([term for address, _, mask in self.pieces for term in (address, mask)])
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Use(Effect):
     """An op needs loaded values. The backend waits for their loads first, unless they are `hidden`."""
 
@@ -115,7 +115,7 @@ class Use(Effect):
     hidden: bool = False
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class GlobalAccess(Effect):
     """An ordinary access of memory outside LDS."""
 
@@ -129,24 +129,24 @@ class GlobalAccess(Effect):
         return (self.enabled(),) if self.enabled else ()
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Mark(Effect):
     stages: tuple[Stage, ...] = tuple(Stage)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class MarkWait(Effect):
     count: int
     stages: tuple[Stage, ...] = tuple(Stage)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class CounterWait(Effect):
     counts: dict[Counter, int]
     named: dict[str, int] = field(default_factory=dict)  # by the hardware's own counters, for `verify`
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Fence(Effect):
     """The waits that the backend adds for a fence or a barrier."""
 
@@ -159,7 +159,7 @@ class Fence(Effect):
 BarrierScope = Literal["workgroup", "cluster", "named"]
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Signal(Effect):
     scope: BarrierScope = "workgroup"
     barrier: Term = 0  # which named one
@@ -170,12 +170,12 @@ class Signal(Effect):
         return (self.barrier,)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class BarrierWait(Effect):
     scope: BarrierScope = "workgroup"
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Join(Effect):
     """Chooses the named barrier that this wave's waits mean."""
 
@@ -185,7 +185,7 @@ class Join(Effect):
         return (self.barrier,)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class InitBarrier(Effect):
     """Sets up a barrier cell or a named barrier, which completes a phase after so many arrivals."""
 
@@ -198,7 +198,7 @@ class InitBarrier(Effect):
         return (self.lds_barrier, self.arrivals, self.phase)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Arrive(Effect):
     """Each active lane arrives at a cell; with `after_loads`, once its wave's async loads are complete."""
 
@@ -211,7 +211,7 @@ class Arrive(Effect):
         return (self.lds_barrier, self.count)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Poll(Effect):
     """A load of a cell in a loop that spins until `done`, a term over the cell's state, holds."""
 
@@ -223,7 +223,7 @@ class Poll(Effect):
         return (self.lds_barrier, self.done)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Define(Effect):
     """Gives a root its value: a term, the active lanes, constant or changing memory, or anything."""
 
@@ -237,7 +237,7 @@ class Define(Effect):
         return (self.term,)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Assume(Effect):
     condition: Term
 
@@ -245,17 +245,17 @@ class Assume(Effect):
         return (self.condition,)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Returned(Effect):
     """A call ends, and with it the mark queues of its depth."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class End(Effect):
     """The wave ends here, with all of its lanes and from any depth of calls."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Unknown(Effect):
     """Something that may matter and is not modelled."""
 

@@ -51,6 +51,14 @@ class Type(NamedTuple):
         bits = self.width if self.kind == "vector" else self.bits
         return 1 << ((bits + 7) // 8 - 1).bit_length() if bits else 0
 
+    @property
+    def flattened(self) -> "tuple[int, Type]":
+        """The scalars in a memref, an array or a vector, however nested: their number and their type."""
+        count, element = 1, self
+        while element.kind in ("memref", "array", "vector"):
+            count, element = count * element.count, element.element
+        return count, element
+
     def field_offset(self, index: int) -> int:
         end = 0
         for number, field in enumerate((*self.fields, self)):

@@ -22,3 +22,4 @@ class Usage(NamedTuple):
     width: int | None = None  # in bytes, of a rocdl op
     immediates: tuple[tuple[str, int, int, int], ...] = ()  # name, value, least and greatest
     descriptor_faults: tuple[str, ...] = ()
+    clause: str = ""  # the part of the op that needs the feature, if not all of it

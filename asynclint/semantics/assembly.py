@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from asynclint.frontends.mlir.syntax.attributes import string
 from asynclint.ir.effects import (
     Access,
     BarrierWait,
@@ -20,17 +19,19 @@ from asynclint.ir.effects import (
     Transfer,
     Unknown,
 )
+from asynclint.ir.instruction import Instruction
 from asynclint.ir.usage import Usage
 from asynclint.ir.values import Value, leaves
-from asynclint.semantics.barriers import split_barrier
-from asynclint.semantics.site import Site, effects_of, value_of
-from asynclint.semantics.threads import meeting
-from asynclint.semantics.transfers import BUFFER_OFFSET_LIMIT, clobbered_m0, signed_offset, unsigned_offset
-from asynclint.semantics.waits import SPLIT_COUNTERS, packed_wait, split_wait, unpack_waitcnt
+from asynclint.semantics.barriers import meeting, split_barrier
+from asynclint.semantics.rules import effects_of, value_of
+from asynclint.semantics.site import Site
+from asynclint.semantics.threads import active_lanes
+from asynclint.semantics.transfers import clobbered_m0, transfer_usage
+from asynclint.semantics.waits import packed_wait, split_wait
 from asynclint.symbolic.substitution import first_active, read_lane
 from asynclint.symbolic.terms import Term, add
-from asynclint.target.chips import Feature
 from asynclint.target.queues import Family
+from asynclint.target.waits import SPLIT_COUNTERS, unpack_waitcnt
 
 _COMMENT = re.compile(r"/\*.*?\*/|(?:;|//)[^\n]*", re.DOTALL)
 _PLACEHOLDER = re.compile(r"\$\{?(\d{1,4})(?::\w+)?\}?")
@@ -54,12 +55,6 @@ _WIDTHS = {
     "dwordx2": 8,
     "dwordx3": 12,
     "dwordx4": 16,
-}
-_FEATURES: dict[Family, Feature] = {
-    Family.ASSEMBLY: "wave-dma",
-    Family.LANE: "lane-dma",
-    Family.CLUSTER: "cells",
-    Family.STORE: "lane-store",
 }
 _WAITS = ("s_waitcnt", "s_waitcnt_vmcnt", "s_waitcnt_lgkmcnt", "s_wait_idle")
 _HARMLESS = re.compile(
@@ -119,9 +114,7 @@ class _Block:
     def set_m0(self, value: Term) -> Define:
         """A scalar register takes the first active lane's value."""
         site = self.site
-        scalar = read_lane(
-            value, first_active(site.define("lanes", span=(0, 1))), site.context.threads.wave_start
-        )
+        scalar = read_lane(value, first_active(active_lanes(site)), site.context.threads.wave_start)
         return Define(site.op, site.context.m0, "term", scalar)
 
     def wait(self, name: str, line: str, operands: list[str]) -> Iterator[Effect]:
@@ -144,13 +137,13 @@ class _Block:
             yield packed_wait(site, *((count, None) if name.endswith("vmcnt") else (None, count)))
         elif name == "s_wait_idle":
             features = site.context.chip.features
-            yield from split_wait(
+            yield split_wait(
                 site, {key: 0 for key, (_, needs) in SPLIT_COUNTERS.items() if needs in features}
             )
         elif name in ("s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt"):
-            yield from split_wait(site, {"dscnt": self.number(" ".join(operands)) & 63})
+            yield split_wait(site, {"dscnt": self.number(" ".join(operands)) & 63})
         else:
-            yield from split_wait(site, {name.removeprefix("s_wait_"): self.number(" ".join(operands))})
+            yield split_wait(site, {name.removeprefix("s_wait_"): self.number(" ".join(operands))})
 
     def lds_access(self, shape: re.Match[str], line: str, operands: list[str]) -> Access:
         writes, width = shape[1] in ("write", "store"), int(shape[4]) // 8
@@ -163,7 +156,8 @@ class _Block:
         pieces = tuple(Piece(add(address, offset), width) for offset in offsets)
         output = None if writes else _PLACEHOLDER.fullmatch(operands[0])
         field = int(output[1]) if output and self.outputs > 1 else None
-        return Access(self.site.op, writes, pieces, pinned=True, hidden=True, field=field)
+        number = None if writes else next(self.site.context.load_numbers)
+        return Access(self.site.op, writes, pieces, load_result=number, pinned=True, hidden=True, field=field)
 
     def dma(self, name: str, line: str, operands: list[str]) -> Iterator[Effect]:
         site, offset = self.site, self.modifier(line, "offset") or 0
@@ -178,12 +172,7 @@ class _Block:
             family, width, address = Family.ASSEMBLY, _WIDTHS[wave[1]], site.context.m0.term
         else:
             raise _Unreadable
-        limit = (
-            ("the offset", offset, 0, BUFFER_OFFSET_LIMIT)
-            if name.startswith("buffer")
-            else (unsigned_offset if lane else signed_offset)(site, offset)
-        )
-        site.needs(Usage(_FEATURES[family], width=width, immediates=(limit,)))
+        site.needs(transfer_usage(site, family, width, offset, name.startswith("buffer")))
         remote = tuple(leaf for each in given for leaf in self.values(each))
         yield Transfer(
             site.op,
@@ -223,46 +212,37 @@ class _Block:
             raise _Unreadable
 
 
+def instructions_of(assembly: Instruction) -> list[str]:
+    """The lines of its immediate `text`, without comments."""
+    lines = map(str.strip, _COMMENT.sub("", assembly.immediates["text"]).lower().split("\n"))
+    return list(filter(None, lines))
+
+
 def _read(site: Site) -> tuple[list[str], list[str]]:
-    """The instructions, and the constraints other than clobbers."""
-    form = site.form
-    texts = form.strings or [string(form.attributes.get(key)) or "" for key in ("asm_string", "constraints")]
-    if len(texts) != 2:
-        raise site.error("needs its text and its constraints")
-    constraints = [each.strip() for each in texts[1].split(",") if each.strip() and "~" not in each]
-    lines = map(str.strip, _COMMENT.sub("", texts[0]).lower().split("\n"))
-    return list(filter(None, lines)), constraints
+    """The instructions, and the immediate `constraints` other than clobbers."""
+    constraints = map(str.strip, site.immediates["constraints"].split(","))
+    return instructions_of(site.instruction), [each for each in constraints if each and "~" not in each]
 
 
-def is_empty(site: Site) -> bool:
-    return not _read(site)[0]
-
-
-def has_side_effects(site: Site) -> bool:
-    return "has_side_effects" in site.form.keywords
-
-
-@value_of("llvm.inline_asm")
+@value_of("asm")
 def _result(site: Site) -> Value:
     """Empty assembly with a tied operand only pins it to a register. A scalar one is the same in a wave."""
     lines, constraints = _read(site)
     if not lines and constraints[1:] == ["0"]:
         return site.value(0)
     is_scalar = all(each.lstrip("=&") == "s" for each in constraints if each.startswith("="))
-    return site.fresh(site.form.result, like=site.context.threads.wave if is_scalar else None)
+    return site.fresh(site.type, like=site.context.threads.wave if is_scalar else None)
 
 
-@effects_of("llvm.inline_asm")
+@effects_of("asm")
 def _inline_assembly(site: Site) -> list[Effect]:
     """Assembly without side effects may be moved, and is deleted if nothing uses its result."""
-    effects = list(_instructions(site))
-    if has_side_effects(site) or all(isinstance(each, GlobalAccess | Unknown) for each in effects):
-        return [
-            replace(e, pinned=has_side_effects(site)) if isinstance(e, GlobalAccess) else e for e in effects
-        ]
+    effects, stays = list(_instructions(site)), site.immediates["sideeffect"]
+    if stays or all(isinstance(each, GlobalAccess | Unknown) for each in effects):
+        return [replace(e, pinned=stays) if isinstance(e, GlobalAccess) else e for e in effects]
     reason = "this assembly does not declare side effects, so the compiler may move or delete it"
     only_orders = all(isinstance(each, CounterWait | Fence | Signal | BarrierWait) for each in effects)
-    return [Unknown(site.op, reason, "add `has_side_effects`", only_orders)]
+    return [Unknown(site.op, reason, f"add `{site.immediates['sideeffect_keyword']}`", only_orders)]
 
 
 def _instructions(site: Site) -> Iterator[Effect]:

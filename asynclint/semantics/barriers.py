@@ -1,98 +1,161 @@
-"""`rocdl`: the workgroup barrier, named barriers, the cluster barrier and arrivals at cells."""
+"""Fences, the workgroup barrier, named barriers, the cluster barrier and arrivals at barriers in LDS."""
 
 from collections.abc import Iterator
 
-from asynclint.cfg.election import CLUSTER_BARRIER, WORKGROUP_BARRIER, elected_signal
-from asynclint.frontends.mlir.dialects.amdgpu import lds_barrier_access
 from asynclint.ir.effects import (
+    LDS_BARRIER_BYTES,
     LEAVE,
+    Access,
     Arrive,
     BarrierScope,
     BarrierWait,
     Effect,
+    Fence,
     InitBarrier,
     Join,
+    Piece,
     Signal,
     Unknown,
 )
+from asynclint.ir.instruction import Instruction
 from asynclint.ir.usage import Usage
 from asynclint.ir.values import Value
 from asynclint.semantics.immediates import immediate, not_constant
-from asynclint.semantics.site import Site, effects_of, value_of
-from asynclint.semantics.threads import meeting
+from asynclint.semantics.rules import effects_of, value_of
+from asynclint.semantics.site import Site
 from asynclint.symbolic.arithmetic import is_zero
-from asynclint.symbolic.terms import sub
+from asynclint.symbolic.terms import Term, sub
 
-effects_of("rocdl.s.barrier iree_gpu.global_subgroup_barrier")(meeting)
+WORKGROUP_BARRIER, CLUSTER_BARRIER = -1, -3
+_WITHIN_A_WAVE = ("wavefront", "singlethread")
 
 
-@effects_of("rocdl.s.cluster.barrier")
+def _workgroup_fence(site: Site, spaces: frozenset[str]) -> Iterator[Effect]:
+    """The waits for a release fence at workgroup scope."""
+    context = site.context
+    drains_vmcnt = "global" in spaces and context.chip.fence_drains_vmcnt
+    if "local" in spaces:
+        yield Fence(site.op, True, context.fences_drain_dma, drains_vmcnt)
+    elif drains_vmcnt:
+        yield Fence(site.op, vm=True)
+
+
+@effects_of("fence")
+def _fence(site: Site) -> Iterator[Effect]:
+    """Its immediates are `scope` and `ordering`, as LLVM spells them, and `spaces`: `local`, `global`."""
+    scope, spaces = site.immediates["scope"], site.immediates["spaces"]
+    releases = site.immediates["ordering"] != "acquire"
+    if scope.startswith(_WITHIN_A_WAVE):
+        return
+    if scope.endswith("one-as"):
+        yield Fence(site.op, sync_dma=releases and site.context.fences_drain_dma)
+    elif not releases:
+        yield Fence(site.op, lds="local" in spaces)
+    elif not scope.startswith(("workgroup", "cluster")):
+        yield Fence(site.op, lds="local" in spaces, vm="global" in spaces)
+    else:
+        yield from _workgroup_fence(site, spaces)
+
+
+def global_fence_scope(instruction: Instruction) -> str:
+    """The scope of a fence that orders global memory between waves, and else nothing."""
+    if instruction.opcode != "fence" or "global" not in instruction.immediates["spaces"]:
+        return ""
+    scope: str = instruction.immediates["scope"]
+    return "" if scope.startswith(_WITHIN_A_WAVE) else scope.removesuffix("-one-as")
+
+
+@effects_of("amdgcn.s.barrier")
+def meeting(site: Site, scope: BarrierScope = "workgroup", backend_sees: bool = True) -> Iterator[Effect]:
+    """A barrier's signal and wait."""
+    if scope == "cluster":
+        site.needs(Usage("cells"))
+    if site.context.chip.barrier_drains and backend_sees:
+        yield Fence(site.op, lds=True, vm=True)
+    yield Signal(site.op, scope, joint=scope == "cluster")
+    yield BarrierWait(site.op, scope)
+
+
+@effects_of("amdgcn.s.cluster.barrier")
 def _cluster_barrier(site: Site) -> Iterator[Effect]:
-    site.needs(Usage("cells"))
-    yield from meeting(site, "cluster")
+    return meeting(site, "cluster")
+
+
+@effects_of("barrier")
+def _fenced_barrier(site: Site) -> Iterator[Effect]:
+    """A barrier of a `scope` between fences for its `spaces`. An operand makes it a named one."""
+    immediates = site.immediates
+    if immediates["scope"] == "subgroup":
+        return
+    yield from _workgroup_fence(site, immediates["spaces"])
+    if site.operands:
+        site.needs(Usage("cells"))
+        yield Join(site.op, site.term(0))
+        yield Signal(site.op, "named", site.term(0))
+        yield BarrierWait(site.op, "named")
+    else:
+        yield from meeting(site, immediates["scope"], backend_sees=not immediates.get("hidden"))
 
 
 def split_barrier(site: Site, signals: bool, number: int | None) -> Iterator[Effect]:
-    scope: BarrierScope = (
-        "cluster" if number == CLUSTER_BARRIER else "workgroup" if number == WORKGROUP_BARRIER else "named"
-    )
+    """The signal or the wait of the barrier with this id."""
+    scopes: dict[int | None, BarrierScope] = {WORKGROUP_BARRIER: "workgroup", CLUSTER_BARRIER: "cluster"}
+    scope = scopes.get(number, "named")
     site.needs(Usage("split-barrier" if scope == "workgroup" else "cells"))
-    if number is None or number < CLUSTER_BARRIER or number == -2:
+    if number is None or (number < 0 and scope == "named"):
         yield Unknown(site.op, "this barrier id is not modelled", "use -1, -3 or a named barrier")
     elif number and signals:
-        yield Signal(site.op, scope, max(number, 0), joint=site.op in site.context.joint_signals)
+        is_joint = scope == "cluster" and site.instruction in site.context.elections
+        yield Signal(site.op, scope, max(number, 0), joint=is_joint)
     elif number:
         yield BarrierWait(site.op, scope)
 
 
-@effects_of("rocdl.s.barrier.signal rocdl.s.barrier.wait")
+@effects_of("amdgcn.s.barrier.signal amdgcn.s.barrier.signal.isfirst amdgcn.s.barrier.wait")
 def _split_barrier(site: Site) -> Iterator[Effect]:
-    return split_barrier(site, "signal" in site.name, immediate(site, "id", 0))
+    return split_barrier(site, "signal" in site.opcode, immediate(site, "id", 0))
 
 
-@effects_of("rocdl.s.barrier.signal.isfirst")
-def _signal_and_elect(site: Site) -> Iterator[Effect]:
-    number = immediate(site, "id", 0)
-    if number == WORKGROUP_BARRIER and (signal := elected_signal(site)):
-        site.context.joint_signals.add(signal)
-    return split_barrier(site, True, number)
-
-
-@value_of("rocdl.s.barrier.signal.isfirst")
+@value_of("amdgcn.s.barrier.signal.isfirst")
 def _is_first(site: Site) -> Value:
     """It holds in one wave, which may be any. Where that wave acts for all, all are taken to act."""
-    if immediate(site, "id", 0) != WORKGROUP_BARRIER:
-        return site.fresh(site.form.result, like=site.context.threads.wave)
-    if elected_signal(site):
-        return 1
     threads = site.context.threads
+    if immediate(site, "id", 0) != WORKGROUP_BARRIER:
+        return site.fresh(site.type, like=threads.wave)
+    if site.instruction in site.context.elections:
+        return 1
     return is_zero(sub(threads.wave, site.define("opaque", span=(0, threads.wave_count - 1))))
 
 
-@effects_of("rocdl.s.barrier.leave")
+@effects_of("amdgcn.s.barrier.leave")
 def _leave(site: Site) -> Iterator[Effect]:
     site.needs(Usage("cells"))
     yield Join(site.op, LEAVE)
 
 
-@effects_of("rocdl.s.barrier.init rocdl.s.barrier.signal.var rocdl.s.barrier.join")
+@effects_of("amdgcn.s.barrier.init amdgcn.s.barrier.signal.var amdgcn.s.barrier.join")
 def _named_barrier(site: Site) -> Iterator[Effect]:
     barrier, members = site.term(0), immediate(site, "memberCnt", 1, 0)
     site.needs(Usage("cells"))
     if members is None:
         yield not_constant(site, "member count")
-    elif site.name.endswith("init"):
+    elif site.opcode.endswith("init"):
         yield InitBarrier(site.op, barrier, members, named=True)
+    elif site.opcode.endswith("join"):
+        yield Join(site.op, barrier)
     else:
-        yield (
-            Join(site.op, barrier)
-            if site.name.endswith("join")
-            else Signal(site.op, "named", barrier, members)
-        )
+        yield Signal(site.op, "named", barrier, members)
 
 
-@effects_of("rocdl.ds.atomic.barrier.arrive.rtn.b64 rocdl.ds.atomic.async.barrier.arrive.b64")
+def lds_barrier_access(site: Site, address: Term, writes: bool = False) -> Effect:
+    """An LDS barrier's own bytes need a barrier between its set-up and its use, like any others."""
+    site.needs(Usage("cells"))
+    number = None if writes else next(site.context.load_numbers)
+    return Access(site.op, writes, (Piece(address, LDS_BARRIER_BYTES),), load_result=number)
+
+
+@effects_of("amdgcn.ds.atomic.barrier.arrive.rtn.b64 amdgcn.ds.atomic.async.barrier.arrive.b64")
 def _arrive(site: Site) -> Iterator[Effect]:
-    after_loads = "async" in site.name
-    yield from lds_barrier_access(site, site.term(0))
+    after_loads = "async" in site.opcode
+    yield lds_barrier_access(site, site.term(0))
     yield Arrive(site.op, site.term(0), 1 if after_loads else site.term(1), after_loads)

@@ -1,15 +1,17 @@
-"""What the ops of one kernel share: its target, its inputs and its LDS allocations."""
+"""What the instructions of one kernel share: its target, its inputs, its LDS allocations and their values."""
 
 from collections import defaultdict
 from collections.abc import Hashable
 from functools import partial
+from itertools import count
 from math import inf
-from typing import Any
 
-from asynclint.frontends.mlir.syntax.symbols import SymbolTable
+from asynclint.ir.effects import Define, Effect
+from asynclint.ir.instruction import Instruction, Phi
+from asynclint.ir.symbols import Globals
 from asynclint.ir.types import LDS, Type
 from asynclint.ir.usage import Usage
-from asynclint.ir.values import Allocation, Value, type_bounds, unknown_value
+from asynclint.ir.values import Allocation, Value, View, type_bounds, unknown_value
 from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import LANE, UNBOUNDED, Bounds, Symbol, SymbolRole, Term, mul, new_symbol
 from asynclint.symbolic.threads import Threads
@@ -21,26 +23,40 @@ DYNAMIC_LDS = "dynamic"  # the key of the allocation that the launch gives
 
 
 class Context:
-    def __init__(self, symbols: SymbolTable, launch: Launch, llvm_version: int | None) -> None:
-        self.symbols = symbols
-        self.decoder = symbols.decoder
+    """One kernel on one target. Instructions hold no results; all that is found out about them is here."""
+
+    def __init__(self, globals_: Globals, launch: Launch, llvm_version: int | None) -> None:
+        self.globals = globals_
         self.launch = launch
         self.chip = launch.chip
         self.threads = Threads(launch.workgroup_size, launch.wave_size)
         self.fences_drain_dma = llvm_version is None or llvm_version >= _FIRST_DRAINING_LLVM
+        # What the instructions evaluate to.
+        self.values: dict[Instruction, Value | list[Value]] = {}
+        self.effects: dict[Instruction, list[Effect]] = {}  # of those that have any, in order
+        self.defines: dict[Instruction, list[Define]] = {}  # the variables in each one's value
+        self.usages: dict[tuple[str, Usage], list[Instruction]] = defaultdict(list)  # by the op's name
+        self.load_numbers = count()  # each LDS load takes the next
+        # The unknowns that they mention.
         self.allocations: dict[Hashable, Allocation] = {}
         self.inputs: dict[Hashable, Symbol] = {}
+        self.phis: dict[Symbol, Phi] = {}  # the phi that a variable is a leaf of
+        self.definitions: dict[Symbol, list[tuple[Instruction, Define]]] = {}  # of the other variables
+        self.undefined = new_symbol("opaque", "an undefined value").term
+        self.varying = new_symbol("opaque", "a value that varies by lane", UNBOUNDED, LANE).term
+        self.maybe = new_symbol("opaque", "a condition that varies by lane", (0, 1), LANE).term
+        self.m0 = new_symbol("variable", "m0", UNBOUNDED, LANE)
+        # What holds for the kernel as a whole.
         self.grid_bounds: dict[str, Bounds] = {}  # of the ids and sizes that are bounded on every path
         self.reads_size = False  # whether a value depends on the size of the workgroup
-        self.joint_signals: set[Operation] = set()  # cluster signals that an elected wave sends for all
-        self.parameters: dict[Symbol, Any] = {}  # the block argument that each root is a part of
-        self.definitions: dict[Symbol, list[Any]] = {}  # the sites and effects that assign other roots
-        self.usages: dict[tuple[str, Usage], list[Any]] = defaultdict(list)  # the sites, by op name
         self.casts_lds = False  # whether a generic pointer may point into LDS
-        self.undefined = new_symbol("opaque", "an undefined value").term
-        self.varying = new_symbol("opaque", "a value that varies by lane", level=LANE).term
-        self.maybe = new_symbol("opaque", "a condition that varies by lane", (0, 1), LANE).term
-        self.m0 = new_symbol("variable", "m0", level=LANE)
+        self.elections: set[Instruction] = (
+            set()
+        )  # each `signal.isfirst`, and the cluster signal that it guards
+
+    def workgroup_size(self, axis: int) -> int:
+        self.reads_size = True
+        return self.threads.size[axis]
 
     def allocate(
         self, key: Hashable, name: str, size: int | None, op: Operation, is_argument: bool = False
@@ -63,6 +79,11 @@ class Context:
     def allocated_pointer(self, base: Term) -> Term:
         """The first field of a memref descriptor, which no access should use."""
         return base
+
+    def descriptor_of(self, view: View) -> Value:
+        """A memref as the struct that it lowers to."""
+        extents = [view.sizes, view.strides] if view.sizes else []
+        return (self.allocated_pointer(view.base), view.base, view.offset, *extents)
 
     def workgroup_index(self, name: str, dimension: int, span: Bounds) -> Term:
         """A counter of a loop that is spread over workgroups. No other loop shares it, whatever its name."""

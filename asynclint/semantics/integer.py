@@ -1,16 +1,14 @@
-"""Integer arithmetic, which `arith`, `index` and `llvm` spell differently."""
+"""Integer arithmetic, comparisons, casts and constants."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
-from asynclint.frontends.mlir.syntax.attributes import integer, integers, words
-from asynclint.frontends.mlir.syntax.items import inside
-from asynclint.frontends.mlir.syntax.tree import Angle, Part, String
 from asynclint.ir.types import Type
-from asynclint.ir.values import MAX_ELEMENTS, Value, combine, leaves, type_bounds, unknown_value
-from asynclint.semantics.site import PASSES_ON, VALUES, Site, value_of
-from asynclint.source.errors import GaveUp, InputError
+from asynclint.ir.values import Value, combine, leaves, type_bounds, unknown_value
+from asynclint.semantics.rules import value_of
+from asynclint.semantics.site import Site
+from asynclint.source.errors import GaveUp
 from asynclint.symbolic.arithmetic import (
     below,
     bitwise,
@@ -37,9 +35,7 @@ from asynclint.symbolic.substitution import read_lane
 from asynclint.symbolic.terms import MAX_BITS, Poly, Term, add, atom, bounds, mul, sub, total
 from asynclint.symbolic.widths import WIDE, fits, low_bits, shift_left, truncate
 
-_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-_LEFT_SHIFTS = ("arith.shli", "index.shl", "llvm.shl")
-_RIGHT_SHIFTS = ("arith.shrui", "arith.shrsi", "index.shru", "index.shrs", "llvm.lshr", "llvm.ashr")
+PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _MAX_OPAQUE_INPUTS = 8
 _Binary: TypeAlias = Callable[[Term, Term, int], Term]  # takes the operands and their width
 
@@ -58,15 +54,12 @@ def fit(term: Term, bits: int) -> Term:
 
 
 def opaque(site: Site) -> Value:
-    """A pure op that is not modelled: equal inputs give equal results."""
+    """A pure instruction that is not modelled: equal inputs give equal results."""
     inputs = [leaf for n in range(len(site.operands)) for leaf in leaves(site.value(n))]
-    kind = f"opaque {site.name} {site.form.head}"
-    result = site.form.result
-    if "cmp" in site.name and not site.form.outputs:
-        result = result._replace(kind="integer", bits=1) if result.kind != "vector" else result
     if len(inputs) > _MAX_OPAQUE_INPUTS:
-        return site.fresh(result)
-    return unknown_value(result, lambda leaf, part: atom(kind + part, tuple(inputs), type_bounds(leaf)))
+        return site.fresh(site.type)
+    kind = f"opaque {site.opcode} {site.instruction.spelling}"
+    return unknown_value(site.type, lambda leaf, part: atom(kind + part, tuple(inputs), type_bounds(leaf)))
 
 
 def _signed(function: _Binary) -> _Binary:
@@ -112,53 +105,51 @@ def _unsigned_extreme(low: bool, a: Term, b: Term, bits: int) -> Term:
 
 
 _BINARY: dict[str, _Binary] = {
-    "arith.addi index.add llvm.add": _plain(add),
-    "arith.subi index.sub llvm.sub": _plain(sub),
-    "arith.muli index.mul llvm.mul": _plain(mul),
-    "arith.divsi index.divs llvm.sdiv": partial(divide, "sdiv"),
-    "arith.divui index.divu llvm.udiv": partial(divide, "udiv"),
-    "arith.remsi index.rems llvm.srem": partial(divide, "srem"),
-    "arith.remui index.remu llvm.urem": partial(divide, "urem"),
-    "arith.floordivsi index.floordivs": _plain(floor_div),
-    "arith.ceildivsi index.ceildivs": _signed_ceil,
-    "arith.ceildivui index.ceildivu": _unsigned_ceil,
-    "arith.andi index.and llvm.and": _plain(partial(bitwise, "and")),
-    "arith.ori index.or llvm.or": _plain(partial(bitwise, "or")),
-    "arith.xori index.xor llvm.xor": _plain(partial(bitwise, "xor")),
-    "arith.shli index.shl llvm.shl": shift_left,
-    "arith.shrui index.shru llvm.lshr": _shift_right,
-    "arith.shrsi index.shrs llvm.ashr": lambda a, b, bits: floor_div(a, power_of_two(b)),
-    "arith.minsi index.mins llvm.intr.smin": _signed(_plain(minimum)),
-    "arith.maxsi index.maxs llvm.intr.smax": _signed(_plain(maximum)),
-    "arith.minui index.minu llvm.intr.umin": partial(_unsigned_extreme, True),
-    "arith.maxui index.maxu llvm.intr.umax": partial(_unsigned_extreme, False),
+    "add": _plain(add),
+    "sub": _plain(sub),
+    "mul": _plain(mul),
+    "sdiv": partial(divide, "sdiv"),
+    "udiv": partial(divide, "udiv"),
+    "srem": partial(divide, "srem"),
+    "urem": partial(divide, "urem"),
+    "floordiv": _plain(floor_div),
+    "sceildiv": _signed_ceil,
+    "uceildiv": _unsigned_ceil,
+    "and": _plain(partial(bitwise, "and")),
+    "or": _plain(partial(bitwise, "or")),
+    "xor": _plain(partial(bitwise, "xor")),
+    "shl": shift_left,
+    "lshr": _shift_right,
+    "ashr": lambda a, b, bits: floor_div(a, power_of_two(b)),
+    "smin": _signed(_plain(minimum)),
+    "smax": _signed(_plain(maximum)),
+    "umin": partial(_unsigned_extreme, True),
+    "umax": partial(_unsigned_extreme, False),
 }
 
 
-def _binary(function: _Binary, site: Site) -> Value:
-    form = site.form
-    bits = bits_of(form.result)
-    if "disjoint" in form.keywords or "isDisjoint" in form.keywords:
+@value_of(" ".join(_BINARY))
+def _binary(site: Site) -> Value:
+    """The immediates `disjoint` and `nsw` are LLVM's flags."""
+    opcode, (type_, _, flags, _) = site.opcode, site.instruction.details
+    function, bits = _BINARY[opcode], bits_of(type_)
+    if "disjoint" in flags:
         function = _plain(add)
-    elif function is shift_left and "nsw" in words(form.items):
+    elif opcode == "shl" and "nsw" in flags:
         function = _plain(lambda a, b: mul(a, power_of_two(b)))
     if len(site.operands) > 2:
         raise site.error("has too many operands")
     a, b = site.value(0), site.value(1)
     if (
-        site.name in _RIGHT_SHIFTS
+        opcode in ("lshr", "ashr")
         and isinstance(b, int)
         and 2 * b >= bits
-        and site.operand(0).name in _LEFT_SHIFTS
+        and site.operand(0).opcode == "shl"
     ):
         a = combine(lambda term: low_bits(term, bits), a)  # the pair extracts a field, even of a counter
     if isinstance(a, int) and isinstance(b, int):
         return wrap(function(a, b, bits), bits)
     return combine(lambda x, y: fit(function(x, y, bits), bits), a, b)
-
-
-for _names, _function in _BINARY.items():
-    value_of(_names)(partial(_binary, _function))
 
 
 def _compare(predicate: str, a: Term, b: Term) -> Term:
@@ -170,21 +161,16 @@ def _compare(predicate: str, a: Term, b: Term) -> Term:
     return negate(result) if predicate[-1] == "e" else result
 
 
-@value_of("arith.cmpi llvm.icmp index.cmp")
+@value_of("icmp")
 def _comparison(site: Site) -> Value:
-    form = site.form
-    number = integer(form.attributes.get("predicate"))
-    named = [word for word in words(form.attributes.get("pred", form.head)) if word in _PREDICATES]
-    if not named and number not in range(len(_PREDICATES)):
-        raise site.error("lacks its predicate")
     if len(site.operands) > 2:
         raise site.error("has too many operands")
-    predicate = named[0] if named else _PREDICATES[number or 0]
-    sign = -1 if predicate[0] == "s" and form.inputs and bits_of(form.inputs[0]) == 1 else 1
+    predicate = site.immediates["predicate"]
+    sign = -1 if predicate[0] == "s" and site.operand_types and bits_of(site.first_type) == 1 else 1
     return combine(lambda a, b: _compare(predicate, mul(a, sign), mul(b, sign)), site.value(0), site.value(1))
 
 
-@value_of("arith.select llvm.select")
+@value_of("select")
 def _select(site: Site) -> Value:
     def choose(condition: Term, a: Term, b: Term) -> Term:
         clamps = isinstance(a, Poly) and isinstance(b, int) and condition == less(a, b)
@@ -193,24 +179,21 @@ def _select(site: Site) -> Value:
     return combine(choose, site.value(0), site.value(1), site.value(2))
 
 
-def _convert(extends_sign: bool, site: Site) -> Value:
-    form = site.form
-    before, after = bits_of(form.inputs[0] if form.inputs else form.result), bits_of(form.result)
+@value_of("sext zext trunc", only_moves=True)
+def _convert(site: Site) -> Value:
+    """Each also narrows, since an `index` may be the wider or the narrower type."""
+    before, after = bits_of(site.first_type), bits_of(site.type)
 
     def convert(term: Term) -> Term:
-        if not form.inputs:
+        if not site.operand_types:
             return fit(term, after)
         if after <= before:
             return term if after == before else truncate(term, after)
-        return unsigned(term, before) if not extends_sign else mul(term, -1) if before == 1 else term
+        if site.opcode == "zext":
+            return unsigned(term, before)
+        return mul(term, -1) if before == 1 else term
 
     return combine(convert, site.value(0))
-
-
-value_of("arith.extsi arith.trunci arith.index_cast index.casts llvm.sext llvm.trunc", passes_on=True)(
-    partial(_convert, True)
-)
-value_of("arith.extui arith.index_castui index.castu llvm.zext", passes_on=True)(partial(_convert, False))
 
 
 def _joined(parts: list[Term], bits: int) -> Term:
@@ -219,10 +202,9 @@ def _joined(parts: list[Term], bits: int) -> Term:
     return total(mul(field, 1 << n * bits) for n, field in enumerate(fields))
 
 
-@value_of("arith.bitcast llvm.bitcast vector.bitcast", passes_on=True)
+@value_of("bitcast", only_moves=True)
 def _bitcast(site: Site) -> Value:
-    form = site.form
-    before, after = form.inputs[0] if form.inputs else form.result, form.result
+    before, after = site.first_type, site.type
     if before.kind == after.kind == "pointer":
         return site.value(0)
     if max(before.element.bits, after.element.bits) > MAX_BITS:
@@ -237,54 +219,35 @@ def _bitcast(site: Site) -> Value:
     return tuple(parts) if after.kind == "vector" else parts[0]
 
 
-@value_of("llvm.intr.cttz math.cttz")
+@value_of("cttz")
 def _trailing_zeros(site: Site) -> Value:
     """The lowering of tensor DMA takes the logarithm of its pad interval this way."""
-    return combine(trailing_zeros, site.value(0)) if bits_of(site.form.result) == 32 else opaque(site)
+    return combine(trailing_zeros, site.value(0)) if bits_of(site.type) == 32 else opaque(site)
 
 
-def elements(literal: Part, type_: Type) -> list[int] | None:
-    """The integers of a `dense<...>`, with a single one repeated."""
-    numbers = integers(literal)
-    angle = next((item for item in literal if isinstance(item, Angle)), None)
-    blob = next((item for part in inside(angle) for item in part if isinstance(item, String)), None)
-    if blob is not None and (size := type_.element.size) and len(blob.value) == 2 + 2 * size * type_.count:
-        try:
-            data = bytes.fromhex(blob.value[2:])
-        except ValueError:
-            raise InputError("its elements are not hexadecimal") from None
-        numbers = [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)]
-    return numbers * type_.count if len(numbers) == 1 else numbers if len(numbers) == type_.count else None
-
-
-@value_of("arith.constant constant llvm.mlir.constant index.constant index.bool.constant")
+@value_of("constant")
 def _constant(site: Site) -> Value:
-    form = site.form
-    literal = form.attributes.get("value") or next((p[0] for p in form.brackets("(") if p), form.head)
-    type_, number = form.result, integer(literal)
-    if number is not None and type_.kind != "float":
-        return wrap(number, bits_of(type_))
-    is_listed = type_.kind == "vector" and type_.element.kind == "integer" and type_.count <= MAX_ELEMENTS
-    if is_listed and (numbers := elements(literal, type_)) is not None:
-        return tuple(wrap(each, bits_of(type_)) for each in numbers)
+    """Its immediate `value` is a number, the elements of a vector, or None where those are no integers."""
+    type_, value = site.type, site.immediates["value"]
+    if isinstance(value, int):
+        return wrap(value, bits_of(type_))
+    if value is not None:
+        return tuple(wrap(each, bits_of(type_)) for each in value)
+    literal = site.immediates.get("literal", site.instruction.spelling)
     return unknown_value(type_, lambda leaf, part: atom(f"opaque constant {literal}{part}", ()))
 
 
-@value_of("llvm.mlir.undef llvm.mlir.poison ub.poison")
+@value_of("undef")
 def _undefined(site: Site) -> Value:
-    return unknown_value(site.form.result, lambda leaf, part: site.context.undefined)
+    return unknown_value(site.type, lambda leaf, part: site.context.undefined)
 
 
-@value_of("llvm.mlir.zero llvm.mlir.null")
+@value_of("zero")
 def _zero(site: Site) -> Value:
-    return unknown_value(site.form.result, lambda leaf, part: 0)
+    return unknown_value(site.type, lambda leaf, part: 0)
 
 
-_PURE = """addf subf mulf divf remf negf maximumf minimumf maxnumf minnumf cmpf extf truncf sitofp uitofp
-fptosi fptoui"""
-_PURE_LLVM = """fadd fsub fmul fdiv frem fneg fcmp fpext fptrunc sitofp uitofp fptosi fptoui intr.maxnum
-intr.minnum intr.fabs intr.abs intr.ctlz intr.ctpop intr.bitreverse intr.fshl intr.fshr"""
-VALUES.update(dict.fromkeys([f"arith.{name}" for name in _PURE.split()], opaque))
-VALUES.update(dict.fromkeys([f"llvm.{name}" for name in _PURE_LLVM.split()], opaque))
-VALUES.update(dict.fromkeys(["math.absi", "math.absf", "math.ctlz", "math.ctpop"], opaque))
-PASSES_ON.update(("llvm.shufflevector", "vector.shuffle", "vector.transpose", "vector.interleave"))
+value_of(
+    """fadd fsub fmul fdiv frem fneg fcmp fpext fptrunc sitofp uitofp fptosi fptoui
+    maxnum minnum maximum minimum fabs abs ctlz ctpop bitreverse fshl fshr"""
+)(opaque)

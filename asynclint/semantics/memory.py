@@ -1,12 +1,10 @@
-"""What the loads and stores of every dialect have in common."""
+"""What all loads and stores have in common."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from itertools import product
 
-from asynclint.frontends.mlir.syntax.form import Form
-from asynclint.frontends.mlir.syntax.items import inside
-from asynclint.ir.effects import Access, Contents, Effect, GlobalAccess, Piece, Scopes, Unknown
+from asynclint.ir.effects import NO_SCOPES, Access, Contents, Effect, GlobalAccess, Piece, Unknown
 from asynclint.ir.types import CONSTANT, GENERIC, LDS, PRIVATE, Type
 from asynclint.ir.values import Value, View, leaves, type_bounds, unknown_value
 from asynclint.semantics.provenance import may_point_into_lds, objects_of
@@ -35,39 +33,24 @@ def require_few(elements: int) -> int:
     return elements
 
 
-def memref_type(site: Site) -> Type | None:
-    """The type of an op's first memref, or None if it works on tensors."""
-    types = site.form.inputs
-    for each in types:
-        if each.kind == "memref":
-            return each
-    if not any(each.name.startswith("tensor<") for each in types):
-        raise site.error("lacks its memref type")
-    return None
-
-
-@lru_cache(maxsize=4096)
-def scopes_of(form: Form) -> Scopes:
-    def named(key: str) -> frozenset[str]:
-        listed = form.attributes.get(key, ())
-        return frozenset("".join(repr(part).split()) for part in inside(listed[0] if listed else None))
-
-    return Scopes(named("alias_scopes"), named("noalias_scopes"), "tbaa" in form.attributes)
-
-
 def access(
     site: Site,
     space: int,
     writes: bool,
     width: int,
     pieces: Callable[[], Sequence[Piece]],
+    *,
     atomic: bool = False,
-    stored: Callable[[], Term] | None = None,
     masked: bool = False,
-    volatile: bool = False,
+    stored: Callable[[], Term] | None = None,
+    contents: Callable[[], Contents] | None = None,
 ) -> Iterator[Effect]:
-    """The effect of an ordinary access. Addresses outside LDS are evaluated only if something asks."""
-    context = site.context
+    """The effect of an ordinary access. Addresses outside LDS are evaluated only if something asks.
+
+    It reads the immediates `volatile`, `atomic` and `scopes`. The parameter `atomic` is for an update.
+    """
+    context, immediates = site.context, site.immediates
+    volatile = bool(immediates.get("volatile"))
     flat = space == GENERIC and context.casts_lds
     flat = flat and any(may_point_into_lds(context, piece.address) for piece in pieces())
     instructions = 1 if masked else max(-(-width // _INSTRUCTION_BYTES), 1)
@@ -87,8 +70,11 @@ def access(
                 writes,
                 found,
                 atomic,
-                scopes_of(site.form),
+                immediates.get("scopes", NO_SCOPES),
+                load_result=next(context.load_numbers) if atomic or not writes else None,
                 stored=stored,
+                contents=contents,
+                ordered=bool(immediates.get("atomic")),
                 instructions=instructions,
                 pinned=volatile and not flat,
                 flat=flat,
@@ -116,8 +102,8 @@ def cache_policy(site: Site, position: int) -> int:
 
 def buffer_access(site: Site) -> Iterator[Effect]:
     """Of a load, a store or an atomic on a buffer, which follows any data among the operands."""
-    writes = "load" not in site.name
-    buffer = 2 if site.name.endswith("cmpswap") else int(writes)
+    writes = "load" not in site.opcode
+    buffer = 2 if site.opcode.endswith("cmpswap") else int(writes)
 
     def address() -> Term:
         """It tells accesses apart, though indices are not scaled."""
@@ -141,9 +127,9 @@ def stored_contents(site: Site, type_: Type) -> Callable[[], Contents] | None:
 
     def contents() -> Contents:
         values = list(leaves(site.value(0)))
-        return tuple((*part, value) for part, value in zip(parts, values, strict=False)) * (
-            len(parts) == len(values)
-        )
+        if len(values) != len(parts):
+            return ()
+        return tuple((*part, value) for part, value in zip(parts, values, strict=True))
 
     return contents if parts else None
 
@@ -155,25 +141,21 @@ def loaded(site: Site, space: int, address: Term, type_: Type, volatile: bool = 
     if space == GENERIC and may_point_into_lds(site.context, address):
         return site.fresh(type_, like=address)
     if space == LDS or type_.element.kind != "integer":
-        before, value = len(site.defines or ()), site.fresh(type_, like=address)
         # An atomic load may meet a store without a race, so it need not see the last one.
-        parts = scalar_parts(type_) if space == LDS and not volatile else []
-        for define, part in zip((site.defines or [])[before:], parts, strict=False):
-            define.part = part
-        return value
+        parts = iter(scalar_parts(type_) if space == LDS and not volatile else ())
+        return unknown_value(
+            type_, lambda leaf, _: site.define("opaque", address, type_bounds(leaf), part=next(parts, None))
+        )
     if constant := constant_global(site, address):
-        entry = table_entry(site, *constant, type_)
+        entry = table_entry(*constant, type_)
         return site.fresh(type_, like=address) if entry is None else entry
     offsets = iter(range(0, type_.size, type_.element.size or 1))
 
     def element(leaf: Type, _: str) -> Term:
         if leaf.bits % 8 and type_.kind == "vector":  # several share a byte
             return site.define("opaque", address, type_bounds(leaf))
-        variable = site.define(
-            "data" if volatile else "load", add(address, next(offsets, 0)), type_bounds(leaf)
-        )
-        (site.defines or [])[-1].bits = leaf.bits
-        return variable
+        at = add(address, next(offsets, 0))
+        return site.define("data" if volatile else "load", at, type_bounds(leaf), bits=leaf.bits)
 
     return unknown_value(type_, element)
 

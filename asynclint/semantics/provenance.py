@@ -1,9 +1,15 @@
 """Finds the objects that a pointer may point into: LDS allocations, and the kernel's buffers."""
 
+from collections.abc import Iterable
+
+from asynclint.ir.instruction import Instruction
+from asynclint.ir.types import LDS
 from asynclint.semantics.context import Context
+from asynclint.semantics.flow import passed
 from asynclint.symbolic.terms import Atom, Poly, Symbol, Term, add
 
 Objects = frozenset[Symbol]
+SPACE_CASTS = {"addrspacecast"}  # a front end may add its own
 
 
 class _Search:
@@ -42,14 +48,24 @@ class _Search:
         return self.known[atom]
 
     def sources(self, variable: Symbol) -> list[Term]:
-        if (parameter := self.context.parameters.get(variable)) is not None:
-            return [parameter.passed(argument)[variable.term] for argument in parameter.incoming]
+        if (phi := self.context.phis.get(variable)) is not None:
+            return [passed(self.context, phi, argument)[variable.term] for argument in phi.operands]
         return [each.term for _, each in self.context.definitions.get(variable, ()) if each.source == "term"]
 
 
 def objects_of(context: Context, pointer: Term) -> Objects | None:
     """None if the pointer may point anywhere, as one that is loaded or made from an integer does."""
     return _Search(context).term(pointer) or None
+
+
+def casts_lds(instructions: Iterable[Instruction]) -> bool:
+    """Whether any of them gives an LDS pointer another address space."""
+    casts = (each for each in instructions if each.opcode in SPACE_CASTS)
+    return any(
+        type_.element.space == LDS or type_.space == LDS
+        for each in casts
+        for type_ in each.details.operand_types
+    )
 
 
 def may_point_into_lds(context: Context, pointer: Term) -> bool:

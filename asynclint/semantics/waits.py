@@ -1,67 +1,70 @@
-"""Counter waits, which ops, intrinsics and assembly share."""
+"""Marks, and waits for marks or for counters."""
 
 from collections.abc import Iterator
 
-from asynclint.ir.effects import CounterWait, Effect
+from asynclint.ir.effects import CounterWait, Effect, Mark, MarkWait
 from asynclint.ir.usage import Usage
+from asynclint.semantics.immediates import immediate, not_constant
+from asynclint.semantics.rules import effects_of
 from asynclint.semantics.site import Site
-from asynclint.target.chips import Chip, Feature
-from asynclint.target.queues import Counter
+from asynclint.target.queues import Counter, Stage
+from asynclint.target.waits import LARGEST_COUNT, SPLIT_COUNTERS, unpack_waitcnt, waited_counts
 
-LARGEST_COUNT = 63
-LARGEST_EXP = 7
-# The gfx12 counters, each with the queues that it counts and the feature that it needs.
-SPLIT_COUNTERS: dict[str, tuple[tuple[Counter, ...], Feature]] = {
-    "asynccnt": ((Counter.ASYNC_LOAD, Counter.ASYNC_STORE), "lane-dma"),
-    "tensorcnt": ((Counter.TENSOR,), "tensor-dma"),
-    "dscnt": ((Counter.DS,), "split-waitcnt"),
-    "loadcnt": ((Counter.VM,), "split-waitcnt"),
-    "storecnt": ((Counter.VM,), "split-waitcnt"),
-    "expcnt": ((), "split-waitcnt"),
-    "kmcnt": ((), "split-waitcnt"),
-    "samplecnt": ((), "split-waitcnt"),
-    "bvhcnt": ((), "split-waitcnt"),
-}
+STAGE_BITS = dict(zip(Stage, (0, 1, 2, 3, 5), strict=True))  # in the mask of a mark or its wait
+_ALL_STAGES = tuple(Stage)
 
 
-def largest_lgkm(chip: Chip) -> int:
-    return 15 if chip.waitcnt_layout == 9 else LARGEST_COUNT
+def _stages(site: Site, position: int) -> tuple[Stage, ...]:
+    """No mask, or one of 0, means every stage. One that is not known is sure of none."""
+    mask = site.argument("stages", position) or 0
+    if not isinstance(mask, int):
+        return ()
+    return tuple(stage for stage in Stage if mask >> STAGE_BITS[stage] & 1) if mask else _ALL_STAGES
 
 
-def unpack_waitcnt(bits: int, chip: Chip) -> tuple[int, int, int]:
-    """The vmcnt, the lgkmcnt and the expcnt of an `s_waitcnt`."""
-    if chip.waitcnt_layout == 11:
-        return bits >> 10 & 63, bits >> 4 & 63, bits & 7
-    return bits & 15 | (bits >> 14 & 3) << 4, bits >> 8 & largest_lgkm(chip), bits >> 4 & 7
+@effects_of("amdgcn.asyncmark")
+def _mark(site: Site) -> Iterator[Effect]:
+    site.needs(Usage("marks"))
+    yield Mark(site.op, _stages(site, 0))
 
 
-def _waited(chip: Chip, *counts: int | None) -> dict[str, int]:
-    """A field of all ones does not wait."""
-    limits = {"vmcnt": LARGEST_COUNT, "lgkmcnt": largest_lgkm(chip), "expcnt": LARGEST_EXP}
-    return {
-        name: n for name, n in zip(limits, counts, strict=True) if n is not None and 0 <= n < limits[name]
-    }
-
-
-def pack_waitcnt(chip: Chip, vm: int | None, lgkm: int | None, exp: int | None) -> int:
-    waited = _waited(chip, vm, lgkm, exp)
-    vm, lgkm = waited.get("vmcnt", LARGEST_COUNT), waited.get("lgkmcnt", largest_lgkm(chip))
-    exp = waited.get("expcnt", LARGEST_EXP)
-    if chip.waitcnt_layout == 11:
-        return vm << 10 | lgkm << 4 | exp
-    return vm & 15 | vm >> 4 << 14 | lgkm << 8 | exp << 4
+@effects_of("amdgcn.wait.asyncmark")
+def _mark_wait(site: Site) -> Iterator[Effect]:
+    count = immediate(site, "count", 0)
+    site.needs(Usage("marks", immediates=(("the count", count or 0, 0, 0xFFFF),)))
+    yield (
+        not_constant(site, "count") if count is None else MarkWait(site.op, count & 0xFFFF, _stages(site, 1))
+    )
 
 
 def packed_wait(site: Site, vm: int | None, lgkm: int | None, exp: int | None = None) -> CounterWait:
-    named = _waited(site.context.chip, vm, lgkm, exp)
+    """An `s_waitcnt`, of the chips before gfx12."""
+    named = waited_counts(site.context.chip, vm, lgkm, exp)
     queues = {"vmcnt": Counter.VM, "lgkmcnt": Counter.DS}
     return CounterWait(site.op, {queues[name]: named[name] for name in queues if name in named}, named)
 
 
-def split_wait(site: Site, counts: dict[str, int]) -> Iterator[Effect]:
+def split_wait(site: Site, counts: dict[str, int]) -> CounterWait:
+    """A wait for some of the counters that gfx12 has, by their names."""
     waited: dict[Counter, int] = {}
     for name, count in counts.items():
         counters, feature = SPLIT_COUNTERS[name]
         site.needs(Usage(feature, immediates=((f"the {name} count", count, 0, LARGEST_COUNT),)))
         waited.update(dict.fromkeys(counters if 0 <= count <= LARGEST_COUNT else (), count))
-    yield CounterWait(site.op, waited, counts)
+    return CounterWait(site.op, waited, counts)
+
+
+@effects_of("amdgcn.s.waitcnt amdgcn.waitcnt")
+def _waitcnt(site: Site) -> Iterator[Effect]:
+    bits = immediate(site, "bitfield", 0)
+    site.needs(Usage("packed-waitcnt"))
+    if bits is None:
+        yield not_constant(site, "count")
+    else:
+        yield packed_wait(site, *unpack_waitcnt(bits, site.context.chip))
+
+
+@effects_of(" ".join(f"amdgcn.s.wait.{name}" for name in SPLIT_COUNTERS))
+def _counter_wait(site: Site) -> Iterator[Effect]:
+    count, name = immediate(site, "count", 0), site.opcode.rpartition(".")[2]
+    yield not_constant(site, "count") if count is None else split_wait(site, {name: count})

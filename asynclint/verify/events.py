@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from asynclint.cfg.traffic import inputs_of
-from asynclint.frontends.mlir.dialects.amdgpu import indexed_pair
 from asynclint.ir import effects
 from asynclint.ir.effects import Effect
+from asynclint.ir.instruction import inputs_of
 from asynclint.ir.values import View, combine
 from asynclint.semantics import tensor
-from asynclint.semantics.llvm import is_ordered
+from asynclint.semantics.descriptors import evaluated_fields
 from asynclint.semantics.site import Site
+from asynclint.semantics.traits import is_ordered
 from asynclint.source.operations import Operation
 from asynclint.symbolic.arithmetic import floor_div, is_zero, less, mod, negate, select
 from asynclint.symbolic.closure import reached
@@ -61,10 +61,12 @@ class Event(NamedTuple):
     is_movable: bool = False  # a plain read, which may change places with its like
 
 
-def _strides(buffer: Site) -> list[Term]:
-    """Of each descriptor that a buffer may be."""
-    makers = (each for each in reached([buffer], inputs_of) if each.name == "rocdl.make.buffer.rsrc")
-    return [each.term(1) for each in sorted(makers, key=lambda each: each.op.start)]
+def _strides(site: Site) -> list[Term]:
+    """Of each descriptor that the buffer of a transfer may be."""
+    makers = (
+        each for each in reached([site.operand(0)], inputs_of) if each.opcode == "amdgcn.make.buffer.rsrc"
+    )
+    return [Site(site.context, each).term(1) for each in sorted(makers, key=lambda each: each.op.start)]
 
 
 def _transfer(site: Site, effect: effects.Transfer) -> Event:
@@ -81,12 +83,13 @@ def _transfer(site: Site, effect: effects.Transfer) -> Event:
     places: tuple[Place, ...] = ()
     if effect.view is not None:
         places = tuple(
-            Place(each.view(site), tuple(site.terms(each.indices))) for each in indexed_pair(site)[:2]
+            Place(each.view(site), tuple(site.terms(each.indices)))
+            for each in (site.immediates["source"], site.immediates["target"])
         )
     extra = "multicast mask" if effect.family is Family.CLUSTER else "buffer descriptor"
     names = (SOURCE, LDS_ADDRESS, *[extra] * len(rest))
-    if site.name.startswith("rocdl.struct."):  # `source` has the index added, though the stride scales it
-        index, strides = site.term(3), _strides(site.operand(0))
+    if site.opcode.startswith("amdgcn.struct."):  # `source` has the index added, though the stride scales it
+        index, strides = site.term(3), _strides(site)
         source, rest = sub(source, index), [*rest, index, *strides]
         names += ("buffer index", *["buffer stride"] * len(strides))
     terms = (source, select(effect.mask, effect.address, NOWHERE), *rest)
@@ -101,12 +104,12 @@ def _lds_barrier_setup(op: Operation, lds_barrier: Term, arrivals: Term, pending
 def _access(site: Site, effect: effects.Access) -> Iterator[Event]:
     kind: Kind = "write" if effect.writes else "read"
     label = "an atomic update of LDS" if effect.atomic else f"an LDS {kind}"
-    is_movable = not effect.writes and not is_ordered(site)
+    is_movable = not effect.writes and not is_ordered(site.instruction)
     for address, width, mask in effect.pieces:
         yield Event(
             kind, label, site.op, (LDS_ADDRESS,), (address,), mask, width=width, is_movable=is_movable
         )
-    if effect.stored is not None and is_ordered(site):  # what `ds_barrier_init` lowers to
+    if effect.stored is not None and is_ordered(site.instruction):  # what `ds_barrier_init` lowers to
         state, limit = effect.stored(), 1 << effects.PHASE_SHIFT
         counts = floor_div(state, 1 << effects.INIT_SHIFT), mod(state, limit)
         phase = mod(floor_div(state, limit), effects.PHASES)
@@ -140,10 +143,10 @@ def _assumed(op: Operation, *conditions: Term, label: str = "") -> Iterator[Even
 
 
 def descriptor_ranges(site: Site) -> Iterator[Event]:
-    for field, value in tensor.evaluated_fields(site).items():
+    for field, value in evaluated_fields(site).items():
         if field in _RANGED:
             yield from _assumed(site.op, less(-1, value), less(value, 1 << field.width), label=RANGE)
-    for interval in site.terms(tensor.descriptor_operands(site).padding[1:]):
+    for interval in site.terms(site.immediates["operands"].padding[1:]):
         yield from _assumed(site.op, total([is_zero(sub(interval, 2 << n)) for n in range(8)]), label=RANGE)
 
 
@@ -177,14 +180,18 @@ def events_of(site: Site, effect: Effect) -> Iterator[Event]:
             label = f"an {'async ' * effect.after_loads}arrival at a barrier"
             yield Event("cell", label, op, (LDS_ADDRESS, "count"), (effect.lds_barrier, effect.count))
         case effects.Assume():
-            if site.name.endswith(("trap", "assert")):
+            if site.instruction.name.endswith(("trap", "assert")):
                 yield Event("trap", "a trap", op, guard=negate(effect.condition))
             yield from _assumed(op, effect.condition)
         case effects.Unknown():
             # An op that touches no LDS and takes nothing does the same on both sides.
-            doubt = None if effect.only_orders and not site.visible_operands() else effect
+            doubt = None if effect.only_orders and not site.instruction.known_operands() else effect
             yield Event(
-                "unknown", f"`{site.name}`", op, detail=None if doubt else site.form.items, doubt=doubt
+                "unknown",
+                f"`{site.instruction.name}`",
+                op,
+                detail=None if doubt else site.instruction.spelling,
+                doubt=doubt,
             )
 
 

@@ -2,11 +2,11 @@
 
 from math import inf
 
-from asynclint.frontends.mlir.syntax.symbols import Parameter, SymbolTable, divisibility, function_parameters
+from asynclint.frontends.module import Module
+from asynclint.ir.symbols import Argument
 from asynclint.ir.types import LDS, Type
 from asynclint.ir.values import Value, View, leaves, type_bounds, unknown_value
 from asynclint.semantics.context import Context
-from asynclint.semantics.llvm import descriptor_of
 from asynclint.source.errors import GaveUp
 from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import Bounds, Symbol, Term, new_symbol, sub, symbols
@@ -17,9 +17,10 @@ class Side(Context):
     """BEFORE, or with `before` given, AFTER. SSA names mean nothing to the other side."""
 
     def __init__(
-        self, table: SymbolTable, launch: Launch, llvm_version: int | None, before: "Side | None" = None
+        self, module: Module, launch: Launch, llvm_version: int | None, before: "Side | None" = None
     ) -> None:
-        super().__init__(table, launch, llvm_version)
+        super().__init__(module, launch, llvm_version)
+        self.module = module
         self.before = before or self
         self.inputs, self.threads = self.before.inputs, self.before.threads
         self.given: dict[tuple[Operation, str], Value] = {}
@@ -58,11 +59,11 @@ class Side(Context):
         return unknown_value(type_, leaf)
 
 
-def _signature(side: Side, function: Operation) -> tuple[Operation, list[Parameter]]:
+def _signature(side: Side, function: Operation) -> tuple[Operation, list[Argument]]:
     """A `gpu.launch` has that of its host."""
-    owner = next((op for op in (function, *function.ancestors()) if op.is_function), None)
-    declared = function_parameters(owner, side.decoder) if owner else []
-    return owner or function, [each for each in declared if not each.owned]
+    owner = [function, *(op for op in function.ancestors() if op.may_be_kernel)][-1]
+    declared = side.module.arguments(function)
+    return owner, [each for each in declared if not each.is_owned]
 
 
 def _as_type(value: Value, before: Type, after: Type, side: Side) -> Value | None:
@@ -82,22 +83,22 @@ def _as_type(value: Value, before: Type, after: Type, side: Side) -> Value | Non
         return View(
             after, value.base, offset, stated(after.shape, value.sizes), stated(after.strides, value.strides)
         )
-    return {"struct": descriptor_of(value, side), "pointer": value.base}.get(after.kind)
+    return {"struct": side.descriptor_of(value), "pointer": value.base}.get(after.kind)
 
 
-def _divergence(passed: list[tuple[Type, Value]], side: Side) -> list[tuple[Type, Value]]:
+def _as_fields(passed: list[tuple[Type, Value]], side: Side) -> list[tuple[Type, Value]]:
     """Each memref as the fields of its descriptor."""
     found: list[tuple[Type, Value]] = []
     for type_, value in passed:
         if isinstance(value, View):
-            fields = enumerate(leaves(descriptor_of(value, side)))
+            fields = enumerate(leaves(side.descriptor_of(value)))
             found += [(Type("pointer" if n < 2 else "integer", ""), field) for n, field in fields]
         else:
             found.append((type_, value))
     return found
 
 
-def _interface(side: Side, function: Operation, declared: list[Parameter]) -> None:
+def _interface(side: Side, function: Operation, declared: list[Argument]) -> None:
     """IREE passes its bindings in order, and then its push constants."""
     for kind, name in (("pointer", "binding"), ("integer", "push constant")):
         for number, each in enumerate(each for each in declared if each.type.kind == kind):
@@ -107,12 +108,12 @@ def _interface(side: Side, function: Operation, declared: list[Parameter]) -> No
 def bind_arguments(before: Side, first: Operation, after: Side, second: Operation) -> None:
     """Raises `GaveUp` if the signatures do not correspond."""
     (first, ours), (second, theirs) = _signature(before, first), _signature(after, second)
-    passed = [(p.type, Context.input(before, p.name, p.type, first, divisibility(p))) for p in ours]
+    passed = [(p.type, Context.input(before, p.name, p.type, first, p.divisibility)) for p in ours]
     before.given.update({(first, each.name): value for each, (_, value) in zip(ours, passed, strict=True)})
     if not ours:
         _interface(after, second, theirs)
         return
-    passed = passed if len(passed) == len(theirs) else _divergence(passed, after)
+    passed = passed if len(passed) == len(theirs) else _as_fields(passed, after)
     values = [
         _as_type(value, type_, p.type, after) for (type_, value), p in zip(passed, theirs, strict=False)
     ]

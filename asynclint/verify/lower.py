@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from asynclint.cfg.graph import Graph
-from asynclint.cfg.inlining import flatten
+from asynclint.cfg.graph import Graph, build_graph
 from asynclint.checks.chunk import syntax_error
 from asynclint.checks.finding import Finding
 from asynclint.checks.legality import check_legality, unsupported_ops
 from asynclint.checks.reporter import Reporter
+from asynclint.frontends.mlir.instruction import MlirInstruction, Scope
 from asynclint.frontends.mlir.lowering.builder import CAST, Builder, Values
 from asynclint.frontends.mlir.lowering.editing import Definition, Editor
 from asynclint.frontends.mlir.lowering.patterns import GROUP_TYPES, PATTERNS
+from asynclint.frontends.mlir.module import MlirModule
+from asynclint.frontends.mlir.registry import OpSite
 from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers, split_chunks
 from asynclint.frontends.mlir.syntax.form import full_text, plain_name, ssa_names
-from asynclint.frontends.module import Module
 from asynclint.semantics.context import Context
-from asynclint.semantics.site import Scope, Site
 from asynclint.source.chunks import Chunk
 from asynclint.source.errors import GaveUp, InputError, as_gave_up
 from asynclint.source.operations import Operation, owner_of
@@ -40,10 +40,10 @@ class SeveralChips(Exception):
 
 class _Chunk:
     def __init__(self, chunk: Chunk, options: TargetOptions) -> None:
-        self.unit = unit = Module(chunk)
+        self.unit = unit = MlirModule(chunk)
         self.options = options
         self.findings = [syntax_error(unit, error) for error in unit.errors]
-        self.ops = {op: owner_of(op) for op in unit.module.named(PATTERNS.get)}
+        self.ops = {op: owner_of(op) for op in unit.tree.named(PATTERNS.get)}
         self.contexts: dict[Operation | None, Context] = {}
 
     def failure(self, error: InputError | GaveUp | RecursionError, op: Operation) -> None:
@@ -64,8 +64,10 @@ class _Chunk:
                 targets = self.unit.targets_of(function, self.options)
                 if len(targets) > 1:
                     raise SeveralChips(tuple(target.launches[0].chip.name for target in targets))
-                symbols, version = self.unit.symbols, self.options.llvm_version
-                yield [flatten(Context(symbols, each, version), function) for each in targets[0].launches]
+                contexts = (
+                    self.unit.context(each, self.options.llvm_version) for each in targets[0].launches
+                )
+                yield [build_graph(self.unit, function, context) for context in contexts]
             except (InputError, GaveUp, RecursionError) as error:
                 self.failure(error, function)
 
@@ -81,7 +83,9 @@ class _Chunk:
             graph = graphs[faults.index(min(faults)) if graphs[1:] else 0]
             reporter = Reporter(self.unit, graph.function)
             self.contexts[graph.function] = graph.context
-            self.findings += [each for each in check_legality(reporter, graph) if each.rule in REFUSING_RULES]
+            self.findings += [
+                each for each in check_legality(reporter, graph)[0] if each.rule in REFUSING_RULES
+            ]
             if graphs[1:] and all(each.rule != "assumed-target" for each in self.findings):
                 self.findings += reporter.assumed(graph.context.launch, chip=True, size=False)
 
@@ -89,7 +93,7 @@ class _Chunk:
         """The bases and descriptors that ops take which stay as they are."""
         names = {op.results for op in self.ops} - {""}
         found = set()
-        for op in self.unit.module.ops if names else ():
+        for op in self.unit.tree.ops if names else ():
             for name in ssa_names(full_text(op)) if op not in self.ops and owner_of(op) else ():
                 if plain_name(name) in names:
                     with suppress(InputError):  # the op declares the name itself
@@ -101,9 +105,8 @@ class _Chunk:
         values, used = Values(editor), self.still_used(editor)
         for op, function in self.ops.items():
             try:
-                # Only the op's text is read, so its operands need to exist but have no values.
-                site = Site(op, Scope(self.contexts[function], None))
-                site.depend_on([site] * len(ssa_names(full_text(op))))
+                # Only the op's text is read, so it needs no operands.
+                site = OpSite(self.contexts[function], MlirInstruction(op, Scope(self.unit.decoder)))
                 build = Builder(values, site)
                 if results := PATTERNS[op.name](build):
                     own = editor.result_of(op)

@@ -14,6 +14,7 @@ from asynclint.symbolic.arithmetic import either, is_zero, negate, truth
 from asynclint.symbolic.substitution import mentions, substitute
 from asynclint.symbolic.terms import (
     LANE,
+    Divergence,
     Poly,
     Symbol,
     Term,
@@ -297,7 +298,7 @@ class Matcher:
         self.assume(guard, truth(mul(reached, negate(truth(self.value(ours.again))))))
 
     @staticmethod
-    def group_symbols(groups: list[list[Carried]], divergence: int) -> dict[Symbol, Term]:
+    def group_symbols(groups: list[list[Carried]], divergence: Divergence) -> dict[Symbol, Term]:
         found: dict[Symbol, Term] = {}
         for group in groups:
             span = (max(e.symbol.bounds[0] for e in group), min(e.symbol.bounds[1] for e in group))

@@ -5,16 +5,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from asynclint.cfg.graph import Graph
-from asynclint.cfg.inlining import flatten
+from asynclint.cfg.graph import Graph, build_graph
 from asynclint.checks.chunk import syntax_error
 from asynclint.checks.finding import ChunkResult, Finding, Kernel, Level, Related, Verdict
 from asynclint.checks.legality import unsupported_ops
 from asynclint.checks.reporter import Reporter
+from asynclint.frontends import parse
 from asynclint.frontends.mlir.syntax.chunks import split_chunks
 from asynclint.frontends.module import Module, Target
 from asynclint.ir.effects import Transfer
-from asynclint.semantics.context import Context
 from asynclint.source.errors import GaveUp, InputError, as_gave_up
 from asynclint.source.operations import Operation, owner_of
 from asynclint.source.text import Location
@@ -54,17 +53,17 @@ class _File:
         self.functions: dict[_Key, Function] = {}
         self.findings: list[Finding] = []
         seen: Counter[tuple[str, bool]] = Counter()
-        for unit in map(Module, split_chunks(text)):
+        for unit in map(parse, split_chunks(text)):
             self.findings += [syntax_error(unit, error) for error in unit.errors]
             for op in unit.strays[:1]:
                 message = "this transfer is outside any function, so it is not compared"
                 self.findings.append(Reporter(unit, op).finding("undecided", op, message, "warning"))
             moving = {*unit.holders, *unit.kernels}
-            synchronizing = set(map(owner_of, unit.module.named(_SYNCHRONIZES.match)))
-            sees_threads = any(map(_THREADS.search, unit.module.by_name))
-            for op in unit.module.ops:
+            synchronizing = set(map(owner_of, (op for op in unit.ops if _SYNCHRONIZES.match(op.name))))
+            sees_threads = any(map(_THREADS.search, {op.name for op in unit.ops}))
+            for op in unit.ops:
                 if op.may_be_kernel and op.has_body:
-                    name = (unit.name(op), not op.is_function)
+                    name = (unit.name(op), owner_of(op) is not None)
                     self.functions[*name, seen[name]] = Function(
                         unit, op, op in moving, op in synchronizing, sees_threads
                     )
@@ -88,7 +87,7 @@ class _Pair:
     def targets(self) -> list[Target]:
         """What BEFORE does not say, AFTER may."""
         options, before, after = self.options, self.before, self.after
-        ours, theirs = (each.unit.targets.declared(each.op) for each in (before, after))
+        ours, theirs = (each.unit.declared(each.op) for each in (before, after))
         if not ours.chipsets:
             options = options._replace(chipsets=options.chipsets or theirs.chipsets)
         elif not {*map(find_chip, theirs.chipsets)} <= {*map(find_chip, ours.chipsets)}:
@@ -107,10 +106,10 @@ class _Pair:
 
     def graphs(self, launch: Launch) -> tuple[Graph, Graph]:
         before, after, version = self.before, self.after, self.options.llvm_version
-        ours = Side(before.unit.symbols, launch, version)
-        theirs = Side(after.unit.symbols, launch, version, ours)
+        ours = Side(before.unit, launch, version)
+        theirs = Side(after.unit, launch, version, ours)
         bind_arguments(ours, before.op, theirs, after.op)
-        return flatten(ours, before.op), flatten(theirs, after.op)
+        return build_graph(before.unit, before.op, ours), build_graph(after.unit, after.op, theirs)
 
     def finding(self, outcome: Outcome) -> Finding:
         account, reporter = outcome.account, self.reporter
@@ -133,7 +132,7 @@ class _Pair:
         launch = graphs[0].context.launch
         self.chips.append(launch.chip.name)
         self.transfers = len({each.op for each in graphs[0].of[Transfer]})
-        outcome = compare(*graphs, self.before.unit.locate.line)
+        outcome = compare(*graphs, self.before.unit.line)
         if outcome is None and (account := lost_order(*graphs)):
             outcome = Outcome(account, advice="keep the barrier and its fences, unless the two never overlap")
         if outcome:
@@ -146,7 +145,7 @@ class _Pair:
         before, after = self.before, self.after
         if after.op not in after.unit.kernels or any(each.level != "note" for each in self.findings):
             return
-        sizes = (each.unit.targets.declared(each.op).workgroup_size for each in (before, after))
+        sizes = (each.unit.declared(each.op).workgroup_size for each in (before, after))
         options = self.options._replace(
             chipsets=tuple(dict.fromkeys(self.chips)),
             fallback_workgroup_size=next(filter(None, sizes), self.options.fallback_workgroup_size),
@@ -170,7 +169,7 @@ class _Pair:
             self.check()
         except (GaveUp, RecursionError) as error:
             stop = as_gave_up(error)
-            is_here = stop.op is not None and stop.op in self.reporter.unit.module.ops
+            is_here = stop.op is not None and stop.op in self.reporter.unit.ops
             account = Account(stop.reason, stop.op if is_here else None)
             self.findings.append(self.finding(Outcome(account, account.op, advice=stop.advice)))
         except InputError as error:
@@ -182,7 +181,9 @@ class _Pair:
             try:
                 with term_scope():
                     launch = side.unit.targets_of(side.op, self.options)[0].launches[0]
-                    Program(flatten(Context(side.unit.symbols, launch, None), side.op), Leeway(loads=True))
+                    Program(
+                        build_graph(side.unit, side.op, side.unit.context(launch, None)), Leeway(loads=True)
+                    )
             except InputError as own:
                 findings.append(syntax_error(side.unit, own, self.reporter.name, side.op))
                 return
@@ -207,7 +208,7 @@ def _unpaired(before: _File, after: _File) -> Iterator[tuple[Finding, Kernel]]:
     """A function that a syntax error hides is not missing."""
     for key, function in before.functions.items():
         if function.has_transfers and key not in after.functions and not after.findings:
-            line, start = function.unit.locate.line(function.op), Location(1, 1, 1, 2)
+            line, start = function.unit.line(function.op), Location(1, 1, 1, 2)
             message = f"`@{key[0]}`, which has transfers at line {line} of BEFORE, is not in AFTER"
             yield (
                 Finding(MISMATCH, "error", message, start, function=key[0]),

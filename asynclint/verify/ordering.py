@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from asynclint.cfg.graph import Graph
-from asynclint.cfg.traffic import GlobalUse, Traffic, global_fence_scope
-from asynclint.frontends.mlir.syntax.attributes import integer
+from asynclint.cfg.traffic import GlobalUse, Traffic
 from asynclint.ir.effects import Signal
-from asynclint.semantics.llvm import ORDERINGS, only_acquires
-from asynclint.semantics.site import Site
-from asynclint.semantics.threads import fenced_spaces
+from asynclint.ir.instruction import Instruction
+from asynclint.semantics.barriers import global_fence_scope
 from asynclint.source.operations import Operation
 from asynclint.verify.messages import Account
 
@@ -28,32 +26,30 @@ class _Order(NamedTuple):
         return self.has_barrier + (self.progress == len(_FENCED_BARRIER))
 
 
-def _parts(graph: Graph, site: Site) -> tuple[str, ...]:
+def _parts(graph: Graph, instruction: Instruction) -> tuple[str, ...]:
     """Which parts of a barrier that fences global memory an op is."""
-    if any(isinstance(effect, Signal) for effect in graph.effects.get(site, ())):
-        fences = site.name in ("gpu.barrier", "rocdl.barrier") and "global" in fenced_spaces(site.form)
+    if any(isinstance(effect, Signal) for effect in graph.effects.get(instruction, ())):
+        fences = instruction.opcode == "barrier" and "global" in instruction.immediates["spaces"]
         return _FENCED_BARRIER if fences else ("barrier",)
-    if not global_fence_scope(site):
+    if not global_fence_scope(instruction):
         return ()
-    form = site.form
-    if "release" in form.keywords or integer(form.attributes.get("ordering")) == ORDERINGS["release"]:
-        return ("release",)
-    return ("acquire",) if only_acquires(form) else ("release", "acquire")
+    ordering = instruction.immediates["ordering"]
+    return (ordering,) if ordering in ("release", "acquire") else ("release", "acquire")
 
 
 def _orders(traffic: Traffic) -> Iterator[tuple[GlobalUse, GlobalUse, int, Operation]]:
     """Each two accesses that conflict, how firmly a path orders them, and the later one's op."""
 
-    def step(site: Site, order: _Order) -> _Order:
-        for part in _parts(traffic.graph, site):
+    def step(instruction: Instruction, order: _Order) -> _Order:
+        for part in _parts(traffic.graph, instruction):
             is_next = _FENCED_BARRIER[order.progress : order.progress + 1] == (part,)
             order = _Order(order.has_barrier or part == "barrier", order.progress + is_next)
         return order
 
-    sites: dict[GlobalUse, list[Site]] = defaultdict(list)
-    for site, uses in traffic.uses.items():
+    sites: dict[GlobalUse, list[Instruction]] = defaultdict(list)
+    for instruction, uses in traffic.uses.items():
         for use in uses:
-            sites[use].append(site)
+            sites[use].append(instruction)
     for first, starts in sites.items():
         for reached, order in (
             traffic.walk(starts, _Order(), step) if any(map(first.conflicts, sites)) else ()

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from asynclint.cfg.graph import Block, Graph
+from asynclint.cfg.graph import Graph
 from asynclint.cfg.structure import Loop, Structure
 from asynclint.cfg.variables import Variables, variables_of
+from asynclint.ir.builder import Block
 from asynclint.ir.effects import Define, GlobalAccess
+from asynclint.ir.instruction import Instruction
 from asynclint.ir.values import leaves
 from asynclint.semantics.site import Site, evaluate
-from asynclint.semantics.tensor import DESCRIPTORS
 from asynclint.symbolic.arithmetic import negate
 from asynclint.symbolic.substitution import substitute
-from asynclint.symbolic.terms import WORKGROUP, Lanes, Poly, Symbol, Term, symbols
+from asynclint.symbolic.terms import WORKGROUP, Divergence, Lanes, Poly, Symbol, Term, symbols
 from asynclint.verify.events import Event, descriptor_ranges, events_of
 from asynclint.verify.liveness import dead_loads
 
-_DESCRIPTORS = DESCRIPTORS.split()
 Step = Event | Define
 
 
@@ -68,7 +68,7 @@ class Program:
         self._needed: set[Block] = set()
         self._pending: list[Term] = []
         self._expanded: dict[Symbol, Term] = {}
-        self._defines: dict[Site, list[Step]] = {}
+        self._defines: dict[Instruction, list[Step]] = {}
         self._homes = self.structure.homes
         self._events = {node: self._node_events(node) for node in self.structure.order}
         self._slice()
@@ -84,17 +84,18 @@ class Program:
         """Puts back the parts that were cut off a large term."""
         cut = {}
         for variable in variables_of(term):
-            for site, define in self.variables.definitions(variable):
-                if define.source == "term" and define in (site.defines or ()):
+            for instruction, define in self.variables.definitions(variable):
+                if define.source == "term" and define in self.context.defines.get(instruction, ()):
                     if variable not in self._expanded:
                         self._expanded[variable] = self.expand(define.term)
                     cut[variable] = self._expanded[variable]
         return substitute(term, cut) if cut else term
 
-    def _site_events(self, site: Site, assigned: dict[Symbol, Term]) -> list[Event]:
-        effects = self.graph.effects.get(site, ())
-        found = list(descriptor_ranges(site)) if site.name in _DESCRIPTORS else []
-        for effect in effects if site not in self._dead else ():
+    def _site_events(self, instruction: Instruction, assigned: dict[Symbol, Term]) -> list[Event]:
+        effects = self.graph.effects.get(instruction, ())
+        site = Site(self.context, instruction)
+        found = list(descriptor_ranges(site)) if instruction.opcode == "tensor.descriptor" else []
+        for effect in effects if instruction not in self._dead else ():
             if isinstance(effect, Define):  # a register that assembly sets
                 assigned[effect.symbol] = substitute(effect.term, assigned)
             for event in events_of(site, effect):
@@ -102,18 +103,18 @@ class Program:
                 found.append(event._replace(terms=terms, guard=self.expand(event.guard)))
         return found
 
-    def _node_events(self, node: Block) -> dict[Site, list[Event]]:
-        found: dict[Site, list[Event]] = {}
+    def _node_events(self, node: Block) -> dict[Instruction, list[Event]]:
+        found: dict[Instruction, list[Event]] = {}
         earlier: list[Event] = []
         assigned: dict[Symbol, Term] = {}
         reads: set[object] = set()
-        last: Site | None = None  # what the next op may repeat
-        for site in node.sites:
-            if site not in self.graph.effects and site.name not in _DESCRIPTORS:
+        last: Instruction | None = None  # what the next op may repeat
+        for instruction in node.instructions:
+            if instruction not in self.graph.effects and instruction.opcode != "tensor.descriptor":
                 continue
-            events = self._site_events(site, assigned)
-            effects = self.graph.effects.get(site, ())
-            if site not in self._dead and any(isinstance(each, GlobalAccess) for each in effects):
+            events = self._site_events(instruction, assigned)
+            effects = self.graph.effects.get(instruction, ())
+            if instruction not in self._dead and any(isinstance(each, GlobalAccess) for each in effects):
                 last = None
             if not events or _is_drained(earlier, events):
                 continue
@@ -123,10 +124,10 @@ class Program:
                 reads.add(read)
             elif any(each.kind != "assumption" for each in events):
                 reads.clear()
-            if last and last.name == site.name and (merged := _merged(found[last], events)):
+            if last and last.name == instruction.name and (merged := _merged(found[last], events)):
                 found[last] = merged
                 continue
-            found[site], last = events, site if self._leeway.repeats else None
+            found[instruction], last = events, instruction if self._leeway.repeats else None
             earlier += events
         return found
 
@@ -149,7 +150,7 @@ class Program:
             self._needed.add(node)
             for decider in self.structure.control_dependences.get(node, ()):
                 if decider.condition and decider not in self.conditions:
-                    self.conditions[decider] = self.expand(decider.condition.as_term())
+                    self.conditions[decider] = self.expand(self.graph.term(decider.condition))
                     self._pending.append(self.conditions[decider])
                 pending.append(decider)
 
@@ -175,36 +176,53 @@ class Program:
             self.moves.setdefault(source, {})[variable] = self.expand(value)
             self._pending.append(self.moves[source][variable])
             self._need(source)
-        for site, define in self.variables.definitions(variable):
-            if site in self._homes and define in (site.defines or ()):
-                self._need(self._homes[site])
-                self._define(site, define)
+        for instruction, define in self.variables.definitions(variable):
+            if instruction in self._homes and define in self.context.defines.get(instruction, ()):
+                self._need(self._homes[instruction])
+                self._define(instruction, define)
 
-    def _define(self, site: Site, define: Define) -> None:
-        steps, accesses = self._defines.setdefault(site, []), self._events[self._homes[site]].get(site)
-        results = tuple(each.symbol for each in site.defines or () if each.source in ("data", "opaque"))
+    def _define(self, instruction: Instruction, define: Define) -> None:
+        steps, accesses = (
+            self._defines.setdefault(instruction, []),
+            self._events[self._homes[instruction]].get(instruction),
+        )
+        results = tuple(
+            each.symbol
+            for each in self.context.defines.get(instruction, ())
+            if each.source in ("data", "opaque")
+        )
         if define.source in ("load", "lanes"):
             steps.append(Define(define.op, define.symbol, define.source, self.expand(define.term)))
             self._pending.append(self.expand(define.term))
         elif accesses and accesses[0].kind in ("read", "write"):
             accesses[0] = accesses[0]._replace(results=results)
         elif not any(isinstance(step, Event) for step in steps):
-            effects = self.graph.effects.get(site, ())
-            if any(isinstance(each, GlobalAccess) and not each.writes for each in effects) and site.defines:
-                label, detail, terms = "a load from global memory", None, [site.defines[0].term]
+            effects = self.graph.effects.get(instruction, ())
+            if any(isinstance(each, GlobalAccess) and not each.writes for each in effects):
+                label, detail, terms = (
+                    "a load from global memory",
+                    None,
+                    [self.context.defines[instruction][0].term],
+                )
             else:
-                label, detail = f"`{site.op.name}`", site.form.items
-                terms = [leaf for operand in site.visible_operands() for leaf in leaves(evaluate(operand))]
+                label, detail = f"`{instruction.op.name}`", instruction.spelling
+                terms = [
+                    leaf
+                    for operand in instruction.known_operands()
+                    for leaf in leaves(evaluate(self.context, operand))
+                ]
             terms = list(map(self.expand, terms))
             names = ("operand",) * len(terms)
-            steps.append(Event("value", label, site.op, names, tuple(terms), detail=detail, results=results))
+            steps.append(
+                Event("value", label, instruction.op, names, tuple(terms), detail=detail, results=results)
+            )
             self._pending += terms
 
     def _steps(self, node: Block) -> Iterator[Step]:
         events = self._events[node]
-        for site in node.sites:
-            yield from self._defines.get(site, ())
-            for event in events.get(site, ()):
+        for instruction in node.instructions:
+            yield from self._defines.get(instruction, ())
+            for event in events.get(instruction, ()):
                 if event.kind != "assumption" or all(
                     r in self.unknowns for r in variables_of(event.terms[0])
                 ):
@@ -224,7 +242,7 @@ class Program:
 
     def _ranks(self) -> dict[Block, int]:
         """A reverse postorder, with a branch's first arm first."""
-        entry = self.graph.nodes[0]
+        entry = self.graph.entry
         stack, seen, finished = [(entry, self.successors(entry))], {entry}, []
         while stack:
             if not stack[-1][1]:
@@ -234,7 +252,7 @@ class Program:
                 stack.append((target, self.successors(target)))
         return {node: number for number, node in enumerate(reversed(finished))}
 
-    def exit_divergence(self, loop: Loop) -> int:
+    def exit_divergence(self, loop: Loop) -> Divergence:
         """How widely threads may disagree on the number of iterations."""
         exits = (
             n for n in loop.body if n in self.conditions and any(e.target not in loop.body for e in n.edges)

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from heapq import heappop, heappush
 from typing import NamedTuple, TypeAlias
 
-from asynclint.cfg.graph import Block
 from asynclint.cfg.structure import Loop
+from asynclint.ir.builder import Block
 from asynclint.ir.effects import Define
 from asynclint.source.operations import Operation
 from asynclint.symbolic.arithmetic import floor_div, mod, negate, select, truth
 from asynclint.symbolic.substitution import substitute
-from asynclint.symbolic.terms import LANE, Poly, Symbol, Term, atom, mul, new_symbol, total
+from asynclint.symbolic.terms import LANE, Divergence, Poly, Symbol, Term, atom, mul, new_symbol, total
 from asynclint.verify.events import Event
 from asynclint.verify.program import Program
 
@@ -21,7 +21,7 @@ class Carried(NamedTuple):
     symbol: Symbol  # the value at the start of an iteration; after the loop, of the last one
     initial: Term
     following: Term
-    divergence: int
+    divergence: Divergence
 
 
 class Repeat(NamedTuple):
@@ -32,7 +32,7 @@ class Repeat(NamedTuple):
     carried: list[Carried]
     body: list["Item"]
     again: Term
-    divergence: int  # of the number of iterations
+    divergence: Divergence  # of the number of iterations
 
 
 Item: TypeAlias = Event | Repeat
@@ -92,8 +92,7 @@ class _Walker:
         address = self.value(step.term)
         if self.concrete and not isinstance(address, Poly):  # any contents will do
             return mod(floor_div(mul(address, 37), 4), int(min(step.symbol.bounds[1] + 1, 5)))
-        size = self.program.context.decoder.form(step.op).result.element.element.size
-        return atom(f"load of {size} bytes", (address,), step.symbol.bounds)
+        return atom(f"load of {step.bits} bits", (address,), step.symbol.bounds)
 
     def event(self, event: Event, guard: Term) -> None:
         results = tuple(new_symbol("opaque", each.name, each.bounds, LANE) for each in event.results)
@@ -204,7 +203,7 @@ class _Walker:
 
     def run(self) -> Trace:
         try:
-            self.region(Arrival(self.program.graph.nodes[0], 1, {}), None)
+            self.region(Arrival(self.program.graph.entry, 1, {}), None)
         except _Stop:
             return Trace(self.items, self.iterations, is_whole=False)
         return Trace(self.items, self.iterations)

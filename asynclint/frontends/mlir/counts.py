@@ -9,10 +9,10 @@ from asynclint.fixes.patches import Patch
 from asynclint.frontends.mlir.syntax.brackets import NAME, STRING
 from asynclint.frontends.mlir.syntax.form import split_location
 from asynclint.frontends.mlir.syntax.tree import Statement
-from asynclint.semantics.site import Site
-from asynclint.semantics.waits import LARGEST_COUNT, pack_waitcnt, unpack_waitcnt
+from asynclint.ir.instruction import Instruction
 from asynclint.target.chips import Chip
 from asynclint.target.queues import Counter
+from asynclint.target.waits import LARGEST_COUNT, pack_waitcnt, unpack_waitcnt
 
 _NUMBER = r"-?(?:0[xX][0-9a-fA-F]+|\d+)"
 _ATTRIBUTE = re.compile(rf'\b(?:count|bitfield|value)"?\s*=\s*({_NUMBER})')
@@ -100,7 +100,7 @@ def _uses(name: str, scope: Statement) -> int:
     return found
 
 
-def _in_operand(site: Site, value: int, new_name: str, is_copy: bool) -> Respelling:
+def _in_operand(site: Instruction, value: int, new_name: str, is_copy: bool) -> Respelling:
     """A constant that other ops use too stays as it is."""
     op, source = site.op, site.operand(0).op
     operand = next(match for match in _OPERAND.finditer(op.text) if match[1])

@@ -5,12 +5,12 @@ from functools import cached_property
 from asynclint.fixes.kernel_index import KernelIndex, Queue
 from asynclint.fixes.patches import Draft
 from asynclint.frontends.mlir.counts import recount
+from asynclint.frontends.mlir.dialects.llvm import ORDERINGS
 from asynclint.frontends.mlir.syntax.form import split_location
 from asynclint.frontends.mlir.syntax.tree import Statement
 from asynclint.ir.effects import BarrierWait, CounterWait, Fence, Mark, MarkWait, Signal
-from asynclint.semantics.llvm import ORDERINGS
-from asynclint.semantics.waits import pack_waitcnt
 from asynclint.target.queues import Counter, Stage
+from asynclint.target.waits import pack_waitcnt
 
 _CLAUSES = {Counter.VM: "load", Counter.DS: "ds", Counter.TENSOR: "tensor"}
 _SPLIT = {Counter.DS: "dscnt", Counter.TENSOR: "tensorcnt"}

@@ -7,17 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from asynclint.frontends.foreign import ForeignLanguage
 from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers
 from asynclint.frontends.mlir.syntax.tree import Statement, Tree
-
-Language = ForeignLanguage
-
-
-def other_language(text: str) -> ForeignLanguage | None:
-    from asynclint.frontends import foreign_language
-
-    return foreign_language(text)
 
 
 class Stage(NamedTuple):

@@ -3,17 +3,23 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 
-from asynclint.frontends.mlir.dialects.control import Choice, Control, Loop
+from asynclint.frontends.mlir.control import Choice, Control, Loop
 from asynclint.frontends.mlir.dialects.memref import space_of
 from asynclint.frontends.mlir.dialects.scf import assignments, counter_named, entry_names
+from asynclint.frontends.mlir.registry import (
+    OpSite,
+    control_of,
+    effects_of,
+    value_of,
+)
 from asynclint.frontends.mlir.syntax.attributes import AffineMap, affine_map, affine_set
 from asynclint.frontends.mlir.syntax.form import entries_of, full_text, operands_in, ssa_names
 from asynclint.frontends.mlir.syntax.items import parse_affine
-from asynclint.frontends.mlir.syntax.tree import AffineExpr, Operand, Part
+from asynclint.frontends.mlir.syntax.tree import AffineExpr, Part
 from asynclint.ir.effects import Effect, Piece
+from asynclint.ir.instruction import Instruction, Operand
 from asynclint.ir.values import Value
-from asynclint.semantics.memory import access, box_pieces, byte_width, loaded, memref_type
-from asynclint.semantics.site import Site, control_of, effects_of, value_of
+from asynclint.semantics.memory import access, box_pieces, byte_width, loaded
 from asynclint.source.errors import InputError
 from asynclint.symbolic.arithmetic import (
     ceil_div,
@@ -62,14 +68,14 @@ def _apply(mapping: AffineMap, inputs: Sequence[Term]) -> list[Term]:
 
 
 @value_of("affine.apply affine.min affine.max")
-def _map(site: Site) -> Value:
+def _map(site: OpSite) -> Value:
     results = _apply(affine_map(site.form.attributes.get("map", site.form.head)), site.rest(0))
     if not results:
         raise site.error("needs a map with a result")
     return reduce(maximum if site.name == "affine.max" else minimum, results)
 
 
-def _basis(site: Site, keyword: str, dynamic: list[Operand]) -> list[Term]:
+def _basis(site: OpSite, keyword: str, dynamic: list[Operand]) -> list[Term]:
     form = site.form
     return site.terms(
         form.mixed("static_basis", dynamic) if site.op.generic else entries_of(form.clause(keyword))
@@ -77,7 +83,7 @@ def _basis(site: Site, keyword: str, dynamic: list[Operand]) -> list[Term]:
 
 
 @value_of("affine.delinearize_index")
-def _delinearize(site: Site) -> Value | list[Value]:
+def _delinearize(site: OpSite) -> Value | list[Value]:
     basis = _basis(site, "into", [Operand(n) for n in range(1, len(site.operands))])
     count = len(site.form.outputs or site.form.inputs)
     rest, results = site.term(0), list[Value]()
@@ -88,7 +94,7 @@ def _delinearize(site: Site) -> Value | list[Value]:
 
 
 @value_of("affine.linearize_index")
-def _linearize(site: Site) -> Value:
+def _linearize(site: OpSite) -> Value:
     form = site.form
     groups = (
         [*form.segments, [], []] if site.op.generic else [operands_in(next(iter(form.brackets()), ())), []]
@@ -102,7 +108,9 @@ def _linearize(site: Site) -> Value:
     return result
 
 
-def _bound(site: Site, combine: Callable[[Term, Term], Term], text: Part, operands: list[Operand]) -> Site:
+def _bound(
+    site: OpSite, combine: Callable[[Term, Term], Term], text: Part, operands: list[Operand]
+) -> Instruction:
     if "affine_map" not in text:
         given = [item for item in text if isinstance(item, int | Operand)]
         if not given:
@@ -115,7 +123,7 @@ def _bound(site: Site, combine: Callable[[Term, Term], Term], text: Part, operan
 
 
 @control_of("affine.for")
-def _for(site: Site) -> Control:
+def _for(site: OpSite) -> Control:
     form, names = site.form, entry_names(site)
     step = site.computed(lambda: form.number("step") or 1)
     if site.op.generic and names and len(form.segments) == 3:
@@ -140,7 +148,7 @@ def _for(site: Site) -> Control:
 
 
 @control_of("affine.if")
-def _if(site: Site) -> Control:
+def _if(site: OpSite) -> Control:
     entry_names(site)
     constraints, regions = affine_set(site.form.attributes.get("condition", site.form.head)), site.op.regions
 
@@ -152,7 +160,7 @@ def _if(site: Site) -> Control:
     )
 
 
-def _indices(site: Site, memref: int) -> list[Term]:
+def _indices(site: OpSite, memref: int) -> list[Term]:
     if site.op.generic:
         return _apply(affine_map(site.form.attributes.get("map")), site.rest(memref + 1))
 
@@ -164,8 +172,8 @@ def _indices(site: Site, memref: int) -> list[Term]:
     return [_evaluate(parse_affine(part), leaf) for part in next(iter(site.form.brackets()), ())]
 
 
-def _access(memref: int, site: Site) -> Iterator[Effect]:
-    if type_ := memref_type(site):
+def _access(memref: int, site: OpSite) -> Iterator[Effect]:
+    if type_ := site.memref_type:
         types = site.form.inputs + site.form.outputs
         data = next((each for each in types if each.kind == "vector"), type_.element)
         shape = [data.count] if data != type_.element else []
@@ -181,8 +189,8 @@ effects_of("affine.store affine.vector_store")(partial(_access, 1))
 
 
 @value_of("affine.load")
-def _load(site: Site) -> Value:
-    type_ = memref_type(site) or site.form.result
+def _load(site: OpSite) -> Value:
+    type_ = site.memref_type or site.form.result
     return loaded(
         site, space_of(site, type_, 0), site.view(0, type_).address(_indices(site, 0)), type_.element
     )

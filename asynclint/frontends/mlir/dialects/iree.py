@@ -4,13 +4,18 @@ from collections.abc import Iterator
 from math import inf
 
 from asynclint.frontends.mlir.dialects.memref import as_result
+from asynclint.frontends.mlir.instruction import MlirInstruction
+from asynclint.frontends.mlir.registry import (
+    OpSite,
+    effects_of,
+    value_of,
+)
 from asynclint.frontends.mlir.syntax.attributes import entries, integer, integers, parameters, words
 from asynclint.frontends.mlir.syntax.items import inside
 from asynclint.frontends.mlir.syntax.tree import Angle, Part
 from asynclint.ir.effects import Assume, Effect, Piece
 from asynclint.ir.values import Value, View
 from asynclint.semantics.memory import box_pieces, require_few
-from asynclint.semantics.site import Site, effects_of, value_of
 from asynclint.symbolic.arithmetic import bitwise, divide, floor_div, is_zero, less, mod, negate
 from asynclint.symbolic.terms import Term, add, mul, sub, symbols
 
@@ -18,7 +23,7 @@ SWIZZLE_HINT = "iree_codegen.swizzle_hint"
 
 
 @value_of("stream.binding.subspan")
-def _stream_binding(site: Site) -> Value:
+def _stream_binding(site: OpSite) -> Value:
     """Named after its argument where it can be, so that a reprinted kernel has the same inputs."""
     argument = symbols(site.term(0)) if len(site.operands) == 2 and site.term(1) == 0 else ()
     name = f"the buffer of {argument[0].name}" if len(argument) == 1 else site.op.results
@@ -26,7 +31,7 @@ def _stream_binding(site: Site) -> Value:
 
 
 @value_of("hal.interface.binding.subspan")
-def _binding(site: Site) -> Value:
+def _binding(site: OpSite) -> Value:
     """The byte offset goes into the memref's offset, unless its type states one."""
     type_, number, operands = site.form.result, site.form.number("binding"), site.rest(0)
     dynamic = type_.shape.count(None)
@@ -46,7 +51,7 @@ def _binding(site: Site) -> Value:
 
 
 @value_of("hal.interface.constant.load")
-def _push_constant(site: Site) -> Value:
+def _push_constant(site: OpSite) -> Value:
     return site.context.input(f"push constant {site.form.number('ordinal')}", site.form.result, site.op)
 
 
@@ -54,14 +59,14 @@ def _push_constant(site: Site) -> Value:
     "iree_codegen.index_hint util.assume.int util.optimization_barrier iree_gpu.value_barrier "
     "iree_codegen.fusion_barrier iree_tensor_ext.dispatch.workload.ordinal memref.distinct_objects "
     + SWIZZLE_HINT,
-    passes_on=True,
+    only_moves=True,
 )
-def _hint(site: Site) -> Value | list[Value]:
+def _hint(site: OpSite) -> Value | list[Value]:
     values = [site.value(n) for n in range(len(site.operands))]
     return values[0] if len(values) == 1 else values
 
 
-def swizzled_pieces(hint: Site, view: View, index: Term, count: int) -> list[Piece]:
+def swizzled_pieces(hint: MlirInstruction, view: View, index: Term, count: int) -> list[Piece]:
     """Where a flat access lands once its hint is resolved: each group of elements moves within its row."""
     swizzle = hint.form.attributes.get("swizzle") or sum(sum(hint.form.brackets(), ()), ())
     kinds, numbers = {word.rpartition(".")[2] for word in words(swizzle)}, integers(swizzle)
@@ -79,7 +84,7 @@ def swizzled_pieces(hint: Site, view: View, index: Term, count: int) -> list[Pie
     return pieces
 
 
-def _assumptions(site: Site) -> Iterator[tuple[int, dict[str, Part]]]:
+def _assumptions(site: OpSite) -> Iterator[tuple[int, dict[str, Part]]]:
     """Each operand that has one assumption. With several, only one of them need hold."""
     if site.op.generic:
         rows = inside((site.form.attributes.get("assumptions") or (None,))[0])
@@ -95,7 +100,7 @@ def _assumptions(site: Site) -> Iterator[tuple[int, dict[str, Part]]]:
 
 
 @effects_of("util.assume.int")
-def _assume(site: Site) -> Iterator[Effect]:
+def _assume(site: OpSite) -> Iterator[Effect]:
     for position, known in _assumptions(site):
         value = site.term(position)
         least, most, divisor = (integer(known.get(key)) for key in ("umin", "umax", "udiv"))

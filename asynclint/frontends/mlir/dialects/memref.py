@@ -3,19 +3,40 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from asynclint.frontends.mlir.instruction import MlirInstruction
+from asynclint.frontends.mlir.registry import (
+    OpSite,
+    decoder_of,
+    effects_of,
+    opcodes,
+    value_of,
+)
 from asynclint.frontends.mlir.syntax.attributes import affine_map, integers
 from asynclint.frontends.mlir.syntax.form import entries_of
 from asynclint.frontends.mlir.syntax.items import inside
-from asynclint.frontends.mlir.syntax.tree import Operand
-from asynclint.ir.effects import Access, Effect, Piece, Unknown
-from asynclint.ir.types import LDS, PRIVATE, Extents, Type
+from asynclint.ir.effects import Effect, Piece, Unknown
+from asynclint.ir.instruction import Details, Operand
+from asynclint.ir.types import LDS, PRIVATE, UNKNOWN, Extents, Type
 from asynclint.ir.values import Value, View, identity_strides
+from asynclint.semantics import stack
 from asynclint.semantics.context import static_bytes
-from asynclint.semantics.memory import access, box_pieces, byte_width, loaded, memref_type, stored_contents
-from asynclint.semantics.site import Site, effects_of, evaluate, value_of
-from asynclint.semantics.stack import alloca_of
+from asynclint.semantics.memory import access, box_pieces, byte_width, loaded, stored_contents
+from asynclint.semantics.pointers import reserve_lds
+from asynclint.semantics.provenance import SPACE_CASTS
+from asynclint.semantics.rules import VIEWS
 from asynclint.symbolic.arithmetic import floor_div, is_zero, select
 from asynclint.symbolic.terms import Term, add, mul, product_of, sub
+
+VIEWS.update(
+    opcodes(
+        """memref.cast memref.memory_space_cast memref.assume_alignment memref.view memref.subview
+        memref.reinterpret_cast memref.expand_shape memref.collapse_shape memref.transpose vector.type_cast"""
+    )
+)
+SPACE_CASTS.update(opcodes("memref.memory_space_cast"))
+stack.ALLOCAS.update(opcodes("memref.alloca"))
+stack.LOADS.update(opcodes("memref.load vector.load"))
+stack.STORES.update(opcodes("memref.store vector.store"))
 
 
 def _trust(static: Extents | None, computed: Sequence[Term]) -> tuple[Term, ...]:
@@ -23,7 +44,9 @@ def _trust(static: Extents | None, computed: Sequence[Term]) -> tuple[Term, ...]
     return tuple(term if known is None else known for known, term in zip(static, computed, strict=True))
 
 
-def as_result(site: Site, base: Term, offset: Term, sizes: Sequence[Term], strides: Sequence[Term]) -> Value:
+def as_result(
+    site: OpSite, base: Term, offset: Term, sizes: Sequence[Term], strides: Sequence[Term]
+) -> Value:
     """A view of the op's result type. What that type states holds, as it does in the lowering."""
     # The arrow of a permutation also reads as that of a signature.
     type_ = next((each for each in site.form.outputs if each.kind == "memref"), site.form.result)
@@ -38,11 +61,11 @@ def as_result(site: Site, base: Term, offset: Term, sizes: Sequence[Term], strid
     )
 
 
-def source_view(site: Site) -> View:
+def source_view(site: OpSite) -> View:
     return site.view(0, (site.form.inputs or [site.form.result])[0])
 
 
-def _dense(site: Site, base: Term, dynamic: list[Term]) -> Value:
+def _dense(site: OpSite, base: Term, dynamic: list[Term]) -> Value:
     type_ = site.form.result
     if type_.shape.count(None) > len(dynamic):
         raise site.error("lacks a dynamic size")
@@ -52,7 +75,7 @@ def _dense(site: Site, base: Term, dynamic: list[Term]) -> Value:
 
 
 @value_of("memref.alloc memref.alloca")
-def _alloc(site: Site) -> Value:
+def _alloc(site: OpSite) -> Value:
     type_, context, name = site.form.result, site.context, site.op.results
     if type_.space != LDS:
         return _dense(site, context.other_memory(site.op), site.rest(0))
@@ -64,7 +87,7 @@ def _alloc(site: Site) -> Value:
 
 
 @value_of("memref.get_global")
-def _get_global(site: Site) -> Value:
+def _get_global(site: OpSite) -> Value:
     type_, name, context = site.form.result, "@" + site.form.symbol, site.context
     if type_.space != LDS:
         return context.input(name, type_, site.op)
@@ -75,20 +98,15 @@ def _get_global(site: Site) -> Value:
 
 
 @value_of("gpu.dynamic_shared_memory")
-def _dynamic_shared_memory(site: Site) -> Value:
+def _dynamic_shared_memory(site: OpSite) -> Value:
     size = site.context.unknown_input("dynamic LDS size", role="opaque")
     return _dense(site, site.context.dynamic_lds(site.op.results, site.op), [size])
 
 
-@effects_of("memref.alloc memref.alloca memref.get_global llvm.mlir.addressof")
-def _reserve(site: Site) -> list[Effect]:
-    """LDS counts towards the chip's capacity even if no transfer uses it."""
-    if site.form.result.space == LDS:
-        evaluate(site)
-    return []
+effects_of("memref.alloc memref.alloca memref.get_global")(reserve_lds)
 
 
-def _slice_lists(site: Site) -> list[list[Term]]:
+def _slice_lists(site: OpSite) -> list[list[Term]]:
     """The offsets, sizes and strides of a `subview` or a `reinterpret_cast`."""
     form = site.form
     if site.op.generic:
@@ -102,7 +120,7 @@ def _slice_lists(site: Site) -> list[list[Term]]:
 
 
 @value_of("memref.subview")
-def _subview(site: Site) -> Value:
+def _subview(site: OpSite) -> Value:
     view, (offsets, sizes, steps) = source_view(site), _slice_lists(site)
     wanted = list(site.form.result.shape)
     spare = len(sizes) - len(wanted)
@@ -119,18 +137,18 @@ def _subview(site: Site) -> Value:
 
 
 @value_of("memref.reinterpret_cast")
-def _reinterpret_cast(site: Site) -> Value:
+def _reinterpret_cast(site: OpSite) -> Value:
     offsets, sizes, strides = _slice_lists(site)
     return as_result(site, source_view(site).base, offsets[0] if offsets else 0, sizes, strides)
 
 
 @value_of("memref.view")
-def _view(site: Site) -> Value:
+def _view(site: OpSite) -> Value:
     return _dense(site, add(source_view(site).address([]), site.term(1)), site.rest(2))
 
 
 @value_of("memref.cast memref.memory_space_cast memref.assume_alignment")
-def _cast(site: Site) -> Value:
+def _cast(site: OpSite) -> Value:
     view, type_ = source_view(site), site.form.result
     if len(view.sizes) != len(type_.shape):  # to or from an unranked memref
         return view
@@ -138,18 +156,18 @@ def _cast(site: Site) -> Value:
 
 
 @value_of("vector.type_cast")
-def _type_cast(site: Site) -> Value:
+def _type_cast(site: OpSite) -> Value:
     return _dense(site, source_view(site).address([]), [])
 
 
-def _reassociation(site: Site) -> list[list[int]]:
+def _reassociation(site: OpSite) -> list[list[int]]:
     form = site.form
     listed = inside(form.attributes["reassociation"][0]) if "reassociation" in form.attributes else None
     return [integers(part) for part in (listed if listed is not None else next(iter(form.brackets()), ()))]
 
 
 @value_of("memref.expand_shape")
-def _expand_shape(site: Site) -> Value:
+def _expand_shape(site: OpSite) -> Value:
     view, form = source_view(site), site.form
     dynamic = [Operand(n) for n in range(1, len(site.operands))]
     given = site.terms(form.mixed("static_output_shape", dynamic) or entries_of(form.clause("output_shape")))
@@ -167,7 +185,7 @@ def _expand_shape(site: Site) -> Value:
 
 
 @value_of("memref.collapse_shape")
-def _collapse_shape(site: Site) -> Value:
+def _collapse_shape(site: OpSite) -> Value:
     view, groups = source_view(site), _reassociation(site)
     if any(not group or not 0 <= min(group) <= max(group) < len(view.sizes) for group in groups):
         raise site.error("has a dimension that its source lacks")
@@ -177,7 +195,7 @@ def _collapse_shape(site: Site) -> Value:
 
 
 @value_of("memref.transpose")
-def _transpose(site: Site) -> Value:
+def _transpose(site: OpSite) -> Value:
     form = site.form
     view = site.view(0, next((each for each in form.inputs if each.kind == "memref"), form.result))
     if "permutation" in form.attributes:
@@ -194,7 +212,7 @@ def _transpose(site: Site) -> Value:
 
 
 @value_of("memref.dim")
-def _dim(site: Site) -> Value:
+def _dim(site: OpSite) -> Value:
     sizes, which = source_view(site).sizes, site.term(1)
     result: Term = site.context.undefined if not sizes else sizes[0]
     for d, size in enumerate(sizes[1:], 1):
@@ -203,45 +221,55 @@ def _dim(site: Site) -> Value:
 
 
 @value_of("memref.extract_aligned_pointer_as_index")
-def _aligned_pointer(site: Site) -> Value:
+def _aligned_pointer(site: OpSite) -> Value:
     return source_view(site).base
 
 
 @value_of("memref.extract_strided_metadata iree_codegen.extract_strided_metadata")
-def _strided_metadata(site: Site) -> list[Value]:
+def _strided_metadata(site: OpSite) -> list[Value]:
     view = source_view(site)
     return [View(site.form.result, view.base, 0, (), ()), view.offset, *view.sizes, *view.strides]
 
 
-def element_address(site: Site, type_: Type, memref: int, stop: int | None = None) -> Term:
+def element_address(site: OpSite, type_: Type, memref: int, stop: int | None = None) -> Term:
     """The address named by the memref at an operand position, and the indices that follow it."""
     return site.view(memref, type_).address(site.rest(memref + 1, stop))
 
 
-def _scalar_access(memref: int, writes: bool, atomic: bool, site: Site) -> Iterator[Effect]:
-    if type_ := memref_type(site):
+def _scalar_access(memref: int, writes: bool, atomic: bool, site: OpSite) -> Iterator[Effect]:
+    if type_ := site.memref_type:
         width = byte_width(type_.element)
 
         def pieces() -> list[Piece]:
             return [Piece(element_address(site, type_, memref), width)]
 
-        for effect in access(site, space_of(site, type_, memref), writes, width, pieces, atomic):
-            if isinstance(effect, Access) and writes and not atomic:
-                effect.contents = stored_contents(site, type_.element)
-            yield effect
+        contents = stored_contents(site, type_.element) if writes and not atomic else None
+        space = space_of(site, type_, memref)
+        yield from access(site, space, writes, width, pieces, atomic=atomic, contents=contents)
+
+
+@decoder_of("memref.load memref.store vector.load vector.store")
+def _slot_access(op: MlirInstruction) -> Details:
+    """`data` is the type that it moves, for the promotion of stack slots."""
+    details, types = op.stated(), op.form.inputs
+    if op.name.startswith("memref"):
+        data = next((each.element for each in types if each.kind == "memref"), UNKNOWN)
+    else:
+        data = types[0] if types and op.op.generic and op.name == "vector.store" else details.type
+    return op.stated(data=data)
 
 
 _MAKERS = ("memref.alloc", "memref.get_global", "memref.view", "memref.subview", "memref.reinterpret_cast")
 
 
-def space_of(site: Site, type_: Type, memref: int) -> int:
+def space_of(site: OpSite, type_: Type, memref: int) -> int:
     """A stack allocation in the default space is private."""
     if type_.space == LDS:
         return LDS
     source = site.operand(memref)
-    if source.holds_lds or (source.name in _MAKERS and source.form.result.space == LDS):
+    if source.holds_lds or (source.name in _MAKERS and source.details.type.space == LDS):
         raise site.error("is given LDS, but its type names another address space")
-    return PRIVATE if alloca_of(source) else type_.space
+    return PRIVATE if stack.alloca_of(source) else type_.space
 
 
 effects_of("memref.load")(partial(_scalar_access, 0, False, False))
@@ -251,14 +279,14 @@ effects_of("memref.generic_atomic_rmw")(partial(_scalar_access, 0, True, True))
 
 
 @value_of("memref.load vector.load")
-def _load(site: Site) -> Value:
-    type_ = memref_type(site) or site.form.result
+def _load(site: OpSite) -> Value:
+    type_ = site.memref_type or site.form.result
     result = type_.element if site.name == "memref.load" else site.form.result
     return loaded(site, space_of(site, type_, 0), element_address(site, type_, 0), result)
 
 
 @effects_of("memref.copy")
-def _copy(site: Site) -> Iterator[Effect]:
+def _copy(site: OpSite) -> Iterator[Effect]:
     """Each thread that runs a copy moves all of it."""
     types = site.form.inputs + site.form.outputs
     if [each.kind for each in types] != ["memref"] * 2:

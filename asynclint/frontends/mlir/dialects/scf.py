@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import reduce
 
-from asynclint.frontends.mlir.dialects.control import (
+from asynclint.frontends.mlir.control import (
     Call,
     Choice,
     Control,
@@ -17,39 +17,44 @@ from asynclint.frontends.mlir.dialects.control import (
     While,
     Yield,
 )
+from asynclint.frontends.mlir.registry import (
+    OpSite,
+    control_of,
+    spelled,
+)
 from asynclint.frontends.mlir.syntax.attributes import groups, integer, integers, is_group, words
 from asynclint.frontends.mlir.syntax.form import entries_of, full_text, operands_in, ssa_names
 from asynclint.frontends.mlir.syntax.items import inside
-from asynclint.frontends.mlir.syntax.tree import Operand, Part, Parts
+from asynclint.frontends.mlir.syntax.tree import Part, Parts
 from asynclint.frontends.mlir.syntax.types import read_type
+from asynclint.ir.instruction import Instruction, Operand
 from asynclint.semantics.integer import bits_of
-from asynclint.semantics.site import Site, control_of
 from asynclint.symbolic.arithmetic import ceil_div, floor_div, is_zero, less, maximum, mod, wrap
 from asynclint.symbolic.terms import Term, add, bounds, mul, product_of, sub
 
-CALLS = "call func.call llvm.call util.call tt.call"
+CALLS = spelled("call", "call func.call llvm.call util.call tt.call func.call_indirect call_indirect")
 _LINEAR = re.compile(r"linear_dim_(\d)")
 
 
-def entry_names(site: Site, region: int = 0) -> list[str]:
+def entry_names(site: OpSite, region: int = 0) -> list[str]:
     blocks = site.op.regions[region] if region < len(site.op.regions) else None
     if blocks is None:
         raise site.error("lacks its body")
     return ssa_names(blocks[0].arguments) if blocks else []
 
 
-def assignments(site: Site, parts: Parts) -> tuple[list[str], list[Site]]:
+def assignments(site: OpSite, parts: Parts) -> tuple[list[str], list[Instruction]]:
     """The two sides of a list such as `(%a = %x, %b = %y)`."""
     names, pairs = ssa_names(full_text(site.op)), operands_in(parts)
     return [names[each.position] for each in pairs[::2]], [site.operand(each) for each in pairs[1::2]]
 
 
-def counter_named(name: str) -> Callable[[Site], dict[str, Site]]:
+def counter_named(name: str) -> Callable[[Instruction], dict[str, Instruction]]:
     return lambda counter: {name: counter}
 
 
 @control_of("scf.for")
-def _for(site: Site) -> Control:
+def _for(site: OpSite) -> Control:
     unsigned = not site.form.keywords.isdisjoint(("unsigned", "unsignedCmp"))
     names = entry_names(site)
     if site.op.generic and names:
@@ -61,19 +66,19 @@ def _for(site: Site) -> Control:
 
 
 @control_of("scf.if")
-def _if(site: Site) -> Control:
+def _if(site: OpSite) -> Control:
     entry_names(site)
     regions = site.op.regions
     return Choice([(site.operand(0), regions[0])], regions[1] if len(regions) > 1 else [])
 
 
-def _equals(site: Site, number: int, bits: int = 64) -> Site:
+def _equals(site: OpSite, number: int, bits: int = 64) -> Instruction:
     """A case may be spelled signed or unsigned."""
     return site.computed(lambda value: is_zero(sub(value, wrap(number, bits))), site.operand(0))
 
 
 @control_of("scf.index_switch")
-def _index_switch(site: Site) -> Control:
+def _index_switch(site: OpSite) -> Control:
     entry_names(site)
     items, regions = site.form.items, site.op.regions
     if site.op.generic:
@@ -85,7 +90,7 @@ def _index_switch(site: Site) -> Control:
 
 
 @control_of("scf.while")
-def _while(site: Site) -> Control:
+def _while(site: OpSite) -> Control:
     entry_names(site, 1)
     if site.op.generic:
         return While(entry_names(site), site.operands)
@@ -93,33 +98,32 @@ def _while(site: Site) -> Control:
 
 
 @control_of("scf.execute_region memref.alloca_scope")
-def _inline(site: Site) -> Control:
+def _inline(site: OpSite) -> Control:
     entry_names(site)
     return Inline({})
 
 
 @control_of("scf.yield affine.yield memref.alloca_scope.return scf.forall.in_parallel")
-def _yield(site: Site) -> Control:
+def _yield(site: OpSite) -> Control:
     return Yield([] if site.op.regions else site.operands)
 
 
 @control_of("scf.condition")
-def _condition(site: Site) -> Control:
+def _condition(site: OpSite) -> Control:
     return Yield(site.operands[1:], site.operand(0))
 
 
 @control_of("return func.return gpu.return llvm.return util.return tt.return gpu.terminator llvm.unreachable")
-def _return(site: Site) -> Control:
+def _return(site: OpSite) -> Control:
     return Return(site.operands)
 
 
 @control_of(CALLS)
-def _call(site: Site) -> Control:
-    callee = site.context.symbols.find(site.form.symbol, site.op)
-    return Call(callee if callee and callee.has_body else None, site.operands)
+def _call(site: OpSite) -> Control:
+    return Call()
 
 
-def _targets(site: Site, part: Part) -> list[Target]:
+def _targets(site: OpSite, part: Part) -> list[Target]:
     """Each `^label(%a, %b : types)` of a custom form."""
     found = []
     for n, item in enumerate(part):
@@ -129,7 +133,7 @@ def _targets(site: Site, part: Part) -> list[Target]:
     return found
 
 
-def _generic_targets(site: Site, counts: list[int], start: int) -> list[Target]:
+def _generic_targets(site: OpSite, counts: list[int], start: int) -> list[Target]:
     labels = [str(part[0]) for parts in site.form.brackets("[") for part in parts if part]
     found = []
     for label, count in zip(labels, counts, strict=False):
@@ -139,7 +143,7 @@ def _generic_targets(site: Site, counts: list[int], start: int) -> list[Target]:
 
 
 @control_of("cf.br llvm.br")
-def _branch(site: Site) -> Control:
+def _branch(site: OpSite) -> Control:
     generic = site.op.generic
     targets = _generic_targets(site, [len(site.operands)], 0) if generic else _targets(site, site.form.items)
     if len(targets) != 1:
@@ -148,7 +152,7 @@ def _branch(site: Site) -> Control:
 
 
 @control_of("cf.cond_br llvm.cond_br")
-def _conditional_branch(site: Site) -> Control:
+def _conditional_branch(site: OpSite) -> Control:
     counts = [len(segment) for segment in site.form.segments[1:]] or [0, 0]
     targets = _generic_targets(site, counts, 1) if site.op.generic else _targets(site, site.form.items)
     if len(targets) != 2:
@@ -156,7 +160,7 @@ def _conditional_branch(site: Site) -> Control:
     return Jump([(site.operand(0), targets[0])], targets[1])
 
 
-def _flag_bits(site: Site) -> int:
+def _flag_bits(site: OpSite) -> int:
     """The width of the value that a switch tests. The custom forms give its type right after it."""
     form = site.form
     if site.op.generic:
@@ -165,7 +169,7 @@ def _flag_bits(site: Site) -> int:
 
 
 @control_of("cf.switch llvm.switch")
-def _switch(site: Site) -> Control:
+def _switch(site: OpSite) -> Control:
     form = site.form
     if site.op.generic and len(form.segments) > 1:
         counts = integers(form.attributes.get("case_operand_segments"))
@@ -183,7 +187,7 @@ def _switch(site: Site) -> Control:
     )
 
 
-def _forall_ranges(site: Site) -> tuple[list[str], list[list[int | Operand]]]:
+def _forall_ranges(site: OpSite) -> tuple[list[str], list[list[int | Operand]]]:
     """The counters' names, and the lower bounds, upper bounds and steps."""
     form = site.form
     if site.op.generic:
@@ -205,7 +209,7 @@ def _rank_of(mapping: list[str]) -> int:
 
 
 @control_of("scf.forall")
-def _forall(site: Site) -> Control:
+def _forall(site: OpSite) -> Control:
     entry_names(site)
     names, ranges = _forall_ranges(site)
     listed = site.form.attributes.get("mapping", ())
@@ -225,14 +229,14 @@ def _forall(site: Site) -> Control:
         for p, m in zip(parts, mappings, strict=True)
     ]
 
-    def counter(dimension: int, index: Site | Term) -> Site:
+    def counter(dimension: int, index: Instruction | Term) -> Instruction:
         return site.computed(
             lambda low, step, n: add(low, mul(step, n)), lowers[dimension], steps[dimension], index
         )
 
     if kind in ("block", "workgroup_mapping"):
 
-        def workgroup(d: int) -> Site:
+        def workgroup(d: int) -> Instruction:
             unknown = site.context.workgroup_index
             return site.computed(lambda n: unknown(names[d], d, (0, max(bounds(n)[1] - 1, 0))), counts[d])
 
@@ -250,7 +254,7 @@ def _forall(site: Site) -> Control:
         )
     order = sorted(range(len(names)), key=ranks.__getitem__)
 
-    def bind(flat: Site) -> dict[str, Site]:
+    def bind(flat: Instruction) -> dict[str, Instruction]:
         bound = {}
         for d in order:
             bound[names[d]] = counter(d, flat if d == order[-1] else site.computed(mod, flat, counts[d]))
@@ -262,7 +266,11 @@ def _forall(site: Site) -> Control:
 
 
 def _grid(
-    site: Site, bound: dict[str, Site], ids: tuple[Term, ...], ranks: list[int], counts: list[Site]
+    site: OpSite,
+    bound: dict[str, Instruction],
+    ids: tuple[Term, ...],
+    ranks: list[int],
+    counts: list[Instruction],
 ) -> Control:
     """Each thread or wave inside the bounds runs the body once; an unmapped axis has one index."""
 

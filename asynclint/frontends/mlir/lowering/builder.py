@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from functools import reduce
 
-from asynclint.frontends.mlir.dialects.amdgpu import Indexed
 from asynclint.frontends.mlir.lowering.editing import Definition, Editor
+from asynclint.frontends.mlir.registry import OpSite
 from asynclint.frontends.mlir.syntax.form import full_text, ssa_names
-from asynclint.frontends.mlir.syntax.tree import Angle, Group, Operand, Part, Statement
+from asynclint.frontends.mlir.syntax.tree import Angle, Group, Part, Statement
 from asynclint.frontends.mlir.syntax.types import read_type
+from asynclint.ir.instruction import Operand
 from asynclint.ir.types import Type
 from asynclint.ir.values import View, unknown_value
-from asynclint.semantics.site import Site
+from asynclint.semantics.transfers import Indexed
 from asynclint.source.errors import GaveUp
 from asynclint.symbolic.arithmetic import floor_div
 from asynclint.symbolic.terms import Atom, Poly, Symbol, Term, new_symbol, signed, sub
@@ -59,7 +60,7 @@ class Values:
 
 
 class Builder:
-    def __init__(self, values: Values, site: Site) -> None:
+    def __init__(self, values: Values, site: OpSite) -> None:
         self.values = values
         self.editor = values.editor
         self.site = site

@@ -4,12 +4,12 @@ import re
 from itertools import count
 from typing import NamedTuple
 
+from asynclint.frontends.mlir.instruction import result_names
+from asynclint.frontends.mlir.module import MlirModule
 from asynclint.frontends.mlir.syntax.form import full_text, plain_name, split_location, ssa_names
 from asynclint.frontends.mlir.syntax.symbols import block_parameters, function_parameters
 from asynclint.frontends.mlir.syntax.tree import Block, Statement
-from asynclint.frontends.module import Module
 from asynclint.ir.types import UNKNOWN, Type
-from asynclint.semantics.site import result_names
 from asynclint.source.errors import InputError
 
 _REST_OF_LINE = re.compile(r"[ \t]*(?://[^\n]*)?(?=\n)")
@@ -26,7 +26,7 @@ class Definition(NamedTuple):
 
 
 class Editor:
-    def __init__(self, unit: Module) -> None:
+    def __init__(self, unit: MlirModule) -> None:
         self.unit = unit
         self.text = unit.source.text
         self._prefix = next(p for n in count() if (p := f"%low{n or ''}_") not in self.text)

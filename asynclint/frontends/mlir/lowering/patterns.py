@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from asynclint.frontends.mlir.dialects.amdgpu import indexed_pair, moved_type, packed_counts, wait_clauses
+from asynclint.frontends.mlir.dialects.amdgpu import BASES, DESCRIPTORS, packed_counts, wait_clauses
 from asynclint.frontends.mlir.lowering.builder import Builder, pointer_type
-from asynclint.frontends.mlir.syntax.tree import Operand
+from asynclint.ir.instruction import Operand
 from asynclint.ir.types import LDS, Type
-from asynclint.semantics import tensor
+from asynclint.semantics import descriptors, tensor
 from asynclint.semantics.memory import byte_width
-from asynclint.semantics.waits import pack_waitcnt
 from asynclint.symbolic.terms import Term
+from asynclint.target.waits import pack_waitcnt
 
 GROUP_TYPES = tuple(f"vector<{count}xi32>" for count in tensor.GROUP_WORDS)
 _DESCRIPTOR = "!amdgpu.tdm_descriptor"
@@ -25,9 +25,9 @@ _HIDDEN_BARRIER = (
 
 def _load(build: Builder) -> list[str]:
     site = build.site
-    source, target, extra = indexed_pair(site)
+    source, target, extra, moved = (site.immediates[key] for key in ("source", "target", "extra", "moved"))
     build.convert_operands(source, target)
-    remote, local, width = build.address(source), build.address(target), byte_width(moved_type(site))
+    remote, local, width = build.address(source), build.address(target), byte_width(moved)
     lds = pointer_type(LDS)
     types = f"{pointer_type(source.type.space)}, {lds}"
     if site.name == "amdgpu.global_load_async_to_lds":
@@ -44,7 +44,7 @@ def _load(build: Builder) -> list[str]:
 
 
 def _counter_wait(build: Builder) -> list[str]:
-    counts, chip = wait_clauses(build.site), build.site.context.chip
+    counts, chip = wait_clauses(build.site.form), build.site.context.chip
     if "split-waitcnt" in chip.features:
         build.lines += [f"rocdl.s.wait.{name}cnt {count}" for name, count in counts.items()]
     else:
@@ -94,16 +94,16 @@ def _integer(build: Builder, pointer: str, space: int) -> Term:
 
 
 def _base(build: Builder) -> list[str]:
-    remote, local, _ = tensor.base_operands(build.site)
-    build.convert_operands(*indexed_pair(build.site)[:2])
+    remote, local = build.site.immediates["remote"], build.site.immediates["local"]
+    build.convert_operands(*sorted((remote, local), key=lambda each: each.memref))
     pointers = build.address(local), build.address(remote)
     lds, source = _integer(build, pointers[0], LDS), _integer(build, pointers[1], remote.type.space)
     # The memrefs' element counts, also where the base's type states another.
     build.values.elements[build.site.op] = remote.type.element
-    return _groups(build, tensor.base_fields(build.site.form.result, source, lds), slice(1))
+    return _groups(build, descriptors.base_fields(build.site.form.result, source, lds), slice(1))
 
 
-def _reader(build: Builder, given: tensor.DescriptorOperands) -> Callable[[Operand], list[Term]]:
+def _reader(build: Builder, given: descriptors.DescriptorOperands) -> Callable[[Operand], list[Term]]:
     """Gives each operand's elements as placeholders. The custom form does not state their types."""
 
     def widened(value: str, type_: str) -> Term:
@@ -139,17 +139,17 @@ def _reader(build: Builder, given: tensor.DescriptorOperands) -> Callable[[Opera
 
 def _descriptor(build: Builder) -> list[str]:
     site = build.site
-    given, base = tensor.descriptor_operands(site), tensor.base_type(site)
+    given, base = site.immediates["operands"], site.first_type
     first = build.cast(Operand(0), build.spelled(base), GROUP_TYPES[0])
-    lds_barrier = (
-        _integer(build, build.address(tensor.lds_barrier_operand(site, given)), LDS)
-        if given.lds_barrier
-        else 0
+    lds_barrier = _integer(build, build.address(given.lds_barrier), LDS) if given.lds_barrier else 0
+    fields = descriptors.descriptor_fields(
+        given, _reader(build, given), lds_barrier, descriptors.index_bits(base)
     )
-    fields = tensor.descriptor_fields(given, _reader(build, given), lds_barrier, tensor.index_bits(base))
     maker = build.definition(Operand(0)).op
     element: Type = build.values.elements.get(maker, base.element) if maker else base.element
-    return first + _groups(build, fields | {tensor.LOG_ELEMENT: tensor.log_size(element)}, slice(1, None))
+    return first + _groups(
+        build, fields | {tensor.LOG_ELEMENT: descriptors.log_size(element)}, slice(1, None)
+    )
 
 
 def _tensor_transfer(build: Builder) -> list[str]:
@@ -168,8 +168,8 @@ PATTERNS: dict[str, Callable[[Builder], list[str]]] = {
     "amdgpu.global_load_async_to_lds": _load,
     "amdgpu.memory_counter_wait": _counter_wait,
     "amdgpu.lds_barrier": _barrier,
-    **dict.fromkeys(tensor.BASES.split(), _base),
-    **dict.fromkeys(tensor.DESCRIPTORS.split(), _descriptor),
+    **dict.fromkeys(BASES.split(), _base),
+    **dict.fromkeys(DESCRIPTORS.split(), _descriptor),
     "amdgpu.tensor_load_to_lds": _tensor_transfer,
     "amdgpu.tensor_store_from_lds": _tensor_transfer,
 }

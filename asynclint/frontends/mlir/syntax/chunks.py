@@ -3,12 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from asynclint.semantics.transfer_ops import names_assembly_transfer, names_transfer
 from asynclint.source.chunks import Chunk
 
-# Each transfer op, intrinsic and instruction holds one of these, in every spelling.
-_TRANSFER_HINT = re.compile(r"lds(?:(?<=[._]to[._]lds)|(?<=from[._]lds)|(?<=load[._]lds)|(?<=async[._]lds))")
-_OTHER_HINTS = ("_dma_base", "_dma_descriptor")
-_ASSEMBLY_HINT = re.compile(r"lds(?![a-z_])|_lds_", re.IGNORECASE)
+_OTHER_HINTS = ("_dma_base", "_dma_descriptor")  # the ops that prepare a tensor transfer
 _SPLIT = re.compile(r"// -----(?:// (?:\*+ )?IR Dump (?P<banner>[^\n]*)|-*[ \t]*$)", re.MULTILINE)
 
 
@@ -29,7 +27,7 @@ def split_chunks(text: str) -> Iterator[Chunk]:
 def may_hold_transfers(text: str) -> bool:
     """False only if no op in `text` can be a transfer, so that it needs no parse."""
     return (
-        _TRANSFER_HINT.search(text) is not None
+        names_transfer(text)
         or any(hint in text for hint in _OTHER_HINTS)
-        or ("inline_asm" in text and _ASSEMBLY_HINT.search(text) is not None)
+        or ("inline_asm" in text and names_assembly_transfer(text))
     )

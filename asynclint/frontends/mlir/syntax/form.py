@@ -15,8 +15,9 @@ from asynclint.frontends.mlir.syntax.attributes import (
 )
 from asynclint.frontends.mlir.syntax.brackets import NAME, STRING, group_end
 from asynclint.frontends.mlir.syntax.items import inside, parse_parts
-from asynclint.frontends.mlir.syntax.tree import Angle, Group, Item, Operand, Part, Parts, Statement, String
+from asynclint.frontends.mlir.syntax.tree import Angle, Group, Item, Part, Parts, Statement, String
 from asynclint.frontends.mlir.syntax.types import read_type
+from asynclint.ir.instruction import Details, Operand
 from asynclint.ir.types import UNKNOWN, Type
 from asynclint.source.errors import InputError
 
@@ -78,6 +79,7 @@ class Form:
         self.items: Part = tuple(item for part in self.parts for item in part)
         ends = [n for n, item in enumerate(self.items) if item in (":", "->")]
         self.head = self.items[: ends[0]] if ends else self.items
+        self.details: dict[tuple[str, bool], Details] = {}  # by the op's name, and whether it is generic
 
     @cached_property
     def attributes(self) -> dict[str, Part]:

@@ -6,17 +6,8 @@ from functools import lru_cache
 
 from asynclint.frontends.mlir.syntax.brackets import MAX_NESTING, NAME, STRING, group_end, shallow_group
 from asynclint.frontends.mlir.syntax.grammar import parse
-from asynclint.frontends.mlir.syntax.tree import (
-    AffineExpr,
-    Angle,
-    Group,
-    Item,
-    Operand,
-    Part,
-    Parts,
-    String,
-    Token,
-)
+from asynclint.frontends.mlir.syntax.tree import AffineExpr, Angle, Group, Item, Part, Parts, String, Token
+from asynclint.ir.instruction import Operand
 from asynclint.source.errors import InputError
 
 _ITEM = re.compile(

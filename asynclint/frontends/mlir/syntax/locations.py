@@ -29,18 +29,8 @@ def origins(text: str, aliases: dict[str, str]) -> tuple[Origin, ...]:
     return tuple(dict.fromkeys(found))
 
 
-class Locator:
-    def __init__(self, source: Source, aliases: dict[str, str]) -> None:
-        self.source = source
-        self.aliases = aliases
-
-    def __call__(self, op: Statement) -> Location:
-        """The op's statement, up to its first region or its `loc(...)`."""
-        location = split_location(full_text(op))[1]
-        text = op.text if op.regions else split_location(op.text)[0].rstrip()
-        return self.source.locate(
-            op.start, op.end - len(op.text) + len(text), origins(location, self.aliases)
-        )
-
-    def line(self, op: Statement) -> int:
-        return self.source.position(op.start)[0]
+def locate(op: Statement, source: Source, aliases: dict[str, str]) -> Location:
+    """The op's statement, up to its first region or its `loc(...)`."""
+    location = split_location(full_text(op))[1]
+    text = op.text if op.regions else split_location(op.text)[0].rstrip()
+    return source.locate(op.start, op.end - len(op.text) + len(text), origins(location, aliases))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from asynclint.frontends.mlir.syntax.attributes import entries, groups, integer, is_group, string
 from asynclint.frontends.mlir.syntax.form import Decoder, Form, full_text, ssa_names
 from asynclint.frontends.mlir.syntax.items import inside
-from asynclint.frontends.mlir.syntax.tree import Block, Operand, Part, Parts, Statement, Tree
+from asynclint.frontends.mlir.syntax.tree import Block, Part, Parts, Statement, Tree
 from asynclint.frontends.mlir.syntax.types import read_type
+from asynclint.ir.instruction import Operand
 from asynclint.ir.types import Type
 
 _GLOBALS = ("llvm.mlir.global", "memref.global")

@@ -5,6 +5,7 @@ from operator import attrgetter
 from sys import intern
 from typing import NamedTuple, TypeAlias
 
+from asynclint.ir.instruction import Operand
 from asynclint.source.operations import Operation, WrittenBlock
 
 
@@ -58,12 +59,6 @@ class Tree(NamedTuple):
         """The ops with such a name, in text order."""
         found = (op for name, ops in self.by_name.items() if accepts(name) for op in ops)
         return sorted(found, key=attrgetter("start"))
-
-
-class Operand(NamedTuple):
-    """The n-th SSA name in an op's text."""
-
-    position: int
 
 
 class String(NamedTuple):

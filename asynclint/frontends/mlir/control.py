@@ -1,67 +1,66 @@
-"""What control-flow ops mean, for `flow/` to flatten."""
+"""What control-flow ops mean, for `regions.py` to turn into blocks."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from asynclint.frontends.mlir.syntax.tree import Region, Statement
-from asynclint.semantics.site import Site
+from asynclint.frontends.mlir.syntax.tree import Region
+from asynclint.ir.instruction import Instruction
 
 
 class Loop(NamedTuple):
     """Counts from `lower` while below `upper`. `bind` gives the names that depend on the counter."""
 
-    lower: Site
-    upper: Site
-    step: Site
-    bind: Callable[[Site], dict[str, Site]]
+    lower: Instruction
+    upper: Instruction
+    step: Instruction
+    bind: Callable[[Instruction], dict[str, Instruction]]
     carried: list[str]
-    initial: list[Site]
+    initial: list[Instruction]
     unsigned: bool = False
 
 
 class While(NamedTuple):
     carried: list[str]
-    initial: list[Site]
+    initial: list[Instruction]
 
 
 class Choice(NamedTuple):
     """Runs the first region whose condition holds."""
 
-    cases: list[tuple[Site, Region]]
+    cases: list[tuple[Instruction, Region]]
     otherwise: Region
 
 
 class Inline(NamedTuple):
     """Runs its region once, where the condition holds."""
 
-    bound: dict[str, Site]
-    condition: Site | None = None
+    bound: dict[str, Instruction]
+    condition: Instruction | None = None
 
 
 class Call(NamedTuple):
-    callee: Statement | None  # None if its body is not in the chunk
-    arguments: list[Site]
+    """Runs the function that its symbol names, if the body is here."""
 
 
 class Target(NamedTuple):
     label: str
-    arguments: list[Site]
+    arguments: list[Instruction]
 
 
 class Jump(NamedTuple):
-    cases: list[tuple[Site, Target]]
+    cases: list[tuple[Instruction, Target]]
     otherwise: Target
 
 
 class Yield(NamedTuple):
     """Leaves a region. With a condition, it is the test of a `While`."""
 
-    values: list[Site]
-    condition: Site | None = None
+    values: list[Instruction]
+    condition: Instruction | None = None
 
 
 class Return(NamedTuple):
-    values: list[Site]
+    values: list[Instruction]
 
 
 class Opaque(NamedTuple):

@@ -1,0 +1,63 @@
+"""The tables that say what each opcode means. The other modules of this package fill them."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from asynclint.ir.effects import Effect
+from asynclint.ir.values import Value
+from asynclint.semantics.transfer_ops import TRANSFER_OPS
+
+if TYPE_CHECKING:
+    from asynclint.semantics.site import Site
+
+ValueRule: TypeAlias = "Callable[[Site], Value | list[Value]]"  # a list, for several results
+EffectRule: TypeAlias = "Callable[[Site], Iterable[Effect]]"
+VALUES: dict[str, ValueRule] = {}
+EFFECTS: dict[str, EffectRule] = {}
+MOVES: set[str] = set()  # opcodes that pass a loaded value on without waiting for it
+VIEWS: set[str] = set()  # those that give a pointer into the object of their first operand
+# Those that touch no memory and order nothing, whatever their operands.
+INERT = [
+    re.compile(
+        r"inert|(?:lifetime|dbg|invariant|experimental\.noalias).*"
+        r"|amdgcn\.\w*(?:mfma|wmma|smfmac|cvt|sched|permlane|dot).*"
+        r"|amdgcn\.(?:s\.(?:setprio|sleep|nop|wakeup.*|get.*)|iglp\.opt|wave\.barrier|.*prefetch)"
+    )
+]
+_Rule = TypeVar("_Rule")
+
+
+def register(table: dict[str, Any], opcodes: str) -> Callable[[_Rule], _Rule]:
+    """A decorator that enters a rule for each of some opcodes, which spaces separate."""
+
+    def enter(rule: _Rule) -> _Rule:
+        table.update(dict.fromkeys(opcodes.split(), rule))
+        return rule
+
+    return enter
+
+
+def value_of(opcodes: str, only_moves: bool = False) -> Callable[[_Rule], _Rule]:
+    MOVES.update(opcodes.split() if only_moves else ())
+    return register(VALUES, opcodes)
+
+
+def effects_of(opcodes: str) -> Callable[[_Rule], _Rule]:
+    return register(EFFECTS, opcodes)
+
+
+@lru_cache(maxsize=4096)
+def _is_inert(opcode: str) -> bool:
+    return any(pattern.fullmatch(opcode) for pattern in INERT)
+
+
+def is_modelled(opcode: str) -> bool:
+    """Whether a rule gives the opcode's effects."""
+    return opcode in EFFECTS or opcode in TRANSFER_OPS
+
+
+def may_act(opcode: str) -> bool:
+    """False for an opcode that touches no memory and orders nothing."""
+    return is_modelled(opcode) or not (opcode in VALUES or _is_inert(opcode))
