@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "asynclint"
-LAYERS = """source symbolic target ir semantics frontends cfg analysis checks verify fixes report project compilers
-api server cli""".split()  # noqa: SIM905
+LAYERS = """source symbolic target ir semantics frontends cfg analysis checks verify fixes report
+project compilers api server cli""".split()  # noqa: SIM905
 FRONT_ENDS = [path.parent.name for path in (PACKAGE / "frontends").glob("*/__init__.py")]
 
 

@@ -6,7 +6,8 @@ from asynclint.target.queues import Family
 
 KERNEL = """
 llvm.mlir.global external @tile() {addr_space = 3 : i32} : !llvm.array<256 x i8>
-llvm.func @k(%source: !llvm.ptr<1>) attributes {rocdl.kernel, rocdl.reqd_work_group_size = array<i32: 64, 1, 1>} {
+llvm.func @k(%source: !llvm.ptr<1>)
+    attributes {rocdl.kernel, rocdl.reqd_work_group_size = array<i32: 64, 1, 1>} {
   %tile = llvm.mlir.addressof @tile : !llvm.ptr<3>
   rocdl.teleport %source, %tile, 4, 0, 0 : !llvm.ptr<1>, !llvm.ptr<3>
   rocdl.asyncmark
@@ -19,7 +20,7 @@ llvm.func @k(%source: !llvm.ptr<1>) attributes {rocdl.kernel, rocdl.reqd_work_gr
 
 
 def outcome(count):
-    result = check_text(KERNEL.replace("COUNT", str(count)), chipset="gfx950")
+    result = check_text(KERNEL.replace("COUNT", str(count)), chipsets=["gfx950"])
     return [kernel.verdict for kernel in result.kernels], {each.rule for each in result.findings}
 
 
