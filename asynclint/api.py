@@ -42,7 +42,7 @@ def check_text(
     extend_select: Iterable[str] = (),
     ignore: Iterable[str] = (),
 ) -> FileResult:
-    """Checks MLIR text or a pass log, under the configuration that a file called `name` would have.
+    """Checks the text of a file, under the configuration that a file called `name` would have.
 
     Raises `UsageError` for a bad argument or configuration. Faults in the text are findings.
     """

@@ -125,7 +125,7 @@ def test_run_lines_hold_for_every_chunk(project):
         (["chek"], "invalid choice"),
         (["check"], "PATH"),
         (["check", "gone.mlir"], "gone.mlir cannot be read: No such file"),
-        (["check", "empty"], "empty holds no *.mlir files"),
+        (["check", "empty"], "empty holds no *.mlir, *.ll"),
         (["check", "k.mlir", "--chipset", "gfx9422"], "unknown chipset `gfx9422`; did you mean `gfx942`?"),
         (["check", "k.mlir", "--select", "missing-barier"], "did you mean `missing-barrier`?"),
         (["check", "k.mlir", "--workgroup-size", "64x2"], "X[,Y,Z], not `64x2`"),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from asynclint.ir.builder import Builder
 from asynclint.ir.instruction import Instruction, Phi
 from asynclint.ir.ssa import SsaBuilder
-from asynclint.ir.types import Type
+from asynclint.ir.types import GENERIC, GLOBAL, Type, pointer_in
 from asynclint.ir.values import View
 from asynclint.semantics.context import Context
 from asynclint.semantics.rules import VIEWS
@@ -40,6 +40,8 @@ def _slot(site: Site, alloca: Instruction) -> Slot | None:
     else:
         return None
     type_: Type = site.immediates.get("data") or (site.first_type if pointer else site.type)
+    if type_.kind == "pointer" and type_.space == GLOBAL:  # clang loads such a slot as generic
+        type_ = pointer_in(GENERIC)
     return Slot(alloca, offset, type_) if isinstance(offset, int) and type_.size else None
 
 

@@ -10,7 +10,7 @@ from asynclint.source.text import Location
 
 
 def unread_chunk(chunk: Chunk, language: ForeignLanguage) -> Finding:
-    message = f"the text that starts here is {language.title}, not MLIR, so it is not checked"
+    message = f"the text that starts here is {language.title}, which is not read, so it is not checked"
     location = Location(chunk.first_line, 1, chunk.first_line, 2)
     return Finding(UNDECIDED.id, UNDECIDED.level, message, location, remedy=language.instead)
 

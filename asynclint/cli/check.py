@@ -1,4 +1,4 @@
-"""Check MLIR files, folders or pass logs."""
+"""Check files of MLIR or LLVM IR, folders or pass logs."""
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "paths",
         nargs="+",
         metavar="PATH",
-        help="a file or pass log (gzipped or not), a folder to search for *.mlir[.gz], or - for stdin",
+        help="a file or pass log (gzipped or not), a folder to search for them, or - for stdin",
     )
     options.add_target_options(parser)
     options.add_rule_options(parser)

@@ -10,7 +10,7 @@ from asynclint.report.wording import headline, plural
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "Exit code: 0 if the page is written, with or without hazards, and 2 on any trouble."
-    parser.add_argument("file", metavar="FILE", help="an MLIR file, or - for stdin")
+    parser.add_argument("file", metavar="FILE", help="a file that `check` reads, or - for stdin")
     parser.add_argument("-o", "--output", metavar="FILE", help="write the page here, not to stdout")
     parser.add_argument("--function", metavar="NAME", help="draw this kernel only")
     options.add_target_options(parser)

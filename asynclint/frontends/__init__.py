@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 
 from asynclint.frontends.foreign import FOREIGN_LANGUAGES, ForeignLanguage
 from asynclint.frontends.interface import Frontend
+from asynclint.frontends.llvm import LLVM_IR
 from asynclint.frontends.mlir import MLIR
 from asynclint.source.chunks import Chunk
 
 if TYPE_CHECKING:
     from asynclint.frontends.module import Module
 
-FRONTENDS: tuple[Frontend, ...] = (MLIR,)
+FRONTENDS: tuple[Frontend, ...] = (MLIR, LLVM_IR)
 HEAD = 1 << 16  # characters; a text shows its language within these
 
 _LANGUAGES: tuple[ForeignLanguage | Frontend, ...] = (*FOREIGN_LANGUAGES, *FRONTENDS)

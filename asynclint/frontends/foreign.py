@@ -22,12 +22,6 @@ FOREIGN_LANGUAGES = (
         r"version https://git-lfs\.",
     ),
     ForeignLanguage(
-        "LLVM IR",
-        _EARLIER_STAGE,
-        r'[ \t]*(?:; ModuleID|(?:source_filename|target triple) = "|(?:define|declare)[ \t][^\n@]*@)',
-        (".ll", ".llir"),
-    ),
-    ForeignLanguage(
         "assembly",
         _EARLIER_STAGE,
         r"[ \t]*(?:[\w.$]+:[ \t]*)?(?i:\.(?:amdgcn_target|amdhsa_kernel|globl)\b|s_(?:endpgm|waitcnt)\b"
@@ -43,7 +37,7 @@ FOREIGN_LANGUAGES = (
     ),
     ForeignLanguage(
         "HIP or C++",
-        "give MLIR, such as `mlir-translate --import-llvm` makes of the device's LLVM IR",
+        "give its LLVM IR, from `hipcc --offload-device-only -S -emit-llvm -gline-tables-only`",
         r'#[ \t]*include[ \t]*[<"]|(?:extern "C" )?__(?:global|device)__\s',
         (".hip", ".cu", ".cpp", ".cc", ".h", ".hpp"),
     ),

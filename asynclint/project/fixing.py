@@ -103,7 +103,7 @@ def fix_text(
     extend_select: Iterable[str] = (),
     ignore: Iterable[str] = (),
 ) -> FixResult:
-    """Fixes MLIR text as `asynclint check --fix` does, under the configuration for a file called `name`.
+    """Fixes a text as `asynclint check --fix` does, under the configuration for a file called `name`.
 
     Raises `UsageError` for a bad argument or configuration.
     """

@@ -5,10 +5,12 @@ from typing import NamedTuple
 from asynclint.checks.finding import ChunkResult, FileResult, Finding
 from asynclint.checks.rules.inputs import LOWERING_MISMATCH
 from asynclint.frontends import frontend_of
+from asynclint.frontends.mlir import MLIR
 from asynclint.project.errors import UsageError
 from asynclint.project.settings import Settings
 from asynclint.project.suppressing import apply_suppressions
 from asynclint.source.suppressions import find_suppressions
+from asynclint.source.text import STDIN
 from asynclint.verify.result import Lowered
 
 __all__ = ["Input", "Lowered", "lower_input", "verify_inputs"]
@@ -24,9 +26,16 @@ def _selected(findings: tuple[Finding, ...], settings: Settings) -> tuple[Findin
     return tuple(each for each in findings if each.level != "note" or each.rule in settings.rules)
 
 
+def _require_mlir(command: str, source: Input) -> None:
+    if (frontend := frontend_of(source.text, source.path)) is not MLIR:
+        name = "standard input" if source.path == STDIN else source.path
+        raise UsageError(f"{name} is {frontend.title}, and `{command}` takes MLIR; `check` reads both")
+
+
 def lower_input(source: Input, settings: Settings) -> Lowered:
     from asynclint.verify.lower import SeveralChips, lower
 
+    _require_mlir("lower", source)
     try:
         lowered = lower(source.text, settings.target)
     except SeveralChips as error:
@@ -35,8 +44,8 @@ def lower_input(source: Input, settings: Settings) -> Lowered:
 
 
 def _file(source: Input, result: ChunkResult, settings: Settings) -> FileResult:
-    markers = frontend_of(source.text, source.path).comment_markers
-    own = [each for each in find_suppressions(source.text, markers) if each.rule == LOWERING_MISMATCH.id]
+    suppressions = find_suppressions(source.text, MLIR.comment_markers)
+    own = [each for each in suppressions if each.rule == LOWERING_MISMATCH.id]
     kept = tuple(apply_suppressions(result.findings, own, settings))
     return FileResult(source.path, _selected(kept, settings), result.kernels)
 
@@ -45,6 +54,8 @@ def verify_inputs(before: Input, after: Input | None, settings: Settings) -> lis
     """Compares two inputs. The last result has the verdicts; BEFORE has one only if it is not all read."""
     from asynclint.verify.modules import verify, verify_own
 
+    for source in filter(None, (before, after)):
+        _require_mlir("verify", source)
     if after is None:
         return [_file(before, verify_own(before.text, settings.target), settings)]
     first, second = verify(before.text, after.text, settings.target)

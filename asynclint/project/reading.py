@@ -17,7 +17,7 @@ _BLOCK = 1 << 20
 _GZIP = b"\x1f\x8b"
 _NOT_TEXT = {
     (b"ML\xefR",): "is MLIR bytecode; convert it to text with `mlir-opt FILE -o FILE.mlir`",
-    (b"BC\xc0\xde",): "is LLVM bitcode, not MLIR text",
+    (b"BC\xc0\xde",): "is LLVM bitcode; convert it to text with `llvm-dis FILE -o FILE.ll`",
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 or UTF-32; convert it to UTF-8",
     (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"PK\x03\x04"): "is compressed, but not with gzip; unpack it",
 }
@@ -99,7 +99,7 @@ def _require_text(data: bytes) -> None:
         if data.startswith(magic):
             raise UsageError(cause)
     if data.startswith(_GZIP) or b"\0" in data[:16]:
-        raise UsageError("is binary, not MLIR text")
+        raise UsageError("is binary, not text")
 
 
 def _require_frontend(data: bytes, path: str) -> None:

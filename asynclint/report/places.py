@@ -1,4 +1,4 @@
-"""Ranges of named files: where a finding is, in the checked file or in the Python that generated it."""
+"""Ranges of named files: where a finding is, in the checked file or in the program that generated it."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -14,6 +14,21 @@ if TYPE_CHECKING:
 ReadLines = Callable[[str], Sequence[str] | None]
 
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
+_SOURCE_SUFFIXES = (
+    ".py",
+    ".hip",
+    ".cu",
+    ".cuh",
+    ".cl",
+    ".c",
+    ".cc",
+    ".cpp",
+    ".cxx",
+    ".h",
+    ".hh",
+    ".hpp",
+    ".hxx",
+)
 
 
 class Place(NamedTuple):
@@ -73,7 +88,7 @@ class Workspace:
         return (inside or real).replace(os.sep, "/")
 
     def origin(self, path: str, location: Location) -> Place | None:
-        """The Python line behind a location in `path`: the innermost that exists, the user's own first."""
+        """The source line behind a location in `path`: the innermost that exists, the user's own first."""
         found = [place for origin in location.origins if (place := self._find(os.path.dirname(path), origin))]
         return next(filter(self._is_users, found), found[0]) if found else None
 
@@ -86,10 +101,10 @@ class Workspace:
         real = os.path.realpath(path)
         # The root is the current folder or holds it.
         is_near = below(self._root, real) is not None or not _INSTALLED.isdisjoint(real.split(os.sep))
-        return is_near and real.endswith(".py")
+        return is_near and real.endswith(_SOURCE_SUFFIXES)
 
     def _find_origin(self, folder: str, origin: Origin) -> Place | None:
-        if not origin.path.endswith(".py") or not origin.path.isprintable():
+        if not origin.path.endswith(_SOURCE_SUFFIXES) or not origin.path.isprintable():
             return None
         paths = [origin.path, os.path.join(folder, origin.path)]
         # A folder may have moved with its dumps. A file's name alone, such as kernel.py, says too little.

@@ -12,6 +12,12 @@ from asynclint.symbolic.arithmetic import is_zero, select
 from asynclint.symbolic.terms import Term, mul, sub, total
 
 
+@value_of("aggregate", only_moves=True)
+def _aggregate(site: Site) -> Value:
+    """A constant struct, array or vector, whose members are its operands."""
+    return tuple(site.value(n) for n in range(len(site.operands)))
+
+
 @value_of("extractvalue", only_moves=True)
 def _extract_value(site: Site) -> Value:
     """Its immediate `position` is the path to the member."""

@@ -1,0 +1,1 @@
+"""The text of LLVM IR: its statements, their grammar, and metadata."""
