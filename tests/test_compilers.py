@@ -239,6 +239,33 @@ def test_each_kernel_of_a_flydsl_module_has_its_own_record():
     assert "fill_1" not in run.kernels[0].ir + run.kernels[0].assembly
 
 
+@needs("torch", "flydsl", "triton")
+@BOTH_CHIPS
+def test_flydsl_inlines_device_functions_with_no_rocm(chip, home, monkeypatch):
+    monkeypatch.setenv("ROCM_PATH", str(home))
+    run = run_source(
+        """
+        import torch
+        import flydsl.compiler as flyc
+        import flydsl.expr as fx
+
+        @flyc.kernel
+        def squash(values: fx.Tensor):
+            values[fx.thread_idx.x] = fx.math.erf(values[fx.thread_idx.x])
+
+        @flyc.jit
+        def launch(values: fx.Tensor):
+            squash(values).launch(grid=1, block=64)
+
+        launch(torch.ones(64, device="cuda"))
+        """,
+        chip=chip,
+    )
+    (kernel,) = run.kernels
+    assert "@__ocml_erf_f32" in kernel.ir
+    assert not re.search("s_swap_?pc", kernel.assembly)
+
+
 @needs("torch")
 def test_cuda_tensors_work_on_the_cpu():
     run = run_source(
@@ -265,6 +292,8 @@ def test_cuda_tensors_work_on_the_cpu():
         assert torch.nn.Linear(2, 3).to("cuda")(x.to(0).to(x.device, torch.float32)).shape == (3,)
         generator = torch.Generator(device="cuda").manual_seed(1)
         assert isinstance(generator, torch.Generator)
+        torch.save(x, "x.pt")
+        assert torch.load("x.pt", map_location="cuda").tolist() == [1, 1]
         torch.manual_seed(0)
         torch.set_default_device("cuda")
         assert torch.rand(2, generator=generator).is_cuda

@@ -19,6 +19,7 @@ _WATCH_HOOKS = (
     "flydsl.compiler.jit_function:_run_pipeline",
     "flydsl.compiler.kernel_function:KernelFunction._emit_kernel",
     "flydsl.compiler.llvm_options:llvm_options",
+    "flydsl._mlir._mlir_libs._mlirDialectsFlyROCDL:rocm_path",
 )
 _COMPILE_ONLY_HOOKS = (
     "flydsl.compiler.jit_function:MlirCompiler.compile",

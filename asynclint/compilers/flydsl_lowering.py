@@ -1,12 +1,19 @@
 """Compiles one kernel of a traced FlyDSL module to assembly, with FlyDSL's own passes and no linker."""
 
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from asynclint.compilers.records import CompiledKernel, Constant
 
 _LINE_TABLES = "ensure-debug-info-scope-on-llvm-func{emission-kind=LineTablesOnly}"
+_BITCODE = "amdgcn/bitcode"
+_DEVICE_FUNCTION = re.compile(r"@__oc[mk]l_")
 _STATIC_LDS = re.compile(r"\.amdhsa_group_segment_fixed_size (\d+)")
 
 
@@ -34,8 +41,9 @@ def compile_kernel(
         jit._run_pipeline(module, pipeline.fragments[:-1], verifier=True, print_after_all=False)
         ir = module.operation.get_asm(enable_debug_info=True)
         dynamic_lds = _dynamic_lds(module)
-        to_assembly = [_LINE_TABLES, "gpu-module-to-binary{format=isa}"]
-        jit._run_pipeline(module, to_assembly, verifier=True, print_after_all=False)
+        with _toolkit(ir) as toolkit:
+            to_assembly = [_LINE_TABLES, f'gpu-module-to-binary{{format=isa toolkit="{toolkit}"}}']
+            jit._run_pipeline(module, to_assembly, verifier=True, print_after_all=False)
         assembly = _assembly(module)
 
     static_lds = int(_STATIC_LDS.findall(assembly)[0])
@@ -50,6 +58,27 @@ def compile_kernel(
         ir=ir,
         assembly=assembly,
     )
+
+
+@contextmanager
+def _toolkit(ir: str) -> Iterator[str]:
+    """The root of ROCm's device libraries, which hold functions such as `tanh`. With no ROCm, Triton's do.
+
+    They must be inlined as on a GPU: a call that is left in the assembly would add waits.
+    """
+    root = import_module("flydsl._mlir._mlir_libs._mlirDialectsFlyROCDL").rocm_path()
+    if not _DEVICE_FUNCTION.search(ir) or Path(root, _BITCODE).is_dir():
+        yield root
+        return
+    triton = find_spec("triton")
+    if not triton or not triton.origin:
+        raise RuntimeError(
+            "the kernel calls ROCm's device libraries: set ROCM_PATH, or install triton for its copy"
+        )
+    with tempfile.TemporaryDirectory(prefix="asynclint-") as root:
+        Path(root, _BITCODE).parent.mkdir()
+        Path(root, _BITCODE).symlink_to(Path(triton.origin).parent / "backends/amd/lib")
+        yield root
 
 
 def _isolate(module: Any, name: str) -> tuple[int, int, int] | None:

@@ -14,7 +14,12 @@ from asynclint.compilers.patches import Patches, require_hooks
 from asynclint.target.chips import Chip
 
 _SUPPORTED = "2.13"
-_HOOKS = ("torch.overrides:TorchFunctionMode", "torch.utils._device:DeviceContext")
+_HOOKS = (
+    "torch.overrides:TorchFunctionMode",
+    "torch.utils._device:DeviceContext",
+    "torch.serialization:default_restore_location",
+    "torch:accelerator",
+)
 _HIP_VERSION = "7.0.0"
 _WITHOUT_EFFECT = (
     "_sleep",
@@ -41,6 +46,7 @@ def simulate_gpu(patches: Patches, chip: Chip) -> None:
     for name, stand_in in {"Stream": _Stream, "ExternalStream": _Stream, "Event": _Event}.items():
         patches.set(torch.cuda, name, stand_in)
     patches.set(torch.cuda, "CUDAGraph", _Graph)
+    patches.set(torch.accelerator, "synchronize", _do_nothing)
 
 
 def _answers(torch: Any, chip: Chip) -> dict[str, object]:
@@ -105,7 +111,6 @@ def _map_devices(patches: Patches, torch: Any) -> None:
                 return args[0]
             if func is tensor.to and len(args) > 1:
                 args = (args[0], on_cpu(args[1]), *args[2:])
-            # `Module.to` parses its device with `_parse_to`, and hands it to `Tensor.to`.
             if "device" in kwargs and func is not torch.device:
                 kwargs["device"] = on_cpu(kwargs["device"])
             kwargs.pop("pin_memory", None)
@@ -137,6 +142,11 @@ def _map_devices(patches: Patches, torch: Any) -> None:
     # The default device is a mode too, which runs after this one.
     default_device = import_module("torch.utils._device").DeviceContext
     patches.wrap(default_device, "__init__", lambda original, self, device: original(self, on_cpu(device)))
+    patches.wrap(
+        torch.serialization,
+        "default_restore_location",
+        lambda original, storage, location: original(storage, on_cpu(location)),
+    )
     patches.set(torch, "Generator", Generator)
     patches.wrap(threading.Thread, "start", start_thread)
     patches.enter_context(Mode())
