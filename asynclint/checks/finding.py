@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from asynclint.source.text import Location
+from asynclint.source.text import Location, Origin
 
 Level = Literal["error", "warning", "note"]
 Verdict = Literal["proved", "undecided", "faulty", "no-transfers"]
 Role = Literal["transfer", "read", "write", "mark", "wait", "barrier", "exit", "other"]
+Constant = bool | int | float | str | None
 
 
 class Related(NamedTuple):
@@ -38,6 +39,25 @@ class Fix(NamedTuple):
     edits: tuple[Edit, ...]
 
 
+class Build(NamedTuple):
+    """One compilation of a kernel that was written in Python."""
+
+    language: str  # "tl", "Gluon" or "FlyDSL"
+    chip: str
+    constants: tuple[tuple[str, Constant], ...] = ()  # such as ("BLOCK_K", 64)
+    configuration: tuple[tuple[str, Constant], ...] = ()  # as an author types it; None is the default
+
+
+class Overcount(NamedTuple):
+    """A wait whose count is too high, with what it takes to tell the right count in the source."""
+
+    wait: Location
+    counter: str  # such as "vmcnt", or "marks"
+    safe: int  # the highest count that completes the access
+    shared_calls: int  # how many of its innermost origins a wait with a lower count has too
+    issued: tuple[tuple[Origin, ...], ...]  # the source's operations in the counter, from the access on
+
+
 class Finding(NamedTuple):
     rule: str
     level: Level
@@ -53,6 +73,11 @@ class Finding(NamedTuple):
     chipsets: tuple[str, ...] = ()  # the chips that it applies to, when several were checked
     fix: Fix | None = None
     covers: tuple[str, ...] = ()  # a digest of each fault that it stands for, which a baseline accepts
+    base_rule: str = ""  # of a `pending-at-barrier`: the rule that the race breaks, barrier or not
+    overcounts: tuple[Overcount, ...] = ()  # of its races, if a lower count mends them
+    assumption: str = ""  # on the arguments, under which trial runs do not show the fault
+    copies: int = 1  # the unrolled copies of its source line that it stands for
+    builds: tuple[Build, ...] = ()  # those that have this fault, if known; the rest is about the first
 
 
 class Kernel(NamedTuple):
@@ -74,17 +99,33 @@ class FileResult(NamedTuple):
     path: str  # as the user named it, or "-"
     findings: tuple[Finding, ...] = ()
     kernels: tuple[Kernel, ...] = ()
+    source: str = ""  # if `path` only names a text in memory: the Python file that defines its kernel
+
+
+def joined(first: Finding, *others: Finding) -> Finding:
+    """The first finding, which also names the places and stands for the faults of the others."""
+    if not others:
+        return first
+    related = {each.location: each for each in first.related}
+    for other in others:
+        for each in (Related(other.location, "other", "has the same fault"), *other.related):
+            if each.location != first.location:
+                related.setdefault(each.location, each)
+    return first._replace(
+        related=tuple(related.values()),
+        covers=tuple(sorted({fault for each in (first, *others) for fault in each.covers})),
+    )
 
 
 def merge_over_chips(runs: Sequence[tuple[str, Iterable[Finding]]]) -> list[Finding]:
     """Joins the findings of runs, each on one chip. After several runs, each finding names its chips."""
-    first: dict[object, Finding] = {}
+    alike: dict[object, list[Finding]] = {}
     chips: dict[object, dict[str, None]] = {}
     for chip, findings in runs:
         for finding in findings:
             key = finding.rule, finding.level, finding.location
-            first.setdefault(key, finding)
+            alike.setdefault(key, []).append(finding)
             chips.setdefault(key, {})[chip] = None
     if len(runs) == 1:
-        return list(first.values())
-    return [finding._replace(chipsets=tuple(chips[key])) for key, finding in first.items()]
+        return [joined(*findings) for findings in alike.values()]
+    return [joined(*findings)._replace(chipsets=tuple(chips[key])) for key, findings in alike.items()]

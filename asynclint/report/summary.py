@@ -11,7 +11,7 @@ def totals(files: Sequence[FileResult]) -> dict[str, int]:
     kernels = [kernel for file in files for kernel in file.kernels]
     levels = Counter(finding.level for file in files for finding in file.findings)
     return {
-        "files": len(files),
+        "files": len({file.source or file.path for file in files}),
         "kernels": len(kernels),
         "transfers": sum(kernel.transfers for kernel in kernels),
         "undecided_kernels": sum(kernel.verdict == "undecided" for kernel in kernels),
