@@ -41,13 +41,16 @@ def check_text(
     select: Iterable[str] = (),
     extend_select: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    assume: Iterable[str] = (),
+    all_kernels: bool | None = None,
 ) -> FileResult:
     """Checks the text of a file, under the configuration that a file called `name` would have.
 
     Raises `UsageError` for a bad argument or configuration. Faults in the text are findings.
     """
     path = os.fspath(name)
-    resolver = ConfigResolver(flag_layer(chipsets, workgroup_size, select, extend_select, ignore))
+    flags = flag_layer(chipsets, workgroup_size, select, extend_select, ignore, assume, all_kernels)
+    resolver = ConfigResolver(flags)
     return run_plans([Plan(path, normalize(text), resolver.settings(path))])[0]
 
 
@@ -59,6 +62,8 @@ def check_paths(
     select: Iterable[str] = (),
     extend_select: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    assume: Iterable[str] = (),
+    all_kernels: bool | None = None,
     jobs: int = 1,
     cache: bool = False,
 ) -> list[FileResult]:
@@ -71,7 +76,8 @@ def check_paths(
         raise UsageError("no paths to check")
     if jobs < 1:
         raise UsageError(f"jobs must be at least 1, not {jobs}")
-    resolver = ConfigResolver(flag_layer(chipsets, workgroup_size, select, extend_select, ignore))
+    flags = flag_layer(chipsets, workgroup_size, select, extend_select, ignore, assume, all_kernels)
+    resolver = ConfigResolver(flags)
     discovery = Discovery(resolver)
     plans, unreadable = read_inputs(discovery.files(names), resolver)
     if problems := discovery.problems + unreadable:

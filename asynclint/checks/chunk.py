@@ -10,6 +10,7 @@ from asynclint.checks.kernel import Checked, check_kernel
 from asynclint.checks.reporter import Reporter
 from asynclint.checks.rules import INCONCLUSIVE_RULES
 from asynclint.checks.rules.inputs import SYNTAX_ERROR, UNDECIDED
+from asynclint.checks.selection import functions_to_check
 from asynclint.checks.unread import unread_chunk, unread_findings
 from asynclint.frontends import foreign_language, parse
 from asynclint.frontends.module import Module
@@ -46,7 +47,7 @@ def check_function(unit: Module, function: Operation, options: TargetOptions) ->
     result = CheckedFunction(Reporter(unit, function), [], [])
     try:
         for target in unit.targets_of(function, options):
-            result.runs.append(check_kernel(result.reporter, target, options.llvm_version))
+            result.runs.append(check_kernel(result.reporter, target, options))
     except InputError as error:
         result.failures.append(syntax_error(unit, error, result.reporter.name, function))
     except (GaveUp, RecursionError) as error:
@@ -59,11 +60,12 @@ def _merged_findings(result: CheckedFunction) -> list[Finding]:
     return merge_over_chips(by_chip) + result.failures
 
 
-def _kernel(result: CheckedFunction, findings: list[Finding]) -> Kernel:
+def _kernel(result: CheckedFunction, findings: list[Finding], all_kernels: bool) -> Kernel:
     reporter = result.reporter
     transfers = len({transfer.op for run in result.runs for transfer in run.graph.of[Transfer]})
     rules = {finding.rule for finding in findings if finding.level != "note"}
-    verdict: Verdict = "proved" if transfers else "no-transfers"
+    is_analysed = any(run.outcome for run in result.runs)
+    verdict: Verdict = "proved" if transfers or (all_kernels and is_analysed) else "no-transfers"
     if rules:
         verdict = "faulty" if rules - INCONCLUSIVE_RULES else "undecided"
     chips = tuple(dict.fromkeys(run.graph.context.chip.name for run in result.runs))
@@ -78,6 +80,8 @@ def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observ
     findings = [syntax_error(unit, error) for error in unit.errors]
     findings += unread.values()  # ahead of the analysis's own, which cannot say what to give instead
     kernels = []
+    functions = functions_to_check(unit, options)
+    checked = set(functions)
     coverage = Coverage()
     for op in unit.strays[:1]:
         message = "this transfer is outside any function, so it is not checked"
@@ -91,23 +95,26 @@ def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observ
                 op=op.name,
             )
         )
-    for function in unit.kernels:
+    for function in functions:
         with term_scope():
             result = check_function(unit, function, options)
             if function in unread:
                 result.failures.append(unread[function])
             own = list(_merged_findings(result))
-            kernels.append(_kernel(result, own))
+            kernel = _kernel(result, own, options.all_kernels)
+            if kernel.verdict == "no-transfers" and function not in unit.kernels:
+                checked.remove(function)  # it uses no LDS
+                continue
+            kernels.append(kernel)
             for observe in observers:
                 observe(result)
             coverage.add(result.reporter, result.runs)
         findings += own
-    checked = set(unit.kernels)
     for owner in unread:
         if owner is not None and owner not in checked:
             kernels.append(Kernel(unit.name(owner), unit.locate(owner), (), 0, "undecided"))
     for op in unit.idle_kernels():
-        if op not in unread:
+        if op not in unread and op not in checked:
             kernels.append(Kernel(unit.name(op), unit.locate(op), (), 0, "no-transfers"))
     # A function that several kernels call is reported once.
     distinct: dict[object, Finding] = {}

@@ -1,9 +1,11 @@
 """Checks one function for one target."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from asynclint.analysis.prove import Outcome, analyse
-from asynclint.cfg.graph import Graph, build_graph
+from asynclint.cfg.assumptions import assumed_graph
+from asynclint.cfg.graph import Graph
 from asynclint.cfg.slicing import Slicer
 from asynclint.checks.diagnosis import Diagnosis
 from asynclint.checks.doubts import check_doubts, gave_up
@@ -16,13 +18,15 @@ from asynclint.checks.registers import check_registers
 from asynclint.checks.reporter import Reporter
 from asynclint.checks.rules.execution import BARRIER_MISMATCH
 from asynclint.checks.rules.inputs import UNDECIDED
-from asynclint.checks.sizes import never_run, other_sizes, threads_of, transfers_run
+from asynclint.checks.selection import uses_lds
+from asynclint.checks.sizes import never_ends, never_run, other_sizes, threads_of, transfers_run
 from asynclint.checks.waits import check_ineffective, check_transfers
 from asynclint.frontends.module import Target
-from asynclint.ir.effects import Transfer
+from asynclint.ir.effects import Access, Transfer
 from asynclint.source.errors import GaveUp
+from asynclint.target.assumptions import Assumption
 from asynclint.target.launch import Launch, SizeBounds
-from asynclint.target.options import MAX_THREADS, WorkgroupSize
+from asynclint.target.options import MAX_THREADS, TargetOptions, WorkgroupSize
 
 
 @dataclass
@@ -37,13 +41,17 @@ class Checked:
     fragile: dict[Finding, Diagnosis | None] = field(default_factory=dict)  # and of each `fragile-wait`
 
 
-def best_graph(reporter: Reporter, launches: tuple[Launch, ...], llvm_version: int | None) -> Graph:
+def best_graph(
+    reporter: Reporter,
+    launches: tuple[Launch, ...],
+    llvm_version: int | None,
+    assumptions: Sequence[Assumption] = (),
+) -> Graph:
     """The function's graph, for the first launch that has all its ops, or else the one that has most."""
     graphs = []
     for launch in launches:
-        graphs.append(
-            build_graph(reporter.unit, reporter.function, reporter.unit.context(launch, llvm_version))
-        )
+        context = reporter.unit.context(launch, llvm_version)
+        graphs.append(assumed_graph(reporter.unit, reporter.function, context, assumptions))
         if len(launches) == 1 or not unsupported_ops(graphs[-1]):
             return graphs[-1]
     return min(graphs, key=unsupported_ops)
@@ -54,7 +62,7 @@ def _check(reporter: Reporter, graph: Graph) -> Checked:
     checked = Checked(graph, findings)
     findings += check_capacity(reporter, graph)
     legal = [transfer.is_legal for transfer in graph.of[Transfer]]
-    if findings and not any(legal):
+    if findings and not any(legal) and (legal or not graph.of[Access]):
         return checked
     try:
         checked.slicer = Slicer(graph)
@@ -85,9 +93,9 @@ def _faults(checked: Checked) -> list[Finding]:
     return [each for each in checked.findings if each.level != "note"]
 
 
-def _resized(reporter: Reporter, checked: Checked, size: WorkgroupSize, llvm_version: int | None) -> Checked:
+def _resized(reporter: Reporter, checked: Checked, size: WorkgroupSize, options: TargetOptions) -> Checked:
     launch = checked.graph.context.launch._replace(workgroup_size=size)
-    return _check(reporter, best_graph(reporter, (launch,), llvm_version))
+    return _check(reporter, best_graph(reporter, (launch,), options.llvm_version, options.assumptions))
 
 
 def _qualify(checked: Checked, findings: list[Finding], clause: str, level: Level | None = None) -> None:
@@ -100,25 +108,23 @@ def _qualify(checked: Checked, findings: list[Finding], clause: str, level: Leve
                 diagnoses[new] = diagnoses.pop(finding)
 
 
-def _soften(reporter: Reporter, checked: Checked, llvm_version: int | None) -> None:
+def _soften(reporter: Reporter, checked: Checked, options: TargetOptions) -> None:
     """An error that a single wave does not have depends on the assumed size."""
     launch = checked.graph.context.launch
     errors = [each for each in checked.findings if each.witness and each.level == "error"]
     if threads_of(launch) <= launch.wave_size or not errors:
         return
-    alone = _resized(reporter, checked, (launch.wave_size, 1, 1), llvm_version)
+    alone = _resized(reporter, checked, (launch.wave_size, 1, 1), options)
     certain = {(each.rule, each.location) for each in alone.findings if each.level == "error"}
     doubtful = [each for each in errors if (each.rule, each.location) not in certain]
     _qualify(checked, doubtful, f"if the workgroup has the assumed {threads_of(launch)} threads", "warning")
 
 
-def _check_sizes(
-    reporter: Reporter, checked: Checked, bounds: SizeBounds, llvm_version: int | None
-) -> Checked:
+def _check_sizes(reporter: Reporter, checked: Checked, bounds: SizeBounds, options: TargetOptions) -> Checked:
     """Takes a kernel that is safe at its assumed size to the other sizes at which it may act otherwise."""
     run = transfers_run(checked.outcome, to_the_end=True)
     for size in other_sizes(checked.graph.context, bounds):
-        other = _resized(reporter, checked, size, llvm_version)
+        other = _resized(reporter, checked, size, options)
         if faults := _faults(other):
             clause = f"if the workgroup has {threads_of(other.graph.context.launch)} threads"
             _qualify(other, faults, clause, "warning")
@@ -126,25 +132,30 @@ def _check_sizes(
         run |= transfers_run(other.outcome, to_the_end=True)
     missed = [each.op for each in checked.graph.of[Transfer] if each.op not in run]
     if run and missed:  # dead code is dead at every size
-        largest = _resized(reporter, checked, bounds.largest or (MAX_THREADS, 1, 1), llvm_version)
+        largest = _resized(reporter, checked, bounds.largest or (MAX_THREADS, 1, 1), options)
         missed = [op for op in missed if op in transfers_run(largest.outcome)]
     checked.findings += never_run(reporter, checked.graph, missed)
     return checked
 
 
-def check_kernel(reporter: Reporter, target: Target, llvm_version: int | None) -> Checked:
+def check_kernel(reporter: Reporter, target: Target, options: TargetOptions) -> Checked:
     """Raises `InputError` for a malformed op, and `GaveUp` if there is no graph."""
-    checked = _check(reporter, best_graph(reporter, target.launches, llvm_version))
+    graph = best_graph(reporter, target.launches, options.llvm_version, options.assumptions)
+    if options.all_kernels and reporter.function not in reporter.unit.kernels and not uses_lds(graph):
+        return Checked(graph, [])
+    checked = _check(reporter, graph)
     graph, launch = checked.graph, checked.graph.context.launch
     is_open = any(each.level == "error" or each.rule == UNDECIDED.id for each in checked.findings)
     if target.bounds is not None and not _faults(checked):
-        checked = _check_sizes(reporter, checked, target.bounds, llvm_version)
+        checked = _check_sizes(reporter, checked, target.bounds, options)
     elif not is_open and not transfers_run(checked.outcome):
         checked.findings += never_run(reporter, graph, [each.op for each in graph.of[Transfer]])
     elif target.bounds is not None:
-        _soften(reporter, checked, llvm_version)
+        _soften(reporter, checked, options)
     elif target.is_one_of_several:
         witnessed = [each for each in checked.findings if each.witness]
         _qualify(checked, witnessed, f"in the launch with {threads_of(launch)} threads")
+    if not graph.of[Transfer] and not _faults(checked):
+        checked.findings += never_ends(reporter, checked.outcome)
     checked.findings += reporter.assumed(launch, chip=len(target.launches) > 1, size=target.size_is_assumed)
     return checked

@@ -49,3 +49,13 @@ def never_run(reporter: Reporter, graph: Graph, transfers: list[Operation]) -> l
     return [
         reporter.finding(UNDECIDED.id, op, message, UNDECIDED.level, remedy=remedy) for op in transfers[:1]
     ]
+
+
+def never_ends(reporter: Reporter, outcome: Outcome | None) -> list[Finding]:
+    """The finding for a proof all of whose paths are cut short, in a kernel with no transfer."""
+    if outcome is None or outcome.proof.record.has_exit:
+        return []
+    threads = threads_of(outcome.proof.program.context.launch)
+    message = f"with {threads} threads, no path reaches the end of this kernel, so it is not checked"
+    remedy = "pass the real size with `--workgroup-size`, or correct the assumptions"
+    return [reporter.finding(UNDECIDED.id, reporter.function, message, UNDECIDED.level, remedy=remedy)]

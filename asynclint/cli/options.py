@@ -1,6 +1,6 @@
 """Groups of options that several commands share, and what they turn into."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from typing import TYPE_CHECKING
 
 from asynclint.report.formats import FORMATS
@@ -21,9 +21,16 @@ def add_target_options(parser: ArgumentParser) -> None:
         help="such as gfx942 or mi355x; may be repeated (default: what the file names)",
     )
     group.add_argument("--workgroup-size", metavar="X[,Y,Z]", help="threads (default: what the file states)")
+    group.add_argument(
+        "--assume",
+        action="append",
+        default=[],
+        metavar="EXPR",
+        help="what holds for integer arguments, such as 'K >= 64' or 'arg2 %% 64 == 0'; may be repeated",
+    )
     group.add_argument("--config", metavar="FILE", help="use this configuration, not the nearest one")
     group.add_argument("--isolated", action="store_true", help="use no configuration file")
-    parser.set_defaults(select=[], extend_select=[], ignore=[])
+    parser.set_defaults(select=[], extend_select=[], ignore=[], all_kernels=None)
 
 
 def add_rule_options(parser: ArgumentParser) -> None:
@@ -35,6 +42,9 @@ def add_rule_options(parser: ArgumentParser) -> None:
         ("--ignore", "do not report these rules"),
     ):
         group.add_argument(flag, action="append", default=[], metavar="RULES", help=text)
+    group.add_argument(
+        "--all-kernels", action=BooleanOptionalAction, help="also check kernels that use LDS with no transfer"
+    )
 
 
 def add_report_options(parser: ArgumentParser) -> None:
@@ -68,7 +78,8 @@ def make_resolver(args: Namespace) -> "ConfigResolver":
     from asynclint.project.errors import UsageError
     from asynclint.project.settings import flag_layer
 
-    flags = flag_layer(args.chipset, args.workgroup_size, args.select, args.extend_select, args.ignore)
+    rules = args.select, args.extend_select, args.ignore
+    flags = flag_layer(args.chipset, args.workgroup_size, *rules, args.assume, args.all_kernels)
     if args.config is None:
         return ConfigResolver(flags, Config() if args.isolated else None)
     if args.isolated:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 from asynclint.checks.finding import Level
 from asynclint.checks.rules.inputs import INTERNAL_ERROR
+from asynclint.project.assumptions import parse_assumptions, require_consistent
 from asynclint.project.errors import UsageError, unknown_name
 from asynclint.project.patterns import Patterns
 from asynclint.project.reading import read_text
@@ -17,6 +18,7 @@ from asynclint.project.settings import (
     parse_workgroup_size,
     string_list,
 )
+from asynclint.target.assumptions import Assumption
 
 _PYPROJECT = "pyproject.toml"
 FILE_NAMES = (".asynclint.toml", "asynclint.toml", _PYPROJECT)
@@ -123,10 +125,22 @@ def _levels(value: object) -> tuple[tuple[str, Level], ...]:
     return tuple(levels.items())
 
 
+def _assumptions(value: object) -> tuple[Assumption, ...]:
+    if not isinstance(value, dict):
+        raise UsageError(f'expected a table such as {{ "gemm_*" = ["K >= 64"] }}, not `{value}`')
+    found = tuple(
+        each for kernels, texts in value.items() for each in parse_assumptions(string_list(texts), kernels)
+    )
+    require_consistent(found)
+    return found
+
+
 _LAYER_KEYS: _Parsers = {
     "chipsets": parse_chipsets,
     "workgroup-size": parse_workgroup_size,
     "llvm-version": _llvm_version,
+    "assume": _assumptions,
+    "all-kernels": _boolean,
     "select": parse_rules,
     "extend-select": parse_rules,
     "ignore": parse_rules,

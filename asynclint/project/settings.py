@@ -7,7 +7,9 @@ from typing import NamedTuple
 from asynclint.checks.finding import Level
 from asynclint.checks.rules import INCONCLUSIVE_RULES, OPT_IN_RULES, RULES
 from asynclint.checks.rules.inputs import INTERNAL_ERROR
+from asynclint.project.assumptions import parse_assumptions, require_consistent
 from asynclint.project.errors import UsageError, unknown_name
+from asynclint.target.assumptions import Assumption
 from asynclint.target.chips import CHIPS, find_chip
 from asynclint.target.options import MAX_THREADS, TargetOptions, WorkgroupSize
 
@@ -20,6 +22,8 @@ class Layer(NamedTuple):
     chipsets: tuple[str, ...] = ()
     workgroup_size: WorkgroupSize | None = None
     llvm_version: int | None = None
+    assume: tuple[Assumption, ...] = ()
+    all_kernels: bool | None = None
     select: frozenset[str] | None = None
     extend_select: frozenset[str] = frozenset()
     ignore: frozenset[str] = frozenset()
@@ -48,7 +52,12 @@ def settle(configured: Sequence[Layer], flags: Layer) -> Settings:
             rules = layer.select | (rules & INCONCLUSIVE_RULES)
         rules = (rules | layer.extend_select) - layer.ignore
         levels.update(layer.levels)
-        target = target._replace(llvm_version=layer.llvm_version or target.llvm_version)
+        target = target._replace(
+            llvm_version=layer.llvm_version or target.llvm_version,
+            assumptions=target.assumptions + layer.assume,
+            all_kernels=target.all_kernels if layer.all_kernels is None else layer.all_kernels,
+        )
+    require_consistent(target.assumptions)
     return Settings(target, rules | {INTERNAL_ERROR.id}, levels)
 
 
@@ -58,9 +67,15 @@ def flag_layer(
     select: Iterable[str] = (),
     extend_select: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    assume: Iterable[str] = (),
+    all_kernels: bool | None = None,
 ) -> Layer:
     """The layer for command-line flags or API arguments."""
+    assumptions = parse_assumptions(string_list(assume))
+    require_consistent(assumptions)
     return Layer(
+        assume=assumptions,
+        all_kernels=all_kernels,
         chipsets=parse_chipsets(chipsets),
         workgroup_size=None if workgroup_size is None else parse_workgroup_size(workgroup_size),
         select=parse_rules(select) or None,
