@@ -6,8 +6,7 @@ from asynclint.api import check_text
 from asynclint.checks.chunk import check_function
 from asynclint.fixes.mending import find_fixes
 from asynclint.fixes.validator import Fixer
-from asynclint.frontends.mlir.syntax.chunks import split_chunks
-from asynclint.frontends.module import Module
+from asynclint.frontends.mlir import MLIR
 from asynclint.project.document import apply_edits
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.options import TargetOptions
@@ -22,7 +21,7 @@ REFILL = (fill(0), MARK, wait(0), "memref.store %w, %a[%tid] : !src")
 
 def made_firm(text):
     assert loud(check_text(text)) == ["fragile-wait"]
-    (unit,) = map(Module, split_chunks(text))
+    (unit,) = map(MLIR.parse, MLIR.split(text))
     shop = Fixer(unit, TargetOptions())
     with term_scope():
         result = check_function(unit, unit.kernels[0], shop.options)

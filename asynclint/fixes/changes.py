@@ -1,16 +1,16 @@
 """The steps that a fix is made of, and the text and the words for each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import Literal, TypeAlias
 
-from asynclint.checks.finding import Fix
-from asynclint.fixes.kernel_index import KernelIndex, Point, Queue
-from asynclint.fixes.patches import Lines, Patch, as_edits
-from asynclint.frontends.mlir.counts import recount
-from asynclint.frontends.mlir.spelling import Speller
+from asynclint.checks.finding import Edit, Fix
+from asynclint.fixes.kernel_index import Point
+from asynclint.fixes.lines import Lines
+from asynclint.frontends.kernel_ops import Queue
+from asynclint.frontends.spelling import Speller
 from asynclint.source.operations import Operation
+from asynclint.source.patches import Patch
 from asynclint.source.text import Source
 from asynclint.target.queues import Stage
 
@@ -55,30 +55,54 @@ _MOST_TITLES = 6
 _ORDER = (AddMark, AddWait, AddBarrier, Recount, RemoveBarrier)  # of what goes in at one point
 
 
+def _as_edits(patches: Iterable[Patch], source: Source) -> tuple[Edit, ...]:
+    """Joins patches that touch, since readers of SARIF and editors order such edits differently."""
+    merged: list[Patch] = []
+    for patch in sorted(patches, key=lambda patch: patch[:2]):
+        if merged and merged[-1].end == patch.start:
+            merged[-1] = Patch(merged[-1].start, patch.end, merged[-1].text + patch.text)
+        else:
+            merged.append(patch)
+    return tuple(Edit(source.locate(patch.start, patch.end), patch.text) for patch in merged)
+
+
+def _edited_ops(change: Change) -> Sequence[Operation]:
+    """The ops whose text a change alters, or puts something beside."""
+    if isinstance(change, Recount | RemoveBarrier):
+        return [change.op] if isinstance(change, Recount) else change.ops
+    return [change.point.op, *([change.moved] if isinstance(change, AddWait) and change.moved else [])]
+
+
 class Editor:
     """Turns changes into patches of one kernel's text."""
 
-    def __init__(self, source: Source, lines: Lines, kernel_index: KernelIndex) -> None:
+    def __init__(self, source: Source, speller: Speller) -> None:
+        self.speller = speller
         self._source = source
-        self._lines = lines
-        self._kernel_index = kernel_index
-        self.speller = Speller(kernel_index, lines.code)
+        self._lines = Lines(source.text, speller.code, speller.separator)
+
+    def can_make(self, change: Change) -> bool:
+        """False in text that cannot be edited, and for a count whose spelling is not known."""
+        return all(map(self.speller.can_edit, _edited_ops(change))) and any(self._patches(change, 0))
 
     def patches(self, changes: Changes) -> list[Patch]:
         ordered = sorted(enumerate(changes), key=lambda pair: _ORDER.index(type(pair[1])))
-        return [p._replace(cause=change) for place, change in ordered for p in self._patches(change, place)]
+        patches = [
+            patch._replace(cause=change)
+            for place, change in ordered
+            if self.can_make(change)
+            for patch in self._patches(change, place)
+        ]
+        return patches + self.speller.declarations(patches)
 
     def fix(self, changes: Changes) -> Fix:
         title = "; ".join(map(self._title, changes[:_MOST_TITLES]))
         if rest := len(changes[_MOST_TITLES:]):
             title += f"; and make {rest:,} more such change{'s' * (rest > 1)}"
-        return Fix(title, as_edits(self.patches(changes), self._source))
+        return Fix(title, _as_edits(self.patches(changes), self._source))
 
-    def _free_name(self, op: Operation, suffix: str = "") -> str:
-        """It tells its op, so that fixes that are made apart can be applied together."""
-        line, column = self._source.position(op.start)
-        stem = f"%count_{line}_{column}{suffix}"
-        return next(name for n in count() if (name := stem + "_" * n) not in self._lines.count_names)
+    def _tag(self, op: Operation) -> str:
+        return "_".join(map(str, self._source.position(op.start)))
 
     def _insert(self, point: Point, statements: Sequence[str]) -> Patch:
         return (self._lines.after if point.after else self._lines.before)(point.op, statements)
@@ -89,11 +113,11 @@ class Editor:
             case AddMark(point, stage):
                 yield self._insert(point, speller.mark(stage))
             case AddWait(point, queue, stage, number, moved):
-                name = self._free_name(point.op, f"_{place}")
+                tag = f"{self._tag(point.op)}_{place}"
                 if moved is None:
-                    yield self._insert(point, speller.wait(queue, stage, number, name))
+                    yield self._insert(point, speller.wait(queue, stage, number, tag))
                 else:
-                    statements = speller.copied_wait(moved, queue, number, name)
+                    statements = speller.copied_wait(moved, queue, number, tag)
                     yield lines.before(point.op, statements, lines.comment(moved))
                     yield lines.removal(moved, with_comment=True)
             case AddBarrier(point, "own"):
@@ -103,8 +127,8 @@ class Editor:
             case AddBarrier(point, _):
                 yield self._insert(point, speller.draining_barrier())
             case Recount(op, queue, number):
-                patches, constant = recount(self._kernel_index, op, queue, number, self._free_name(op))
-                yield from [lines.before(op, [constant])] if constant else []
+                patches, before = speller.recount(op, queue, number, self._tag(op), is_copy=False)
+                yield from [lines.before(op, before)] if before else []
                 yield from patches
             case RemoveBarrier(ops):
                 yield from map(lines.removal, ops)
@@ -116,7 +140,7 @@ class Editor:
         if isinstance(change, RemoveBarrier):
             return f"remove the barrier at {self._line(change.ops[len(change.ops) // 2])}"
         if isinstance(change, Recount):
-            old = self._kernel_index.count(change.op, change.queue) or 0
+            old = self.speller.kernel.count(change.op, change.queue) or 0
             verb = "lower" if change.count < old else "raise"
             return f"{verb} the count of the wait at {self._line(change.op)} from {old} to {change.count}"
         where = f"{'after' if change.point.after else 'before'} {self._line(change.point.op)}"
@@ -124,7 +148,7 @@ class Editor:
             return f"add a {'mark' if isinstance(change, AddMark) else 'barrier'} {where}"
         if change.moved is None:
             return f"add a wait with the count {change.count} {where}"
-        is_same = change.count == self._kernel_index.count(change.moved, change.queue)
+        is_same = change.count == self.speller.kernel.count(change.moved, change.queue)
         return f"move the wait at {self._line(change.moved)} {where}" + (
             "" if is_same else f", with the count {change.count}"
         )

@@ -63,7 +63,7 @@ def find_fixes(fixer: Fixer, findings: Sequence[Finding]) -> dict[Finding, Fix]:
         if op := unit.op_at(unit.source.offset(finding.location)):
             by_function.setdefault(finding.function, {})[finding.rule, op] = finding
     fixes: dict[Finding, Fix] = {}
-    for kernel, kernel_index in fixer.kernel_indexes.items():
+    for kernel in fixer.kernels:
         if wanted := by_function.get(unit.name(kernel)):
-            fixes.update(_fixes(Validator(fixer, kernel_index), wanted))
+            fixes.update(_fixes(Validator(fixer, kernel), wanted))
     return fixes

@@ -7,9 +7,9 @@ from typing import Literal, TypeAlias
 from asynclint.cfg.traffic import ANYTHING, GlobalUse, Traffic
 from asynclint.checks.kernel import best_graph
 from asynclint.checks.reporter import Reporter
-from asynclint.fixes.kernel_index import Queue
 from asynclint.fixes.proofs import Proved
 from asynclint.fixes.validator import Validator
+from asynclint.frontends.kernel_ops import Queue
 from asynclint.ir.effects import (
     Access,
     Arrive,

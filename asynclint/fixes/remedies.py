@@ -7,24 +7,15 @@ from itertools import takewhile
 from asynclint.analysis.state.queues import counter_of, stage_of
 from asynclint.checks.diagnosis import Diagnosis
 from asynclint.fixes.changes import AddBarrier, AddMark, AddWait, Change, Changes, Recount
-from asynclint.fixes.kernel_index import (
-    Point,
-    Queue,
-    after,
-    block_of,
-    count_in,
-    enclosing,
-    following,
-    preceding,
-)
+from asynclint.fixes.kernel_index import Point, after, enclosing
 from asynclint.fixes.trials import FRAGILE, Origin, Problem, Trial
 from asynclint.fixes.validator import Validator
+from asynclint.frontends.kernel_ops import Queue, block_of, count_in, following, preceding
 from asynclint.ir.effects import Access, CounterWait, Effect, GlobalAccess, Mark, MarkWait, Transfer
 from asynclint.source.operations import Operation
 from asynclint.target.queues import Counter, Stage
 
 _MOST_PLACES = 3  # of one kind to try
-_RETURNS = ("return", "gpu.terminator")
 
 
 def _queue(wait: Effect, earlier: Effect) -> Queue:
@@ -206,7 +197,11 @@ class Remedies:
             for queue in (None, transfer.family.counter):
                 if kernel_index.count(op, queue) and not kernel_index.loop_depth(op) and self._is_last(op):
                     yield self._with(Recount(op, queue, 0))
-        ends = [Point(op) for op in kernel_index.function.children() if op.name.endswith(_RETURNS)]
+        ends = [
+            Point(op)
+            for op in kernel_index.function.children()
+            if self._validator.editor.speller.is_return(op)
+        ]
         variants = [list(self._waits(point, transfer)) for point in ends]
         for alike in zip(*variants, strict=True):
             yield self._with(*(change for changes in alike for change in changes))

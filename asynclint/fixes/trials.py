@@ -15,10 +15,10 @@ from asynclint.checks.finding import Finding
 from asynclint.checks.kernel import Checked
 from asynclint.fixes.changes import AddBarrier, Addition, AddMark, AddWait, Changes
 from asynclint.fixes.kernel_index import uneven_barriers
-from asynclint.fixes.patches import Draft, Patch
 from asynclint.frontends import parse
 from asynclint.frontends.module import Module
 from asynclint.source.operations import Operation
+from asynclint.source.patches import Patch, PatchedText
 from asynclint.source.text import Location
 
 Origin: TypeAlias = Operation | Addition | None  # of an op in an edited copy
@@ -34,14 +34,14 @@ class Copy:
 
     def __init__(self, original: Module, patches: list[Patch], kept: Collection[Operation]) -> None:
         self._original = original
-        self._draft = Draft(original.source.text, patches)
-        self.unit = parse(original.chunk._replace(text=self._draft.text)) if patches else original
+        self._patched = PatchedText(original.source.text, patches)
+        self.unit = parse(original.chunk._replace(text=self._patched.text)) if patches else original
         kernels = self.unit.kernels if patches else sorted(kept, key=attrgetter("start"))
         self.kernels = [kernel for kernel in kernels if self.origin(kernel) in kept]
         self.is_intact = len(self.kernels) == len(kept) and len(self.unit.errors) <= len(original.errors)
 
     def origin(self, op: Operation) -> Origin:
-        source = self._draft.origin(op.start)
+        source = self._patched.origin(op.start)
         if isinstance(source, int):
             return self._original.op_at(source)
         return source.cause if isinstance(source.cause, AddMark | AddWait | AddBarrier) else None

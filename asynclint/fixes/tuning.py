@@ -12,11 +12,11 @@ from collections.abc import Collection, Iterator
 from asynclint.checks.finding import Finding, Kernel, Related
 from asynclint.checks.reporter import Reporter
 from asynclint.fixes.changes import Change, Changes, Recount, RemoveBarrier
-from asynclint.fixes.kernel_index import Queue
 from asynclint.fixes.ordering import Ordering, Pairs
 from asynclint.fixes.proofs import Proved, Prover
 from asynclint.fixes.search import highest
 from asynclint.fixes.validator import Fixer, Validator
+from asynclint.frontends.kernel_ops import Queue
 from asynclint.ir.effects import Access, BarrierWait, CounterWait, Fence, MarkWait, Signal, Transfer
 from asynclint.source.operations import Operation
 from asynclint.target.queues import Counter
@@ -103,7 +103,7 @@ class _Tuner:
 
         def holds(higher: int) -> bool:
             change = Recount(op, queue, higher)
-            proved = self._validator.editor.patches((change,)) and self._prover.prove((*self.changes, change))
+            proved = self._validator.editor.can_make(change) and self._prover.prove((*self.changes, change))
             if not isinstance(proved, Proved) or not proved.completes.get(op):
                 return False
             return self._keeps_order(op, lost(proved))
@@ -143,19 +143,17 @@ class _Tuner:
         ops = kernel_index.barrier_ops(signal)
         if not all(kernel_index.only(op, Fence, Signal, BarrierWait) and not op.results for op in ops):
             return []
-        if (barrier := kernel_index.sites[signal]).opcode == "barrier":
+        if (barrier := kernel_index.instructions[signal]).opcode == "barrier":
             return [signal] if barrier.immediates["spaces"] == {"local"} else []
         is_bare = not kernel_index.has(signal, Fence) and any(kernel_index.has(op, BarrierWait) for op in ops)
-        return (
-            ops
-            if is_bare and kernel_index.is_local_fence(ops[0]) and kernel_index.is_local_fence(ops[-1])
-            else []
-        )
+        fences = (kernel_index.instructions[op] for op in (ops[0], ops[-1]))
+        is_local = all(each.opcode == "fence" and each.immediates["spaces"] == {"local"} for each in fences)
+        return ops if is_bare and is_local else []
 
     def _redundant(self, signal: Operation, ops: list[Operation]) -> Finding | None:
         change = RemoveBarrier(tuple(ops))
         changes, removed = (*self.changes, change), self._removed.union(ops)
-        if not (proved := self._prover.prove(changes)):
+        if not self._validator.editor.can_make(change) or not (proved := self._prover.prove(changes)):
             return None
         lost = self._ordering.lost_by_removing(ops, self._proved, proved, removed)
         stores = any(isinstance(effect, Access) and effect.writes for effect in self._effects)
@@ -202,10 +200,10 @@ class _Tuner:
 def tune(fixer: Fixer, kernels: Collection[Kernel], rules: Collection[str]) -> Iterator[Finding]:
     """The notes of the kernels that are proved."""
     proved_at = {kernel.location for kernel in kernels if kernel.verdict == "proved"}
-    for kernel, kernel_index in fixer.kernel_indexes.items():
+    for kernel in fixer.kernels:
         if kernel in fixer.called or fixer.unit.locate(kernel) not in proved_at:
             continue
-        validator = Validator(fixer, kernel_index)
+        validator = Validator(fixer, kernel)
         prover = Prover(validator)
         if proved := prover.prove(()):
             tuner = _Tuner(validator, prover, proved)

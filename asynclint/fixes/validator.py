@@ -1,6 +1,5 @@
 """Tries changes on one kernel."""
 
-import re
 from collections import defaultdict
 from functools import cached_property
 from itertools import pairwise
@@ -8,25 +7,24 @@ from itertools import pairwise
 from asynclint.checks.chunk import CheckedFunction, check_function
 from asynclint.fixes.changes import Changes, Editor
 from asynclint.fixes.kernel_index import KernelIndex
-from asynclint.fixes.patches import Lines, Patch
 from asynclint.fixes.trials import Copy, Evidence, Fault, Origin, Problem, Trial, evidence_of, trial_of
 from asynclint.frontends.module import Module
 from asynclint.source.operations import Operation, owner_of
+from asynclint.source.patches import Patch
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.options import TargetOptions
 
 _OPS_PER_TRIAL = 10_000  # a larger kernel gets fewer trials
-_ALIAS = re.compile(r"[#!][\w$.-]+\s*=")
 
 
 class Fixer:
-    """What the benches of one chunk share."""
+    """Holds the kernels of one chunk that are to be fixed or tuned, and checks edited copies of them."""
 
     def __init__(self, unit: Module, options: TargetOptions) -> None:
         self.unit, self.options = unit, options
-        self.lines = Lines(unit.source.text)
+        self._code = unit.speller.without_comments(unit.source.text) if unit.speller else ""
         self.called: set[Operation] = {callee for _, callee in unit.calls.edges}
-        self.kernel_indexes: dict[Operation, KernelIndex] = {}  # of the kernels to work on
+        self.kernels: dict[Operation, tuple[KernelIndex, Editor]] = {}  # those to work on
         self._unedited = Copy(unit, [], set(unit.kernels))
         self._evidence: dict[Operation, list[Evidence]] = {}  # of unedited kernels
         self._runners: dict[Operation, set[Operation]] = defaultdict(set)  # the kernels that run a function
@@ -44,10 +42,12 @@ class Fixer:
         self._edges = {op.start for op in self._ends} ^ set(self._ends.values())
 
     def take(self, result: CheckedFunction) -> None:
-        """Keeps what a bench needs of a check, within its `term_scope`, so that it is not run again."""
+        """Keeps what a validator needs of a check, within its `term_scope`, so that it is not run again."""
         kernel = result.reporter.function
-        self._evidence[kernel] = evidence_of(self._unedited, result)
-        self.kernel_indexes[kernel] = KernelIndex(result.runs[0].graph)
+        if speller := self.unit.speller:
+            index = KernelIndex(result.runs[0].graph)
+            self._evidence[kernel] = evidence_of(self._unedited, result)
+            self.kernels[kernel] = index, Editor(self.unit.source, speller(self.unit, index, self._code))
 
     def examine(self, copy: Copy) -> list[Evidence]:
         found = []
@@ -61,7 +61,8 @@ class Fixer:
 
     def _can_cut(self, op: Operation, next_op: Operation) -> bool:
         is_free = op in self._runners and op not in self.called and owner_of(op) is None
-        return is_free and not _ALIAS.search(self.lines.code, op.start, next_op.start)
+        speller = self.unit.speller
+        return is_free and speller is not None and speller.can_cut(self._code[op.start : next_op.start])
 
     def affected(self, kernel: Operation) -> set[Operation]:
         """The kernels that share a function with this one."""
@@ -77,11 +78,13 @@ class Fixer:
 
 
 class Validator:
-    def __init__(self, fixer: Fixer, kernel_index: KernelIndex) -> None:
-        self.fixer, self.kernel_index = fixer, kernel_index
-        self._kept = fixer.affected(kernel_index.function)
+    """Checks one kernel with changes applied, and tells what they leave to mend."""
+
+    def __init__(self, fixer: Fixer, kernel: Operation) -> None:
+        self.fixer = fixer
+        self.kernel_index, self.editor = fixer.kernels[kernel]
+        self._kept = fixer.affected(kernel)
         self._cuts = fixer.cuts(self._kept)
-        self.editor = Editor(fixer.unit.source, fixer.lines, kernel_index)
         self.spent = 0  # in plain trials, not seconds, so that no result depends on the machine
         self._trials: dict[frozenset[Patch], Trial] = {}
 

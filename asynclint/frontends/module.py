@@ -5,9 +5,11 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
 from math import prod
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import networkx as nx
 
@@ -21,6 +23,9 @@ from asynclint.source.text import Location, Source
 from asynclint.target.chips import CHIPS, find_chip
 from asynclint.target.launch import Declared, Launch, Shape, SizeBounds
 from asynclint.target.options import MAX_THREADS, TargetOptions, WorkgroupSize
+
+if TYPE_CHECKING:
+    from asynclint.frontends.spelling import Speller
 
 ASSUMED_THREADS = 256
 _CANDIDATE_CHIPS = ("gfx950", "gfx1250")  # between them they have every op
@@ -119,6 +124,12 @@ class Module(ABC):
     def context(self, launch: Launch, llvm_version: int | None) -> Context:
         """A version that the user gives overrides the file's."""
         return Context(self, launch, llvm_version or self.llvm_version)
+
+    @cached_property
+    def speller(self) -> "type[Speller] | None":
+        """The `SPELLER` of the front end's `spelling.py`. A language without one gets no fixes or tuning."""
+        name = f"{type(self).__module__.rpartition('.')[0]}.spelling"
+        return import_module(name).SPELLER if find_spec(name) else None
 
     def op_at(self, offset: int) -> Operation | None:
         """The op that starts there."""

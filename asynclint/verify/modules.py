@@ -1,6 +1,5 @@
 """Pairs the functions of two files by name, and gives each pair its verdict."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,8 +9,8 @@ from asynclint.checks.chunk import syntax_error
 from asynclint.checks.finding import ChunkResult, Finding, Kernel, Level, Related, Verdict
 from asynclint.checks.legality import unsupported_ops
 from asynclint.checks.reporter import Reporter
-from asynclint.frontends import parse
-from asynclint.frontends.mlir.syntax.chunks import split_chunks
+from asynclint.frontends.mlir import MLIR
+from asynclint.frontends.mlir.lowering.rewriting import may_see_threads, synchronizes
 from asynclint.frontends.module import Module, Target
 from asynclint.ir.effects import Transfer
 from asynclint.source.errors import GaveUp, InputError, as_gave_up
@@ -31,8 +30,6 @@ from asynclint.verify.program import Leeway, Program
 from asynclint.verify.regression import new_fault
 
 MISMATCH = "lowering-mismatch"
-_SYNCHRONIZES = re.compile(r"(?:amdgpu|rocdl|gpu|llvm)\.(?!sched)[\w.]*(?:barrier|wait|mark|fence)")
-_THREADS = re.compile(r"thread_id|workitem|[._]id$|[._]dim|forall|launch|subgroup|call")
 _Key = tuple[str, bool, int]  # a name, whether it is a launch in that function, and which of that name
 
 
@@ -53,14 +50,14 @@ class _File:
         self.functions: dict[_Key, Function] = {}
         self.findings: list[Finding] = []
         seen: Counter[tuple[str, bool]] = Counter()
-        for unit in map(parse, split_chunks(text)):
+        for unit in map(MLIR.parse, MLIR.split(text)):
             self.findings += [syntax_error(unit, error) for error in unit.errors]
             for op in unit.strays[:1]:
                 message = "this transfer is outside any function, so it is not compared"
                 self.findings.append(Reporter(unit, op).finding("undecided", op, message, "warning"))
             moving = {*unit.holders, *unit.kernels}
-            synchronizing = set(map(owner_of, (op for op in unit.ops if _SYNCHRONIZES.match(op.name))))
-            sees_threads = any(map(_THREADS.search, {op.name for op in unit.ops}))
+            synchronizing = set(map(owner_of, filter(synchronizes, unit.ops)))
+            sees_threads = any(map(may_see_threads, {op.name for op in unit.ops}))
             for op in unit.ops:
                 if op.may_be_kernel and op.has_body:
                     name = (unit.name(op), owner_of(op) is not None)

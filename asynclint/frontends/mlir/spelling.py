@@ -1,121 +1,158 @@
-"""Writes new marks, waits and barriers. The kernel's own are copied, since syntax drifts between versions."""
+"""Writes marks, waits and barriers in MLIR, and gives a wait another count however it is spelled."""
 
+import re
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import count as numbers
 
-from asynclint.fixes.kernel_index import KernelIndex, Queue
-from asynclint.fixes.patches import Draft
-from asynclint.frontends.mlir.counts import recount
+from asynclint.frontends.inline_waits import NUMBER, number, recount_inline, replacing
+from asynclint.frontends.kernel_ops import Queue
 from asynclint.frontends.mlir.dialects.llvm import ORDERINGS
+from asynclint.frontends.mlir.module import statement
+from asynclint.frontends.mlir.syntax.brackets import NAME, STRING, without_comments
 from asynclint.frontends.mlir.syntax.form import split_location
-from asynclint.frontends.mlir.syntax.tree import Statement
-from asynclint.ir.effects import BarrierWait, CounterWait, Fence, Mark, MarkWait, Signal
-from asynclint.target.queues import Counter, Stage
-from asynclint.target.waits import pack_waitcnt
+from asynclint.frontends.spelling import SPLIT_NAMES, Respelling, Speller
+from asynclint.ir.effects import CounterWait, MarkWait
+from asynclint.source.operations import Operation, ops_within
+from asynclint.source.patches import Patch
+from asynclint.target.queues import Counter
 
-_CLAUSES = {Counter.VM: "load", Counter.DS: "ds", Counter.TENSOR: "tensor"}
-_SPLIT = {Counter.DS: "dscnt", Counter.TENSOR: "tensorcnt"}
+_ALIAS = re.compile(r"[#!][\w$.-]+\s*=")
+_ATTRIBUTE = re.compile(rf'\b(?:count|bitfield|value)"?\s*=\s*({NUMBER})')
+_LITERAL = re.compile(rf"\s*\(?\s*({NUMBER})")
+_OPERAND = re.compile(rf"{STRING}|(%{NAME}(?:#\d+)?)")
+_WIDTH = re.compile(r":\s*\(?\s*(i\d+)")
+_CLAUSE = re.compile(rf'\b(load|store|ds|tensor)"?\s*[(=]\s*({NUMBER})')
+_CLAUSES = {Counter.VM: ("load", "store"), Counter.DS: ("ds",), Counter.TENSOR: ("tensor",)}
+_CONSTANTS = ("llvm.mlir.constant", "arith.constant")
 
 
-class Speller:
-    def __init__(self, kernel_index: KernelIndex, code: str) -> None:
-        """`code` is the chunk without its comments."""
-        self._kernel_index = kernel_index
-        self._code = code
+def _span(op: Operation) -> tuple[int, int]:
+    """Where an op's text stands, between its name and its location."""
+    text = statement(op).text
+    start = op.end - len(text)
+    return start, start + len(split_location(text)[0])
+
+
+def _uses(name: str, scope: Operation) -> int:
+    pattern = re.compile(rf"{re.escape(name)}(?![\w$.-])")
+    texts = (text for op in ops_within(statement(scope)) for text in (op.text, *op.tails))
+    return sum(len(pattern.findall(text)) for text in texts if name in text)
+
+
+class MlirSpeller(Speller):
+    without_comments = staticmethod(without_comments)
+
+    @staticmethod
+    def can_cut(code: str) -> bool:
+        return not _ALIAS.search(code)
 
     @cached_property
     def _dialect(self) -> str:
         """The highest that the kernel still uses, and that its compiler is thus sure to lower."""
-        function = self._kernel_index.function
+        function = self.kernel.function
         if function.name == "llvm.func":
             return "rocdl"
-        used = {op.name.partition(".")[0] for op in (function, *self._kernel_index.nodes)}
+        used = {op.name.partition(".")[0] for op in (*ops_within(function), *self.kernel.effects)}
         return next((name for name in ("amdgpu", "gpu") if name in used), "rocdl")
 
-    def _op(self, name: str, custom: str = "", properties: str = "") -> str:
-        if not self._kernel_index.function.generic:
-            return f"{name} {custom}".rstrip()
-        return f'"{name}"() {f"<{{{properties}}}> " if properties else ""}: () -> ()'
+    def _op(self, name: str, custom: str = "", properties: str = "") -> list[str]:
+        """An op without operands, in the kernel's form: custom or generic."""
+        if not statement(self.kernel.function).generic:
+            return [f"{name} {custom}".rstrip()]
+        return [f'"{name}"() {f"<{{{properties}}}> " if properties else ""}: () -> ()']
 
-    def _copy(self, op: Statement) -> str:
-        return split_location(self._code[op.start : op.end])[0].rstrip()
+    def without_location(self, statement: str) -> str:
+        return split_location(statement)[0]
 
-    def is_portable(self, op: Statement) -> bool:
-        """Whether a copy of the op is valid anywhere."""
-        return not op.results and not self._kernel_index.sites[op].operands
+    def is_portable(self, op: Operation) -> bool:
+        return not op.results and not self.kernel.instructions[op].operands
 
-    def mark(self, stage: Stage | None) -> list[str]:
-        for op, (effect, *rest) in self._kernel_index.effects.items():
-            if isinstance(effect, Mark) and stage in effect.stages and not rest and self.is_portable(op):
-                return [self._copy(op)]
-        return [self._op("rocdl.asyncmark")]
+    def is_return(self, op: Operation) -> bool:
+        return op.name.endswith(("return", "gpu.terminator"))
 
-    def can_copy_wait(self, op: Statement) -> bool:
-        kernel_index = self._kernel_index
-        takes_count = op.name != "llvm.inline_asm" and len(kernel_index.sites[op].operands) == 1
-        return kernel_index.only(op, MarkWait, CounterWait) and (takes_count or self.is_portable(op))
+    def can_copy_wait(self, op: Operation) -> bool:
+        """One whose only operand is its count can be copied too, since the copy gets a new constant."""
+        takes_count = op.name != "llvm.inline_asm" and len(self.kernel.instructions[op].operands) == 1
+        return self.kernel.only(op, MarkWait, CounterWait) and (takes_count or self.is_portable(op))
 
-    def copied_wait(self, op: Statement, queue: Queue, count: int, new_name: str) -> list[str]:
-        """With its `loc(...)`."""
-        patches, constant = recount(self._kernel_index, op, queue, count, new_name, is_copy=True)
-        inside = (each._replace(start=each.start - op.start, end=each.end - op.start) for each in patches)
-        return [*filter(None, [constant]), Draft(self._code[op.start : op.end], inside).text]
+    def new_mark(self) -> list[str]:
+        return self._op("rocdl.asyncmark")
 
-    def wait(self, queue: Queue, stage: Stage | None, count: int, new_name: str) -> list[str]:
-        counters = {Counter.ASYNC_LOAD, Counter.ASYNC_STORE}
-        counters = counters if queue in counters else {queue} if queue is not None else set()
-        for op, (effect, *rest) in self._kernel_index.effects.items():
-            on_marks = isinstance(effect, MarkWait) and queue is None and stage in effect.stages
-            on_counter = isinstance(effect, CounterWait) and counters and effect.counts.keys() == counters
-            if (on_marks or on_counter) and not rest and self.can_copy_wait(op):
-                *constant, wait = self.copied_wait(op, queue, count, new_name)
-                return [*constant, split_location(wait)[0].rstrip()]
-        return [self._new_wait(queue, count)]
-
-    def _new_wait(self, queue: Queue, count: int) -> str:
-        chip = self._kernel_index.launch.chip
+    def new_wait(self, queue: Queue, count: int) -> list[str]:
         if queue is None:
             return self._op("rocdl.wait.asyncmark", str(count), f"count = {count} : i16")
-        if self._dialect == "amdgpu" and (clause := _CLAUSES.get(queue)):
+        if self._dialect == "amdgpu" and queue in _CLAUSES:
+            clause = _CLAUSES[queue][0]
             return self._op("amdgpu.memory_counter_wait", f"{clause}({count})", f"{clause} = {count} : i32")
-        if "packed-waitcnt" in chip.features:
-            vm, lgkm = (count, None) if queue is Counter.VM else (None, count)
-            bits = pack_waitcnt(chip, vm, lgkm, None)
+        if "packed-waitcnt" in self.chip.features:
+            bits = self.packed(queue, count)
             return self._op("rocdl.s.waitcnt", str(bits), f"bitfield = {bits} : i32")
-        return self._op(f"rocdl.s.wait.{_SPLIT.get(queue, 'asynccnt')}", str(count), f"count = {count} : i16")
+        return self._op(f"rocdl.s.wait.{SPLIT_NAMES[queue]}", str(count), f"count = {count} : i16")
 
-    @cached_property
-    def _own_barrier(self) -> list[Statement]:
-        kernel_index = self._kernel_index
-        for op in kernel_index.effects:
-            if any(isinstance(e, Signal) and e.scope == "workgroup" for e in kernel_index.effects[op]):
-                ops = kernel_index.barrier_ops(op)
-                is_whole = any(kernel_index.has(each, BarrierWait) for each in ops)
-                if is_whole and all(
-                    kernel_index.only(each, Fence, Signal, BarrierWait) and self.is_portable(each)
-                    for each in ops
-                ):
-                    return ops
-        return []
+    def new_barrier(self) -> list[str]:
+        return self._op("rocdl.s.barrier")
 
-    def own_barrier(self) -> list[str]:
-        """The kernel's first barrier, which may drain nothing, or else the usual one."""
-        return [self._copy(op) for op in self._own_barrier] or self.draining_barrier()
-
-    def bare_barrier(self) -> list[str]:
-        """To stand between two fences."""
-        ops = [op for op in self._own_barrier if op.name != "llvm.fence"]
-        return [self._copy(op) for op in ops] or [self._op("rocdl.s.barrier")]
+    def _fence(self, ordering: str) -> list[str]:
+        properties = f'ordering = {ORDERINGS[ordering]} : i64, syncscope = "workgroup"'
+        return self._op("llvm.fence", f'syncscope("workgroup") {ordering}', properties)
 
     def draining_barrier(self) -> list[str]:
         if self._dialect != "rocdl":
-            return [self._op("amdgpu.lds_barrier" if self._dialect == "amdgpu" else "gpu.barrier")]
-        scope = '"workgroup"'
-        acquire, release = (
-            self._op(
-                "llvm.fence",
-                f"syncscope({scope}) {name}",
-                f"ordering = {ORDERINGS[name]} : i64, syncscope = {scope}",
-            )
-            for name in ("acquire", "release")
+            return self._op("amdgpu.lds_barrier" if self._dialect == "amdgpu" else "gpu.barrier")
+        return [*self._fence("release"), *self.bare_barrier(), *self._fence("acquire")]
+
+    def recount(self, op: Operation, queue: Queue, count: int, tag: str, *, is_copy: bool) -> Respelling:
+        instruction = self.kernel.instructions[op]
+        if op.name == "llvm.inline_asm":
+            return recount_inline(self, op, queue, count)
+        if op.name == "amdgpu.memory_counter_wait":
+            return Respelling([] if queue is None else list(self._in_clauses(op, queue, count)))
+        if instruction.opcode.endswith("waitcnt") and queue is not None:
+            count = self.packed(queue, count, op)
+        if instruction.operands:
+            return self._in_operand(op, count, tag, is_copy)
+        return Respelling(self._in_immediate(op, count))
+
+    def _in_clauses(self, op: Operation, counter: Counter, count: int) -> Iterator[Patch]:
+        """Spreads a count over its clauses. vmcnt is the sum of two, and the first changes first."""
+        clauses = _CLAUSES.get(counter, ())
+        matches = [match for match in _CLAUSE.finditer(self.code, *_span(op)) if match[1] in clauses]
+        change = count - sum(number(match[2]) for match in matches)
+        for match in matches:
+            old = number(match[2])
+            if (new := max(old + change, 0)) != old:
+                yield replacing(match, new, 2)
+            change -= new - old
+
+    def _in_immediate(self, op: Operation, value: int) -> list[Patch]:
+        match = _LITERAL.match(self.code, *_span(op)) or _ATTRIBUTE.search(self.code, *_span(op))
+        return [replacing(match, value)] if match else []
+
+    def _in_operand(self, op: Operation, value: int, tag: str, is_copy: bool) -> Respelling:
+        """Changes the wait's constant, or makes a new one if other ops use it too."""
+        source = self.kernel.instructions[op].operand(0).op
+        operand = next(match for match in _OPERAND.finditer(self.code, *_span(op)) if match[1])
+        is_own = source.name in _CONSTANTS and source.parent and _uses(operand[1], source.parent) == 1
+        if is_own and not is_copy and (patches := self._in_immediate(source, value)):
+            return Respelling(patches)
+        width = _WIDTH.search(self.code, operand.end(), op.end)
+        type_, name = (
+            width[1] if width else "i32",
+            source.name if source.name in _CONSTANTS else _CONSTANTS[0],
         )
-        return [release, *self.bare_barrier(), acquire]
+        if statement(op).generic:
+            constant = f'"{name}"() <{{value = {value} : {type_}}}> : () -> {type_}'
+        elif name == "arith.constant":
+            constant = f"{name} {value} : {type_}"
+        else:
+            constant = f"{name}({value} : {type_}) : {type_}"
+        result = next(free for n in numbers() if (free := f"%count_{tag}{'_' * n}") not in self._count_names)
+        return Respelling([replacing(operand, result)], [f"{result} = {constant}"])
+
+    @cached_property
+    def _count_names(self) -> set[str]:
+        return set(re.findall(r"%count_\w+", self.code))
+
+
+SPELLER = MlirSpeller

@@ -11,6 +11,7 @@ from asynclint.frontends.mlir.syntax.symbols import block_parameters, function_p
 from asynclint.frontends.mlir.syntax.tree import Block, Statement
 from asynclint.ir.types import UNKNOWN, Type
 from asynclint.source.errors import InputError
+from asynclint.source.patches import Patch, PatchedText
 
 _REST_OF_LINE = re.compile(r"[ \t]*(?://[^\n]*)?(?=\n)")
 _MAX_INDENT = 200
@@ -33,8 +34,7 @@ class Editor:
         self._serial = count()
         self._homes: dict[Statement, tuple[list[Block], Block, int]] = {}
         self._names: dict[int, dict[str, Definition]] = {}
-        self._added: dict[int, list[str]] = {}
-        self._replaced: dict[int, tuple[int, str]] = {}
+        self._patches: list[Patch] = []
 
     def fresh(self) -> str:
         return f"{self._prefix}{next(self._serial)}"
@@ -98,7 +98,7 @@ class Editor:
         return "\n" + before[: len(before) - len(before.lstrip())]
 
     def add_after(self, definition: Definition, line: str) -> None:
-        """A later line goes ahead of the earlier ones, as in upstream's rewriter."""
+        """Adds a line behind a definition, ahead of those added earlier, as upstream's rewriter does."""
         op, at = definition.op, definition.block
         if op is not None and not op.regions:
             comment = _REST_OF_LINE.match(self.text, op.end)
@@ -111,17 +111,12 @@ class Editor:
                     raise InputError("this block lacks its terminator", op.start)
                 at = block.ops[number + 1].start
             line += self._line_break(at)
-        self._added.setdefault(at, []).insert(0, line)
+        self._patches.append(Patch(at, at, line))
 
     def replace(self, op: Statement, lines: list[str]) -> None:
         location = split_location(op.text)[1]
         text = self._line_break(op.start).join(f"{line} {location}".rstrip() for line in lines)
-        self._replaced[op.start] = (op.end, text)
+        self._patches.append(Patch(op.start, op.end, text))
 
     def result(self) -> str:
-        parts, done = [], 0
-        for at in sorted(self._added.keys() | self._replaced.keys()):
-            end, text = self._replaced.get(at, (at, ""))
-            parts += [self.text[done:at], *self._added.get(at, ()), text]
-            done = end
-        return "".join([*parts, self.text[done:]])
+        return PatchedText(self.text, reversed(self._patches)).text
