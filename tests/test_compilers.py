@@ -12,7 +12,7 @@ import pytest
 
 from asynclint import check_text
 from asynclint.compilers.program import run_program
-from asynclint.target.chips import CHIPS, find_chip
+from asynclint.target.chips import CHIPS
 
 PROGRAMS = Path(__file__).parent / "programs"
 BOTH_CHIPS = pytest.mark.parametrize("chip", ["gfx950", "gfx1250"])
@@ -75,7 +75,7 @@ def assembly_lines(kernel, program):
 @BOTH_CHIPS
 @pytest.mark.parametrize(
     ("program", "language", "shape", "lds_bytes"),
-    [("gluon_ring", "Gluon", "4, 512", 4096), ("flydsl_ring", "FlyDSL", "4, 128", 1024)],
+    [("gluon_ring", "Gluon", "4, 512", 4096), ("flydsl_ring", "FlyDSL", "4, 128", 0)],
 )
 def test_a_correct_and_a_racy_kernel_are_captured(chip, program, language, shape, lds_bytes):
     run = run_source(
@@ -89,8 +89,9 @@ def test_a_correct_and_a_racy_kernel_are_captured(chip, program, language, shape
     assert (run.failed, run.skipped_launch) == (False, True)
     correct, racy = run.kernels
     threads = 4 * CHIPS[chip].wave_size if language == "Gluon" else 128
+    assert correct.source == str(PROGRAMS / f"{program}.py")
     assert (correct.language, correct.chip) == (language, chip)
-    assert (correct.workgroup_size, correct.lds_bytes) == ((threads, 1, 1), lds_bytes)
+    assert (correct.workgroup_size, correct.dynamic_lds_bytes) == ((threads, 1, 1), lds_bytes)
     assert (correct.constants, racy.constants) == ({"IN_FLIGHT": 1}, {"IN_FLIGHT": 2})
     assert f"llvm.func @{correct.name}(" in correct.ir
     assert f'{program}.py":' in correct.ir
@@ -232,7 +233,9 @@ def test_each_kernel_of_a_flydsl_module_has_its_own_record():
         chip="gfx950",
     )
     assert (run.failed, run.skipped_launch) == (False, True)
-    assert [(each.name, each.constants, each.workgroup_size, each.lds_bytes) for each in run.kernels] == [
+    assert [
+        (each.name, each.constants, each.workgroup_size, each.dynamic_lds_bytes) for each in run.kernels
+    ] == [
         ("fill_0", {"value": 3}, (32, 2, 1), 512),
         ("fill_1", {"value": 4}, None, None),
     ]
@@ -383,8 +386,3 @@ def test_a_missing_program_is_named(target, kind, capfd):
     run = run_program(target, is_module=kind == "module")
     assert (run.failed, run.problems) == (True, [f"cannot run `{target}`: no such {kind}"])
     assert capfd.readouterr().err == ""
-
-
-def test_a_generic_target_is_refused():
-    with pytest.raises(ValueError, match="cannot compile for `gfx9-generic`"):
-        run_program("main.py", chip=find_chip("gfx9-generic"))

@@ -4,15 +4,13 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from asynclint.cli import options
-from asynclint.report.wording import plural
+from asynclint.cli import checking, options
 
 if TYPE_CHECKING:
     from asynclint.checks.finding import FileResult
     from asynclint.project.baseline import Baseline
     from asynclint.project.config_resolver import ConfigResolver
     from asynclint.project.plan import Plan
-    from asynclint.report.places import ReadLines
 
 _FORMATS_WITH_FIXES = ("sarif", "json")
 
@@ -39,9 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="give each finding its fix in the report (default: in sarif and json)",
     )
 
-    group = parser.add_argument_group("baseline")
-    group.add_argument("--baseline", metavar="FILE", help="do not report the findings that FILE lists")
-    group.add_argument("--write-baseline", metavar="FILE", help="accept the present findings, into FILE")
+    checking.add_baseline_options(parser)
 
     group = parser.add_argument_group("files")
     group.add_argument(
@@ -49,26 +45,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     group.add_argument("--force-exclude", action="store_true", help="apply excludes to named paths too")
     group.add_argument("--no-respect-gitignore", action="store_true", help="search what git ignores too")
-    group.add_argument("--require-transfers", action="store_true", help="exit 2 if no transfer was checked")
     group.add_argument("--stdin-filename", default="-", metavar="NAME", help="treat stdin as this file")
-    group.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
-    group.add_argument(
-        "-j", "--jobs", type=options.positive_integer, metavar="N", help="processes (default: all cores)"
-    )
+    checking.add_work_options(group)
 
 
 def run(args: Namespace) -> int:
     from functools import partial
 
-    from asynclint.cli.reporting import report
-    from asynclint.project.baseline import read_baseline, write_baseline
     from asynclint.project.errors import UsageError
     from asynclint.project.run import line_reader, read_inputs
     from asynclint.source.text import STDIN
 
-    if args.write_baseline is not None and (args.baseline is not None or args.diff):
-        raise UsageError(f"{'--diff' if args.diff else '--baseline'} and --write-baseline exclude each other")
-    baseline = None if args.baseline is None else read_baseline(args.baseline)
+    if args.write_baseline is not None and args.diff:
+        raise UsageError("--diff and --write-baseline exclude each other")
+    baseline = checking.stored_baseline(args)
     resolver = options.make_resolver(args)
     paths, problems, left_out = _discover(args, resolver)
     if args.diff:
@@ -76,36 +66,25 @@ def run(args: Namespace) -> int:
     if args.fix:
         from asynclint.cli.fix_files import fix_files
 
-        plans, files, remarks = fix_files(args, paths, resolver, partial(_check, args), baseline, problems)
+        # An edit of one form leaves the other as it was, so neither speaks for both.
+        check = partial(checking.check_plans, args, forms_apart=True)
+        plans, files, remarks = fix_files(args, paths, resolver, check, baseline, problems)
     else:
         fixes = args.format in _FORMATS_WITH_FIXES if args.show_fixes is None else args.show_fixes
-        plans, unreadable = read_inputs(paths, resolver, stdin_name=args.stdin_filename, fixes=fixes)
-        files, remarks, problems = _check(args, plans), [], problems + unreadable
-    problems += _missing_transfers(args, files)
-    read_lines = line_reader(plans)
-    if args.write_baseline is not None and problems:
-        problems.append(f"{args.write_baseline} is not written, since it would be incomplete")
-    elif args.write_baseline is not None:
-        baseline = write_baseline(args.write_baseline, files, read_lines)
-    if baseline is not None:
-        files, accepted = _hide(baseline, files, read_lines)
-        remarks += accepted
-    is_filter = args.fix and STDIN in paths
-    return report(
+        inputs = read_inputs(paths, resolver, stdin_name=args.stdin_filename, fixes=fixes)
+        plans, problems = inputs.plans, problems + inputs.problems
+        files = checking.check_plans(args, plans)
+        remarks = checking.unlaunchable_remarks(len(inputs.unlaunchable))
+    return checking.conclude(
         args,
         files,
-        read_lines,
+        line_reader(plans),
+        baseline,
         problems=problems,
         remarks=remarks,
         left_out=left_out,
-        stdout_is_taken=is_filter,
+        stdout_is_taken=args.fix and STDIN in paths,
     )
-
-
-def _missing_transfers(args: Namespace, files: "Sequence[FileResult]") -> list[str]:
-    if not args.require_transfers or any(kernel.transfers for file in files for kernel in file.kernels):
-        return []
-    return ["no transfer was checked, and --require-transfers asks for one"]
 
 
 def _diff(
@@ -121,11 +100,11 @@ def _diff(
     checked: list[FileResult] = []
 
     def check(plans: "Sequence[Plan]") -> "list[FileResult]":
-        checked.extend(files := _check(args, plans))
+        checked.extend(files := checking.check_plans(args, plans, forms_apart=True))
         return files
 
     code = show_diff(args, paths, resolver, check, baseline, problems)
-    for problem in _missing_transfers(args, checked):
+    for problem in checking.missing_transfers(args, checked):
         complain(problem)
         code = EXIT_TROUBLE
     return code
@@ -146,30 +125,3 @@ def _discover(args: Namespace, resolver: "ConfigResolver") -> tuple[list[str], l
     refuse_overwriting(args.output, paths)
     refuse_overwriting(args.write_baseline, paths)
     return paths, discovery.problems, discovery.left_out
-
-
-def _check(args: Namespace, plans: "Sequence[Plan]") -> "list[FileResult]":
-    from contextlib import closing
-
-    from asynclint.cli.progress import ProgressBar
-    from asynclint.project.cache import Cache, default_folder
-    from asynclint.project.pool import usable_cores
-    from asynclint.project.run import run_plans
-
-    cache = None if args.no_cache else Cache(default_folder())
-    with closing(ProgressBar(enabled=not args.quiet)) as bar:
-        return run_plans(plans, jobs=args.jobs or usable_cores(), cache=cache, progress=bar.update)
-
-
-def _hide(
-    baseline: "Baseline", files: "list[FileResult]", read_lines: "ReadLines"
-) -> "tuple[list[FileResult], list[str]]":
-    from asynclint.project.baseline import apply_baseline
-
-    files, hidden, stale = apply_baseline(baseline, files, read_lines)
-    remarks = [f"The baseline {baseline.path} accepts {plural(hidden, 'finding')}."]
-    if stale:
-        remarks.append(f"It also lists {plural(stale, 'finding')} now gone; --write-baseline renews it.")
-    if baseline.version == 1:
-        remarks.append("It has format 1, which can hide a new race; --write-baseline renews it.")
-    return files, remarks

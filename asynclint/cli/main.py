@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from asynclint import __version__
-from asynclint.cli import check, explain, lower, lsp, timeline, verify
+from asynclint.cli import check, explain, lower, lsp, run, timeline, verify
 from asynclint.cli.console import EXIT_CLOSED_PIPE, EXIT_INTERRUPTED, EXIT_TROUBLE, complain, discard_stdout
 from asynclint.project.errors import UsageError, show_traceback_if_asked
 from asynclint.report.wording import printable
@@ -17,6 +17,7 @@ from asynclint.source.garbage import collect_seldom
 # Each is a module with `add_arguments(parser)` and `run(args) -> int`. Its docstring is its help.
 _COMMANDS = {
     "check": check,
+    "run": run,
     "explain": explain,
     "lower": lower,
     "verify": verify,
@@ -32,11 +33,13 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    environment = dict(os.environ)
     # numpy's BLAS starts a thread per core on import, and nothing here uses it.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     collect_seldom()
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
+        args.environment = environment  # as the user set it, for a program that is run
         return int(_COMMANDS[args.command].run(args))
     except UsageError as error:
         complain(str(error))
@@ -72,6 +75,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     if argv and argv[0] in _COMMANDS:
         # Only a parser without subcommands takes paths on both sides of an option.
         command = commands.choices[argv[0]]
-        parse = command.parse_args if "--" in argv else command.parse_intermixed_args
+        is_ordered = "--" in argv or argv[0] == "run"  # what follows a program is its own
+        parse = command.parse_args if is_ordered else command.parse_intermixed_args
         return parse(argv[1:], argparse.Namespace(command=argv[0]))
     return parser.parse_args(argv)

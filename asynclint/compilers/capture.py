@@ -7,6 +7,8 @@ from functools import partial
 from asynclint.compilers import flydsl_hooks, torch_hooks, triton_hooks
 from asynclint.compilers.patches import Patches
 from asynclint.compilers.records import Callbacks, CompiledKernel, UnsupportedVersionError
+from asynclint.project.errors import UsageError
+from asynclint.project.settings import parse_chipsets
 from asynclint.target.chips import CHIPS, Chip
 
 
@@ -27,7 +29,6 @@ def capture(
     `on_problem` is told when kernels cannot be captured. If a compiler lacks the hooks, its import also
     raises `UnsupportedVersionError`; the callback is there because a program may swallow that.
     """
-    require_compilable(chip)
     callbacks = Callbacks(on_kernel, on_problem, on_skipped_launch)
 
     def install(hooks: Callable[[], None]) -> None:
@@ -53,7 +54,9 @@ def capture(
         yield
 
 
-def require_compilable(chip: Chip | None) -> None:
-    """Raises `ValueError` for a generic target, which neither compiler takes."""
-    if chip and chip.name not in CHIPS:
-        raise ValueError(f"cannot compile for `{chip.name}`: name one chip, such as gfx950")
+def compilable_chip(name: str) -> Chip:
+    """The chip of this name. Raises `UsageError` for a generic target, which neither compiler takes."""
+    match parse_chipsets(name):
+        case [known] if known in CHIPS:
+            return CHIPS[known]
+    raise UsageError(f"cannot compile for `{name}`: name one chip, such as gfx950")

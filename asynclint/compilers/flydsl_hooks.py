@@ -2,14 +2,16 @@
 
 import hashlib
 import inspect
+import os
 import sys
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+from asynclint.checks.finding import Constant
 from asynclint.compilers.flydsl_lowering import compile_kernel, kernel_names
 from asynclint.compilers.patches import Patches, require_hooks
-from asynclint.compilers.records import Callbacks, Constant, as_constant
+from asynclint.compilers.records import Callbacks, as_constant
 from asynclint.target.chips import Chip
 
 _SUPPORTED = "0.5"
@@ -45,11 +47,13 @@ def watch(patches: Patches, callbacks: Callbacks, *, raise_errors: bool = False)
     """
     require_hooks("flydsl", _SUPPORTED, _WATCH_HOOKS)
     constants: dict[str, dict[str, Constant]] = {}  # by symbol, as last traced
+    sources: dict[str, str] = {}
     seen: set[bytes] = set()
 
     def emit_kernel(original: Any, kernel: Any, context: Any, args: Any, kwargs: Any, **options: Any) -> Any:
         emitted = original(kernel, context, args, kwargs, **options)
         constants[emitted[0]] = _constants(kernel, args, kwargs)
+        sources[emitted[0]] = os.path.abspath(inspect.unwrap(kernel._func).__code__.co_filename)
         return emitted
 
     def prepare(original: Any, module: Any, *, backend: Any, compile_hints: Any, **options: Any) -> Any:
@@ -65,7 +69,13 @@ def watch(patches: Patches, callbacks: Callbacks, *, raise_errors: bool = False)
                 continue
             try:
                 kernel = compile_kernel(
-                    text, name, pipeline, backend.target.arch, constants.get(name, {}), hints
+                    text,
+                    name,
+                    sources.get(name, os.path.abspath(sys.argv[0])),
+                    pipeline,
+                    backend.target.arch,
+                    constants.get(name, {}),
+                    hints,
                 )
             except Exception as error:
                 if raise_errors:

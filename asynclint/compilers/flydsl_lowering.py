@@ -9,12 +9,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from asynclint.compilers.records import CompiledKernel, Constant
+from asynclint.checks.finding import Constant
+from asynclint.compilers.records import CompiledKernel
 
 _LINE_TABLES = "ensure-debug-info-scope-on-llvm-func{emission-kind=LineTablesOnly}"
 _BITCODE = "amdgcn/bitcode"
 _DEVICE_FUNCTION = re.compile(r"@__oc[mk]l_")
-_STATIC_LDS = re.compile(r"\.amdhsa_group_segment_fixed_size (\d+)")
 
 
 def kernel_names(module: Any) -> list[str]:
@@ -25,6 +25,7 @@ def kernel_names(module: Any) -> list[str]:
 def compile_kernel(
     text: str,
     name: str,
+    source: str,
     pipeline: Any,
     chip: str,
     constants: dict[str, Constant],
@@ -46,13 +47,13 @@ def compile_kernel(
             jit._run_pipeline(module, to_assembly, verifier=True, print_after_all=False)
         assembly = _assembly(module)
 
-    static_lds = int(_STATIC_LDS.findall(assembly)[0])
     return CompiledKernel(
         name=name,
+        source=source,
         language="FlyDSL",
         chip=chip,
         workgroup_size=workgroup_size,
-        lds_bytes=None if dynamic_lds is None else static_lds + dynamic_lds,
+        dynamic_lds_bytes=dynamic_lds,
         constants=constants,
         configuration=configuration,
         ir=ir,

@@ -57,7 +57,7 @@ class Patches(ExitStack):
             return
         finder = _Finder(name, install)
         sys.meta_path.insert(0, finder)
-        self.callback(lambda: sys.meta_path.remove(finder))
+        self.callback(sys.meta_path.remove, finder)
 
 
 def require_hooks(package: str, supported: str, names: Sequence[str]) -> None:

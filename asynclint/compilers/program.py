@@ -11,13 +11,13 @@ import runpy
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 
-from asynclint.compilers.capture import capture, require_compilable
+from asynclint.compilers.capture import capture
 from asynclint.compilers.records import CompiledKernel, UnsupportedVersionError
 from asynclint.target.chips import Chip, find_chip
 
@@ -42,17 +42,21 @@ class ProgramRun:
 
 
 def run_program(
-    target: str, arguments: Sequence[str] = (), *, is_module: bool = False, chip: Chip | None = None
+    target: str,
+    arguments: Sequence[str] = (),
+    *,
+    is_module: bool = False,
+    chip: Chip | None = None,
+    environment: Mapping[str, str] | None = None,
 ) -> ProgramRun:
     """Runs a script, or a module as `python -m` does. All of its output goes to standard error."""
-    require_compilable(chip)
     with tempfile.TemporaryDirectory(prefix="asynclint-") as folder:
         log = Path(folder, "events")
         log.touch()
         root = Path(__file__).parents[__name__.count(".")]
         settings = [str(root), str(log), chip.name if chip else "", "module" if is_module else "script"]
         command = [sys.executable, "-c", _START, *settings, target, *arguments]
-        exit_code = subprocess.run(command, stdout=_STDERR, check=False).returncode
+        exit_code = subprocess.run(command, stdout=_STDERR, env=environment, check=False).returncode
         with log.open("rb") as lines:
             # A process that is killed may leave half a line.
             events = [json.loads(line) for line in lines if line.endswith(b"\n")]

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from asynclint.checks.finding import Constant
+
 Language = Literal["tl", "Gluon", "FlyDSL"]
-Constant = bool | int | float | str | None
 
 
 @dataclass(frozen=True)
@@ -13,10 +14,13 @@ class CompiledKernel:
     """One kernel, compiled with one set of constants for one chip."""
 
     name: str  # its symbol, in both the IR and the assembly
+    source: str  # the absolute path of the Python file that defines it
     language: Language
     chip: str
     workgroup_size: tuple[int, int, int] | None  # in threads; None if it is chosen at run time
-    lds_bytes: int | None  # static and dynamic together; None if it is chosen at run time
+    dynamic_lds_bytes: (
+        int | None
+    )  # what the launch gives, which in Triton is all; None if it is chosen at run time
     constants: dict[str, Constant]  # constexpr arguments, and in FlyDSL the scalars of the closure
     configuration: dict[str, Constant]  # the compiler's settings, under the names that an author types
     ir: str  # MLIR in the LLVM dialect, with source locations

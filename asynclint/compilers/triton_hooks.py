@@ -1,15 +1,18 @@
 """Captures Triton and Gluon kernels, and stands in for Triton's GPU driver."""
 
 import functools
+import os
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
+from asynclint.checks.finding import Constant
 from asynclint.compilers import device
 from asynclint.compilers.patches import Patches, require_hooks
-from asynclint.compilers.records import Callbacks, CompiledKernel, Constant, as_constant
+from asynclint.compilers.records import Callbacks, CompiledKernel, as_constant
+from asynclint.project.launches import TRITON_OPTIONS
 from asynclint.target.chips import Chip
 
 _SUPPORTED = "3.9"
@@ -28,7 +31,6 @@ _COMPILE_ONLY_HOOKS = (
 # Names the metadata that is added here, and keeps cache entries that hold it apart from the program's own.
 # Change the number when that metadata changes.
 _KEY = "asynclint_1"
-_OPTIONS = ("num_warps", "num_stages", "num_ctas", "waves_per_eu", "schedule_hint")
 _KNOBS = (
     "use_async_copy",
     "use_block_pingpong",
@@ -138,7 +140,7 @@ def _keep_texts(stages: dict[str, Any], configuration: dict[str, Constant]) -> N
 
 def _configuration(options: Any, knobs: Any) -> dict[str, Constant]:
     """The launch options, and the knobs by their environment variables. None leaves a knob to Triton."""
-    settings = {name: getattr(options, name) for name in _OPTIONS if hasattr(options, name)}
+    settings = {name: getattr(options, name) for name in TRITON_OPTIONS if hasattr(options, name)}
     for name, knob in knobs.knob_descriptors.items():
         if name in _KNOBS:
             settings[knob.key] = getattr(knobs, name)
@@ -152,14 +154,20 @@ def _record(source: Any, metadata: dict[str, Any]) -> CompiledKernel:
         constants[name] = as_constant(import_module("triton.language.core")._unwrap_if_constexpr(value))
     return CompiledKernel(
         name=metadata["name"],
+        source=os.path.abspath(_file_of(source)),
         language="Gluon" if source.language.name == "GLUON" else "tl",
         chip=metadata["arch"],
         # Here `num_warps` counts the warps of all partitions of a warp-specialized kernel.
         workgroup_size=(metadata["num_warps"] * metadata["warp_size"], 1, 1),
-        lds_bytes=metadata["shared"],
+        dynamic_lds_bytes=metadata["shared"],
         constants=constants,
         **metadata[_KEY],
     )
+
+
+def _file_of(source: Any) -> str:
+    """The file of a kernel's function, or else of the IR that the program compiled."""
+    return str(source.fn.fn.__code__.co_filename if hasattr(source, "fn") else source.path)
 
 
 def _call_once(

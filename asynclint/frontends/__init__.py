@@ -60,8 +60,8 @@ def foreign_language(text: str, path: str = "") -> ForeignLanguage | None:
     return language if isinstance(language, ForeignLanguage) else None
 
 
-def chunk_to_check(chunk: Chunk) -> Chunk | None:
-    """The chunk, labelled with its own language, or None if it surely has no transfer.
+def chunk_to_check(chunk: Chunk, all_kernels: bool = False) -> Chunk | None:
+    """The chunk, labelled with its own language, or None if it surely has nothing to check.
 
     A compiler's log may hold chunks in several languages.
     """
@@ -69,4 +69,6 @@ def chunk_to_check(chunk: Chunk) -> Chunk | None:
     language = _by_content(body) or frontend_named(chunk.language)
     if isinstance(language, ForeignLanguage):
         return chunk  # its check says that it is not read
-    return chunk._replace(language=language.name) if language.may_have_transfers(body) else None
+    return (
+        chunk._replace(language=language.name) if all_kernels or language.may_have_transfers(body) else None
+    )

@@ -44,7 +44,7 @@ class Discovery:
         if path == STDIN:
             return [path]
         is_folder = os.path.isdir(path)
-        if self._force_exclude and self._is_excluded(os.path.abspath(path), is_folder):
+        if self._force_exclude and self.is_excluded(os.path.abspath(path), is_folder):
             return []
         if not is_folder:
             return [path]
@@ -60,7 +60,7 @@ class Discovery:
     def _walk(self, root: str) -> Iterator[str]:
         absolute_root = os.path.abspath(root)
         # Whoever names an excluded folder wants it checked.
-        use_excludes = not self._is_excluded(absolute_root, True)
+        use_excludes = not self.is_excluded(absolute_root, True)
         use_gitignore = self._respect_gitignore and self._resolver.config(absolute_root).respect_gitignore
         pending = [(root, absolute_root, _inherited_ignores(absolute_root) if use_gitignore else [])]
         while pending:
@@ -71,7 +71,7 @@ class Discovery:
                 path = name if folder == os.curdir else os.path.join(folder, name)
                 absolute = os.path.join(absolute_folder, name)
                 if _is_ignored(ignores, absolute, is_folder) or (
-                    use_excludes and self._is_excluded(absolute, is_folder)
+                    use_excludes and self.is_excluded(absolute, is_folder)
                 ):
                     self._left_out += _candidates_in(path) if is_folder else [path]
                 elif is_folder:
@@ -95,7 +95,7 @@ class Discovery:
             elif _is_candidate(entry.name) and (os.path.isfile(entry) or not os.path.exists(entry)):
                 yield entry.name, False
 
-    def _is_excluded(self, path: str, is_folder: bool) -> bool:
+    def is_excluded(self, path: str, is_folder: bool = False) -> bool:
         configured = self._resolver.config(os.path.dirname(path)).exclude
         return _is_ignored([found for found in (self._exclude, configured) if found], path, is_folder)
 

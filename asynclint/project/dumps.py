@@ -39,7 +39,7 @@ def plan_dumps(
         key = sha256(chunk.body.rstrip().encode(errors="surrogatepass")).digest()
         is_repeat = key in seen
         if not is_repeat:
-            seen[key] = chunk_to_check(chunk), reader.summarize(chunk)
+            seen[key] = chunk_to_check(chunk, target.all_kernels), reader.summarize(chunk)
         first, (functions, named_chipsets, named_sizes) = seen[key]
         chipsets = named_chipsets or chipsets
         if len(named_sizes) == 1:

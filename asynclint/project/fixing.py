@@ -102,13 +102,16 @@ def fix_text(
     select: Iterable[str] = (),
     extend_select: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    assume: Iterable[str] = (),
+    all_kernels: bool | None = None,
 ) -> FixResult:
     """Fixes a text as `asynclint check --fix` does, under the configuration for a file called `name`.
 
     Raises `UsageError` for a bad argument or configuration.
     """
     path, selections = os.fspath(name), (string_list(select), string_list(extend_select))
-    settings = ConfigResolver(flag_layer(chipsets, workgroup_size, *selections, ignore)).settings(path)
+    flags = flag_layer(chipsets, workgroup_size, *selections, ignore, assume, all_kernels)
+    settings = ConfigResolver(flags).settings(path)
     fixing = Fixing(path, text, settings, named_tuning(*selections))
     fix_all([fixing])
     return FixResult(fixing.text, tuple(fixing.applied), fixing.result)

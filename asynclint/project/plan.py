@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from itertools import chain, islice
 
-from asynclint.checks.finding import ChunkResult, FileResult
+from asynclint.checks.finding import Build, ChunkResult, FileResult
 from asynclint.checks.rules import OPT_IN_RULES
-from asynclint.frontends import chunk_to_check, frontend_of
+from asynclint.frontends import FRONTENDS, chunk_to_check, frontend_of
 from asynclint.project.dumps import Dump, plan_dumps
 from asynclint.project.history import merge_dumps
 from asynclint.project.settings import Settings
@@ -18,8 +18,20 @@ from asynclint.target.hints import run_line_chipsets
 class Plan:
     """The tasks of one file, whose `text` has lines that end in LF."""
 
-    def __init__(self, path: str, text: str, settings: Settings, fixes: bool = False) -> None:
+    def __init__(
+        self,
+        path: str,
+        text: str,
+        settings: Settings,
+        fixes: bool = False,
+        *,
+        build: Build | None = None,
+        source: str = "",
+    ) -> None:
+        """`build` made the text. With a `source`, as in `FileResult`, the text is in no file."""
         self.path = path
+        self.build = build
+        self._source = source
         self.tasks: list[Task] = []
         self._settings = settings
         self._frontend = frontend_of(text, path)
@@ -33,6 +45,11 @@ class Plan:
     def is_log(self) -> bool:
         return bool(self._dumps)
 
+    @property
+    def stage(self) -> int:
+        """Orders the languages as a compiler goes through them."""
+        return FRONTENDS.index(self._frontend)
+
     def _split(self, text: str, fixes: bool) -> None:
         tuning = self._settings.rules & OPT_IN_RULES
         target = self._settings.target._replace(run_chipsets=run_line_chipsets(text))
@@ -44,7 +61,7 @@ class Plan:
             self._dumps = list(plan_dumps(chunks, self._frontend.logs, target, tuning))
             self.tasks = list(dict.fromkeys(dump.task for dump in self._dumps if dump.task))
         else:
-            checked = filter(None, map(chunk_to_check, chunks))
+            checked = filter(None, (chunk_to_check(chunk, target.all_kernels) for chunk in chunks))
             self.tasks = [Task(chunk, target, fixes, tuning) for chunk in checked]
 
     def finish(self, results: Mapping[Task, ChunkResult]) -> FileResult:
@@ -55,7 +72,10 @@ class Plan:
         kept = apply_suppressions(found, self._suppressions, self._settings)
         selected = [finding for finding in kept if finding.rule in self._settings.rules]
         selected.sort(key=lambda finding: (finding.location[:2], finding.rule, finding.message))
-        return FileResult(self.path, tuple(selected), tuple(chain(*(part.kernels for part in parts))))
+        if self.build:
+            selected = [finding._replace(builds=(self.build,)) for finding in selected]
+        kernels = tuple(kernel for part in parts for kernel in part.kernels)
+        return FileResult(self.path, tuple(selected), kernels, self._source)
 
     def _with_levels(self, result: ChunkResult) -> ChunkResult:
         levels = self._settings.levels

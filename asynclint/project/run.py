@@ -9,6 +9,8 @@ from asynclint.checks.finding import ChunkResult, FileResult
 from asynclint.project.cache import Cache
 from asynclint.project.config_resolver import ConfigResolver
 from asynclint.project.errors import UsageError
+from asynclint.project.forms import join_forms, pair_forms
+from asynclint.project.launches import triton_cache_launch
 from asynclint.project.plan import Plan
 from asynclint.project.pool import run_tasks
 from asynclint.project.reading import read_text
@@ -23,17 +25,25 @@ Progress = Callable[[int, int], None]  # tasks done, and tasks in all
 class PlannedFiles(NamedTuple):
     plans: list[Plan]
     problems: list[str]  # one message for each file that could not be read
+    unlaunchable: set[str]  # the entries of Triton's cache that need more than their chip has
 
 
 def read_inputs(
     paths: Iterable[str], resolver: ConfigResolver, *, stdin_name: str = STDIN, fixes: bool = False
 ) -> PlannedFiles:
-    inputs = PlannedFiles([], [])
+    inputs = PlannedFiles([], [], set())
     for path in paths:
         name = stdin_name if path == STDIN else path
         settings = resolver.settings(name)  # a bad configuration stops the run; a bad file does not
         try:
-            inputs.plans.append(Plan(name, read_text(path), settings, fixes))
+            launch = triton_cache_launch(path)
+            if launch is None:
+                inputs.plans.append(Plan(name, read_text(path), settings, fixes))
+            elif launch.is_possible:
+                plan = Plan(name, read_text(path), launch.apply_to(settings), fixes, build=launch.build)
+                inputs.plans.append(plan)
+            else:
+                inputs.unlaunchable.add(os.path.splitext(path)[0])
         except UsageError as error:
             inputs.problems.append(str(error))
         except MemoryError:
@@ -42,8 +52,14 @@ def read_inputs(
 
 
 def run_plans(
-    plans: Sequence[Plan], *, jobs: int = 1, cache: Cache | None = None, progress: Progress | None = None
+    plans: Sequence[Plan],
+    *,
+    jobs: int = 1,
+    cache: Cache | None = None,
+    progress: Progress | None = None,
+    forms_apart: bool = False,
 ) -> list[FileResult]:
+    """One result for each plan. Unless `forms_apart`, a kernel that two files hold is one kernel."""
     tasks = dict.fromkeys(task for plan in plans for task in plan.tasks)
     results = {task: found for task in tasks if cache and (found := cache.get(task)) is not None}
     missing = [task for task in tasks if task not in results]
@@ -59,7 +75,10 @@ def run_plans(
         run_tasks(missing, jobs, deliver)
     if cache and missing:
         cache.prune()
-    return [plan.finish(results) for plan in plans]
+    files = {plan: plan.finish(results) for plan in plans}
+    for early, late in () if forms_apart else pair_forms(plans):
+        files[early], files[late] = join_forms(files[early], files[late])
+    return [files[plan] for plan in plans]
 
 
 def line_reader(plans: Iterable[Plan]) -> ReadLines:

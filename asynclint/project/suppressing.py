@@ -1,13 +1,16 @@
 """Drops the findings that comments suppress, and reports the comments that suppress nothing."""
 
+import os
 from collections.abc import Iterator, Sequence
 
-from asynclint.checks.finding import Finding
+from asynclint.checks.finding import FileResult, Finding
 from asynclint.checks.rules import RULES, UNCHECKED_RULES
 from asynclint.checks.rules.inputs import INTERNAL_ERROR, LOWERING_MISMATCH, UNUSED_SUPPRESSION
+from asynclint.project.config_resolver import ConfigResolver
 from asynclint.project.errors import unknown_name
 from asynclint.project.settings import Settings
-from asynclint.source.suppressions import Suppression
+from asynclint.report.places import ReadLines
+from asynclint.source.suppressions import Suppression, find_suppressions
 
 
 def apply_suppressions(
@@ -31,6 +34,42 @@ def apply_suppressions(
         return kept
     unused = [suppression for suppression in suppressions if (suppression.rule, suppression.line) not in used]
     return kept + [finding for finding in _report(unused, settings) if survives(finding)]
+
+
+def apply_source_suppressions(
+    files: Sequence[FileResult], read_lines: ReadLines, resolver: ConfigResolver
+) -> list[FileResult]:
+    """Drops the findings that a Python comment suppresses, at any of the calls that lead to their op.
+
+    A comment that suppresses nothing here may do so in another build, so only a faulty one is reported.
+    """
+    comments: dict[str, list[Suppression]] = {}
+
+    def comments_in(path: str) -> list[Suppression]:
+        path = os.path.abspath(path)
+        if path not in comments:
+            lines = read_lines(path) if path.endswith(".py") else None
+            comments[path] = find_suppressions("\n".join(lines or ()), ("#",))
+        return comments[path]
+
+    def survives(finding: Finding, source: str) -> bool:
+        places = [(source, None), *((each.path, each.line) for each in finding.location.origins)]
+        return finding.rule == INTERNAL_ERROR.id or not any(
+            comment.rule == finding.rule and comment.line in (None, line)
+            for path, line in places
+            for comment in comments_in(path)
+        )
+
+    kept = [
+        file._replace(findings=tuple(each for each in file.findings if survives(each, file.source)))
+        for file in files
+    ]
+    for source in dict.fromkeys(file.source for file in files):
+        settings = resolver.settings(source)
+        faulty = [each for each in comments_in(source) if each.rule not in RULES]
+        if faulty and UNUSED_SUPPRESSION.id in settings.rules:
+            kept.append(FileResult(source, tuple(_report(faulty, settings))))
+    return kept
 
 
 def _report(unused: Sequence[Suppression], settings: Settings) -> Iterator[Finding]:
