@@ -28,12 +28,13 @@ from asynclint.symbolic.arithmetic import (
     select,
     trailing_zeros,
     unsigned,
+    within_type,
     wrap,
     wrap_if_known,
 )
 from asynclint.symbolic.substitution import read_lane
-from asynclint.symbolic.terms import MAX_BITS, Poly, Term, add, atom, bounds, mul, sub, total
-from asynclint.symbolic.widths import WIDE, fits, low_bits, shift_left, truncate
+from asynclint.symbolic.terms import MAX_BITS, Poly, Term, add, atom, bounds, mul, split_constant, sub, total
+from asynclint.symbolic.widths import WIDE, fits, low_bits, remainder_in, shift_left, truncate, untruncated
 
 PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _MAX_OPAQUE_INPUTS = 8
@@ -50,6 +51,8 @@ def fit(term: Term, bits: int) -> Term:
     """A sum or a product in its type. Known and narrow ones wrap; wide unknowns are assumed to fit."""
     if not isinstance(term, Poly) or bits < WIDE or fits(term.bounds, bits):
         return wrap(term, bits)
+    if (remainder := remainder_in(term, bits)) is not None:
+        return remainder
     return wrap_if_known(term, bits) if bits < 64 and may_wrap_by_design(term) else term
 
 
@@ -67,8 +70,19 @@ def _signed(function: _Binary) -> _Binary:
     return lambda a, b, bits: function(mul(a, -1), mul(b, -1), 1) if bits == 1 else function(a, b, bits)
 
 
+def _takes_sign(a: Term, b: Term, bits: int) -> bool:
+    """Whether a right shift leaves only the sign of a value that fits its type, but for a small constant."""
+    unknown, constant = split_constant(a)
+    return b == bits - 1 > 0 and fits(bounds(unknown), bits) and unknown != 0 and fits(bounds(constant), 16)
+
+
+def _shift_right_signed(a: Term, b: Term, bits: int) -> Term:
+    return mul(is_negative(a), -1) if _takes_sign(a, b, bits) else floor_div(a, power_of_two(b))
+
+
 def _shift_right(a: Term, b: Term, bits: int) -> Term:
-    shifted = divide("udiv", a, power_of_two(b), bits)
+    whole = untruncated(a, bits) if isinstance(b, int) and b > 0 else a
+    shifted = divide("udiv", whole, power_of_two(b), bits)
     votes = a.atom if isinstance(a, Poly) else None
     if votes is not None and votes.kind == "ballot":  # this is how a mask follows a swizzle
         condition, wave_size, wave_start = votes.args
@@ -76,13 +90,14 @@ def _shift_right(a: Term, b: Term, bits: int) -> Term:
         # A longer shift is poison, unless the integer is wider than the wave.
         inside = less(b, wave_size) if bits > bounds(wave_size)[0] else 1
         return add(mul(vote, inside), mul(floor_div(shifted, 2), 2))
-    return shifted
+    return is_negative(a) if _takes_sign(a, b, bits) else shifted
 
 
 def _unsigned_ceil(a: Term, b: Term, bits: int) -> Term:
     if bits < WIDE:
         return ceil_div(unsigned(a, bits), unsigned(b, bits))
     large = add(divide("udiv", a, b, bits), negate(is_zero(divide("urem", a, b, bits))))
+    large = low_bits(large, bits)  # rounding up may reach the sign bit
     if not isinstance(a, Poly) and not isinstance(b, Poly):
         return large
     return select(either(is_negative(a), is_negative(b)), large, ceil_div(a, b))
@@ -120,12 +135,21 @@ _BINARY: dict[str, _Binary] = {
     "xor": _plain(partial(bitwise, "xor")),
     "shl": shift_left,
     "lshr": _shift_right,
-    "ashr": lambda a, b, bits: floor_div(a, power_of_two(b)),
+    "ashr": _shift_right_signed,
     "smin": _signed(_plain(minimum)),
     "smax": _signed(_plain(maximum)),
     "umin": partial(_unsigned_extreme, True),
     "umax": partial(_unsigned_extreme, False),
 }
+
+
+def _factor(site: Site, position: int, other: Value) -> Value:
+    """A factor of a product. Division by a magic number is exact only in the range of the narrow type."""
+    value = site.value(position)
+    if isinstance(other, int) and abs(other) >> 24 and site.operand(position).opcode == "sext":
+        bits = bits_of(Site(site.context, site.operand(position)).first_type)
+        return combine(lambda term: within_type(term, bits), value)
+    return value
 
 
 @value_of(" ".join(_BINARY))
@@ -147,6 +171,8 @@ def _binary(site: Site) -> Value:
         and site.operand(0).opcode == "shl"
     ):
         a = combine(lambda term: low_bits(term, bits), a)  # the pair extracts a field, even of a counter
+    if opcode == "mul":
+        a, b = _factor(site, 0, b), _factor(site, 1, a)
     if isinstance(a, int) and isinstance(b, int):
         return wrap(function(a, b, bits), bits)
     return combine(lambda x, y: fit(function(x, y, bits), bits), a, b)

@@ -6,7 +6,7 @@ Truth values are 0 and 1, so that `not`, `and` and `or` are polynomials.
 import operator
 from collections.abc import Callable
 from functools import partial
-from math import gcd, inf
+from math import gcd, inf, isqrt
 from typing import Any, cast
 
 import numpy as np
@@ -21,6 +21,7 @@ from asynclint.symbolic.terms import (
     Term,
     add,
     atom,
+    atoms_of,
     bounds,
     content,
     linear_form,
@@ -34,6 +35,8 @@ from asynclint.symbolic.terms import (
     sub,
     vector,
 )
+
+_MAX_MAGIC_DIVISOR = 255  # its odd part
 
 
 def _fold(function: Callable[[Any, Any], Any], a: Known, b: Known) -> Known:
@@ -69,6 +72,73 @@ def _common_factor(term: Poly, divisor: int) -> int:
 
 
 @memoized
+def _fraction(magic: int, scale: int) -> tuple[int, int, int] | None:
+    """Finds small `p`, `q` and `e` with `magic * q = p * scale + e`: the fraction that a multiplier stands for."""
+    slack = min(magic & -magic, 16)  # the dividend's own factors of two
+    for q in range(3, min(_MAX_MAGIC_DIVISOR, isqrt(scale) // 2) + 1, 2):
+        p, e = divmod(magic * q, scale)
+        if p and 0 < e < q * slack:
+            return p, q, e
+    return None
+
+
+def _excess(x: Term, e: Term, scale: Term, low: Term, high: Term) -> Term:
+    """`x * e // scale` for `low <= x <= high`. It keeps that range when a counter is put in for `x`."""
+    assert isinstance(e, int) and isinstance(scale, int) and isinstance(low, int) and isinstance(high, int)
+    if not isinstance(x, Poly):
+        return floor_div(mul(x, e), scale)
+    return atom("excess", (x, e, scale, low, high), (low * e // scale, high * e // scale))
+
+
+def _magic_quotient(a: Poly, scale: int) -> Term | None:
+    """Reads `x * magic // 2**n`, which is how compilers divide, as `(p * x + x * e // 2**n) // q`.
+
+    The two are equal. Over the range of `x` the second summand is so small that the later shifts drop it.
+    """
+    if not (form := linear_form(a)):
+        return None
+    magic = gcd(form[0], content(a.constant)) * (1 if form[0] > 0 else -1)
+    if not (fraction := _fraction(magic, scale)):
+        return None
+    p, q, e = fraction
+    x = add(mul(form[1], form[0] // magic), floor_div(a.constant, magic))
+    low, high = bounds(x)
+    if max(-low, high) * e >= q * scale:
+        return None
+    # The sign bit halves the range, and some multipliers are exact only while it is clear.
+    natural, middle = negate(is_negative(x)), int(high)
+    others = (int(low), -1)
+    if isinstance(x, Poly) and x.atom is not None and x.atom.kind == "unsigned":
+        natural, middle = x.atom.args[0], middle // 2
+        others = (0, int(high))
+    excess = select(natural, _excess(x, e, scale, 0, middle), _excess(x, e, scale, *others))
+    return floor_div(add(mul(x, p), excess), q)
+
+
+def _coarse_factor(term: Poly, divisor: int) -> int:
+    """A factor of the divisor by which a term divides with no quotient left unknown, or 1."""
+    if (common := _common_factor(term, divisor)) > 1 or len(term.parts) == 1:
+        return common
+    spans = ((content(factor), monomial_term(monomial).bounds) for monomial, factor in term.parts)
+    common = gcd(divisor, *(size for size, (low, high) in spans if size * (high - low) >= divisor))
+    if not 1 < common < divisor:
+        return 1
+    low, high = bounds(_divisible_part(term, common)[1])
+    return common if _floor(low, common) == _floor(high, common) else 1
+
+
+def _merged_quotient(term: Poly, divisor: int) -> Term | None:
+    """`(x // c + y) // d` as `(x + c * y) // (c * d)`, if `y` brings no new unknown."""
+    for (inner, *others), factor in term.parts:
+        if inner.kind == "div" and factor == 1 and not others:
+            (dividend, first), rest = inner.args, sub(term, inner.term)
+            if isinstance(first, int) and first > 0 and isinstance(dividend, Poly):
+                if not isinstance(rest, Poly) or set(atoms_of(rest)) <= set(atoms_of(dividend)):
+                    return floor_div(add(dividend, mul(rest, first)), first * divisor)
+    return None
+
+
+@memoized
 def floor_div(a: Term, b: Term) -> Term:
     if b == 1:
         return a
@@ -79,17 +149,16 @@ def floor_div(a: Term, b: Term) -> Term:
     if not isinstance(b, int) or b <= 0 or not isinstance(a, Poly):
         natural = bounds(a)[0] >= 0 and bounds(b)[0] >= 0
         return atom("div", (a, b), (0, bounds(a)[1]) if natural else UNBOUNDED)
+    if b >= 256 and b & (b - 1) == 0 and (quotient := _magic_quotient(a, b)) is not None:
+        return quotient
     whole, rest = _divisible_part(a, b)
     low, high = (_floor(bound, b) for bound in bounds(rest))
     if low == high or not isinstance(rest, Poly):
         return add(whole, int(low))
-    if (common := _common_factor(rest, b)) > 1:
+    if (common := _coarse_factor(rest, b)) > 1:
         return add(whole, floor_div(floor_div(rest, common), b // common))
-    inner = split_constant(rest)[0]
-    nested = inner.atom if isinstance(inner, Poly) else None
-    if nested is not None and nested.kind == "div" and isinstance(first := nested.args[1], int) and first > 0:
-        return add(whole, floor_div(add(nested.args[0], mul(rest.constant, first)), first * b))
-    return add(whole, atom("div", (rest, b), (low, high)))
+    merged = _merged_quotient(rest, b)
+    return add(whole, atom("div", (rest, b), (low, high)) if merged is None else merged)
 
 
 @memoized
@@ -156,6 +225,14 @@ def wrap_if_known(a: Term, bits: Term) -> Term:
     if not isinstance(a, Poly):
         return wrap(a, bits)
     return atom("wrap", (a, bits)) if has_variable(a) else a
+
+
+def within_type(a: Term, bits: int) -> Term:
+    """A value of a signed type, with bounds that show it. Those of a sum do not."""
+    half = 1 << bits - 1
+    if isinstance(a, Poly) and has_variable(a) and (a.bounds[0] < -half or a.bounds[1] >= half):
+        return atom("wrap", (a, bits), (max(a.bounds[0], -half), min(a.bounds[1], half - 1)))
+    return a
 
 
 def is_negative(a: Term) -> Term:
@@ -387,7 +464,11 @@ def bitwise(kind: str, a: Term, b: Term) -> Term:
     elif isinstance(b, Poly) and b.parts[0][0] < a.parts[0][0]:
         a, b = b, a
     bits = a_bits & b_bits if kind == "and" else a_bits | b_bits
-    return atom(kind, (a, b), (0, bits) if bits >= 0 else UNBOUNDED)
+    if bits >= 0:
+        return atom(kind, (a, b), (0, bits))
+    largest = max(max(-1 - low, high) for low, high in (bounds(a), bounds(b)))
+    size = inf if largest == inf else 1 << int(largest).bit_length()
+    return atom(kind, (a, b), (-size, size - 1))
 
 
 def power_of_two(a: Term) -> Term:
@@ -404,8 +485,8 @@ def trailing_zeros(a: Term) -> Term:
     return _fold(lambda x, _: sum(x % (2 << n) == 0 for n in range(32)), a, 0)
 
 
-def expose_remainders(term: Term) -> Term:
-    """Rewrites `x - c * (x / c)`, however it is arranged, to use `x mod c`."""
+def expose_remainders(term: Term, growth: int = -1) -> Term:
+    """Rewrites `x - c * (x / c)`, however it is arranged, to use `x mod c`, if it gains at most `growth` parts."""
     if not isinstance(term, Poly):
         return term
     for monomial, factor in term.parts:
@@ -415,7 +496,7 @@ def expose_remainders(term: Term) -> Term:
             if isinstance(divisor, int) and divisor > 0 and factor % divisor == 0:
                 exact = mul(sub(dividend, mod(dividend, divisor)), factor // divisor)
                 rewritten = add(sub(term, mul(monomial_term(monomial), factor)), exact)
-                if not isinstance(rewritten, Poly) or len(rewritten.parts) < len(term.parts):
+                if not isinstance(rewritten, Poly) or len(rewritten.parts) <= len(term.parts) + growth:
                     return expose_remainders(rewritten)
     return term
 
@@ -423,6 +504,7 @@ def expose_remainders(term: Term) -> Term:
 CONSTRUCTORS: dict[str, Callable[..., Term]] = {
     "product": mul,
     "div": floor_div,
+    "excess": _excess,
     "mod": mod,
     "negative": is_negative,
     "zero": is_zero,

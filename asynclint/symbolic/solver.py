@@ -71,6 +71,8 @@ class Solver:
         if kind in ("div", "mod"):
             quotient = z3.If(args[1] > 0, args[0] / args[1], -args[0] / -args[1])
             return quotient if kind == "div" else args[0] - quotient * args[1]
+        if kind == "excess":
+            return args[0] * args[1] / args[2]
         if kind in ("sdiv", "srem", "udiv", "urem"):
             _, a, b, _ = args
             if kind[0] == "u":

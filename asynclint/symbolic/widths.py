@@ -6,7 +6,14 @@ size of a memref that is cut to 32 bits, or shifted by less than half of its wid
 
 from math import inf
 
-from asynclint.symbolic.arithmetic import CONSTRUCTORS, has_variable, mod, power_of_two, wrap
+from asynclint.symbolic.arithmetic import (
+    CONSTRUCTORS,
+    expose_remainders,
+    has_variable,
+    mod,
+    power_of_two,
+    wrap,
+)
 from asynclint.symbolic.terms import (
     Atom,
     Bounds,
@@ -19,6 +26,7 @@ from asynclint.symbolic.terms import (
     memoized,
     mul,
     signed,
+    split_constant,
     sub,
 )
 
@@ -82,12 +90,25 @@ def _without_extensions(a: Poly, bits: int) -> Term:
     return result
 
 
+def remainder_in(a: Poly, bits: int) -> Term | None:
+    """The low bits of `x - (x & mask)`, where the mask spares the high bits only because they are lost later."""
+    for (inner, *others), factor in a.parts:
+        if inner.kind == "mod" and not others and mod(mul(inner.args[1], factor), 1 << bits) == 0:
+            unmasked = expose_remainders(add(a, mul(sub(inner.args[0], inner.term), factor)), growth=0)
+            unknown, constant = split_constant(unmasked)
+            unmasked = add(unknown, low_bits(constant, bits))
+            if fits(bounds(unmasked), bits):
+                return unmasked
+    return None
+
+
 @memoized
 def _cut(a: Term, bits: Term) -> Term:
     """`low_bits`, unless the term is assumed to fit. That shows once its variables have their values."""
     assert isinstance(bits, int)
     if isinstance(a, Poly) and not fits(a.bounds, bits):
-        a = _without_extensions(a, bits)
+        remainder = remainder_in(a, bits)
+        a = _without_extensions(a, bits) if remainder is None else remainder
     if not isinstance(a, Poly) or fits(a.bounds, bits):
         return low_bits(a, bits)
     if has_variable(a):
@@ -108,6 +129,15 @@ def _counts(a: Term) -> bool:
 
 def truncate(a: Term, bits: int) -> Term:
     return wrap(a, bits) if bits < WIDE else _cut(a, bits)
+
+
+def untruncated(a: Term, bits: int) -> Term:
+    """The unsigned number that a value was cut from, if that lost no bits. Else the value."""
+    only = a.atom if isinstance(a, Poly) else None
+    if only is not None and only.kind == "cut" and only.args[1] == bits:
+        low, high = bounds(only.args[0])
+        return only.args[0] if low >= 0 and high < 1 << bits else a
+    return a
 
 
 def shift_left(a: Term, amount: Term, bits: int) -> Term:

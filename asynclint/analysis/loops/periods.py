@@ -13,8 +13,16 @@ _MAX_QUOTIENT_PERIOD = 16  # a quotient may be half of a remainder, as in `k - k
 
 
 def _divisions(term: Term, symbol: Symbol) -> list[Atom]:
+    """The remainders of a symbol in a term, and the quotients that grow with it."""
     inner = atoms_of(term) if isinstance(term, Poly) else ()
-    return [atom for atom in inner if atom.kind in DIVISIONS and symbol in atom.symbols]
+    found = (atom for atom in inner if atom.kind in DIVISIONS and symbol in atom.symbols)
+    return [atom for atom in found if atom.kind != "div" or not _is_small(atom)]
+
+
+def _is_small(quotient: Atom) -> bool:
+    """Whether it is what rounding leaves of a division by multiplication."""
+    is_bounded = quotient.bounds[1] - quotient.bounds[0] < MAX_PERIOD
+    return is_bounded and any(each.kind == "excess" for each in atoms_of(quotient.term))
 
 
 @memoized
