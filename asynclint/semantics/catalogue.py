@@ -11,6 +11,7 @@ from asynclint.semantics import (  # noqa: F401
     barriers,
     descriptors,
     flow,
+    idioms,
     integer,
     pointers,
     threads,

@@ -49,6 +49,7 @@ class Context:
         # What holds for the kernel as a whole.
         self.grid_bounds: dict[str, Bounds] = {}  # of the ids and sizes that are bounded on every path
         self.reads_size = False  # whether a value depends on the size of the workgroup
+        self.leaks_stack = False  # whether a generic pointer may point into a thread's own stack
         self.casts_lds = False  # whether a generic pointer may point into LDS
         self.elections: set[Instruction] = (
             set()

@@ -275,5 +275,5 @@ def _zero(site: Site) -> Value:
 
 value_of(
     """fadd fsub fmul fdiv frem fneg fcmp fpext fptrunc sitofp uitofp fptosi fptoui
-    maxnum minnum maximum minimum fabs abs ctlz ctpop bitreverse fshl fshr"""
+    maxnum minnum maximum minimum fabs ctlz ctpop bitreverse"""
 )(opaque)

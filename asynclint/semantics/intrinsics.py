@@ -8,7 +8,7 @@ _OVERLOADS = re.compile(r"(?:\.(?:p\d+|v?\d*b?[if]\d+))+$")
 _KNOWN = re.compile(
     r"(?:amdgcn|masked|lifetime|dbg|invariant|experimental)\..+|mem(?:cpy|set)(?:\.inline)?|memmove"
     r"|[su](?:min|max)|ct(?:tz|lz|pop)|f?abs|(?:max|min)(?:num|imum)|bitreverse|fsh[lr]"
-    r"|assume|expect|ssa\.copy|(?:ubsan)?trap"
+    r"|usub\.sat|[su](?:add|sub|mul)\.with\.overflow|assume|expect|ssa\.copy|(?:ubsan)?trap"
 )
 _LIBRARY = re.compile(r"malloc|free|__ockl_get_(?:local_id|local_size|group_id|num_groups)")
 

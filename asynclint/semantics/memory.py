@@ -7,6 +7,7 @@ from itertools import product
 from asynclint.ir.effects import NO_SCOPES, Access, Contents, Effect, GlobalAccess, Piece, Unknown
 from asynclint.ir.types import CONSTANT, GENERIC, LDS, PRIVATE, Type
 from asynclint.ir.values import Value, View, leaves, type_bounds, unknown_value
+from asynclint.semantics.launch_memory import launch_field
 from asynclint.semantics.provenance import may_point_into_lds, objects_of
 from asynclint.semantics.site import Site
 from asynclint.semantics.tables import constant_global, table_entry
@@ -136,7 +137,8 @@ def stored_contents(site: Site, type_: Type) -> Callable[[], Contents] | None:
 
 def loaded(site: Site, space: int, address: Term, type_: Type, volatile: bool = False) -> Value:
     """The value of a load. A witness may choose the contents of global memory, but not of LDS."""
-    if space == PRIVATE:
+    may_be_stack = space == GENERIC and site.context.leaks_stack and objects_of(site.context, address) is None
+    if space == PRIVATE or may_be_stack:
         return site.fresh(type_)
     if space == GENERIC and may_point_into_lds(site.context, address):
         return site.fresh(type_, like=address)
@@ -155,6 +157,8 @@ def loaded(site: Site, space: int, address: Term, type_: Type, volatile: bool = 
         if leaf.bits % 8 and type_.kind == "vector":  # several share a byte
             return site.define("opaque", address, type_bounds(leaf))
         at = add(address, next(offsets, 0))
+        if (known := launch_field(site.context, at, leaf.size)) is not None:
+            return known
         return site.define("data" if volatile else "load", at, type_bounds(leaf), bits=leaf.bits)
 
     return unknown_value(type_, element)

@@ -378,6 +378,8 @@ def _divide(kind: str, negative: Term, a: Term, b: Term, bits: Term) -> Term:
         if negative == 1 and bits < 63:
             return rounded(add(a, 1 << bits), b)
         low, high = bounds(a)
+        if kind[0] == "s" and -b < low and high < b:
+            return 0 if kind == "sdiv" else a
         span = {
             "sdiv": (_floor(low, b), _floor(high, b) + 1),
             "srem": (1 - b, b - 1),
