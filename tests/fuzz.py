@@ -1,4 +1,4 @@
-"""Checks mutants of MLIR files: `python -m tests.fuzz PATH... --minutes M --seed S`.
+"""Checks mutants of MLIR or LLVM IR: `python -m tests.fuzz PATH... --minutes M --seed S`.
 
 A fault is an `internal-error`, an exception, a hang, or a mutant that passes though part of it was skipped.
 Mutant N of a seed and a corpus is always the same, and `--only N` prints it.
@@ -20,6 +20,7 @@ from typing import NamedTuple
 from asynclint.api import check_text
 from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers, split_chunks
 from asynclint.frontends.mlir.syntax.statements import parse_module
+from tests import fuzz_llvm
 from tests.fuzz_mutations import mutate
 
 _COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//(?! RUN:| -----).*')
@@ -34,6 +35,7 @@ _ACCESS = re.compile(_RESULTS + r"(?:memref|vector|llvm|affine)\.(?:load|store)\
 class Sample(NamedTuple):
     path: Path
     text: str
+    is_llvm: bool = False
 
 
 class Hang(BaseException):
@@ -51,11 +53,19 @@ def read_corpus(paths):
     ]
 
 
+def read_llvm_corpus(paths):
+    files = sorted(file for path in paths for file in (path.rglob("*.ll*") if path.is_dir() else [path]))
+    return [
+        Sample(file, fuzz_llvm.without_comments(file.read_text(encoding="utf-8")), True) for file in files
+    ]
+
+
 def mutant(corpus, seed, number):
     rng = random.Random(f"{seed}/{number}")
     # Small samples give more mutants a minute.
     sample, donor = rng.choices(corpus, [1 / max(len(each.text), 3000) for each in corpus], k=2)
-    return sample._replace(text=mutate(rng, sample.text, donor.text))
+    damage = fuzz_llvm.mutate if sample.is_llvm else mutate
+    return sample._replace(text=damage(rng, sample.text, donor.text))
 
 
 def skipped_part(text, result):
@@ -81,7 +91,7 @@ def judge(sample):
         if finding.rule == "internal-error":
             return finding.rule, finding.message.partition(": ")[2]
     if not rules:
-        return "passed", skipped_part(sample.text, result)
+        return "passed", (fuzz_llvm.skipped_part if sample.is_llvm else skipped_part)(sample.text, result)
     return next((rule for rule in ("syntax-error", "undecided") if rule in rules), "other findings"), None
 
 
@@ -119,7 +129,8 @@ def campaign(corpus, options):
                 print(f"mutant {number} of {sample.path}: {fault[:300]}", flush=True)
                 if options.keep:
                     options.keep.mkdir(parents=True, exist_ok=True)
-                    (options.keep / f"{options.seed}-{number}.mlir").write_text(sample.text, encoding="utf-8")
+                    kept = options.keep / f"{options.seed}-{number}{sample.path.suffix}"
+                    kept.write_text(sample.text, encoding="utf-8")
     print(
         f"{verdicts.total():,} mutants of {len(corpus):,} samples in {time.process_time():.0f} s of CPU time"
     )
@@ -133,6 +144,7 @@ def campaign(corpus, options):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    parser.add_argument("--llvm", action="store_true", help="take the files of LLVM IR, not those of MLIR")
     parser.add_argument("--minutes", type=float, default=1)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--hang", type=float, default=60, help="the CPU seconds that one mutant may take")
@@ -142,7 +154,7 @@ def main():
     )
     parser.add_argument("--only", type=int, metavar="N", help="print mutant N, and check nothing")
     options = parser.parse_args()
-    if not (corpus := read_corpus(options.paths)):
+    if not (corpus := (read_llvm_corpus if options.llvm else read_corpus)(options.paths)):
         parser.error("no file holds a transfer")
     if options.only is not None:
         print(mutant(corpus, options.seed, options.only).text)

@@ -67,7 +67,7 @@ _TYPES = (
 _STRAYS = (*'()[]{}<>"%^@#!:,=-?*\\\0é', "->", "//", "{-#", "#-}", "loc(", "to", "return", "\n// -----\n")
 
 
-def _replace(rng, text, pattern, new):
+def replace(rng, text, pattern, new):
     """Replaces one match. `new` is given that match's text, and the texts of all."""
     matches = list(pattern.finditer(text))
     if not matches:
@@ -81,7 +81,7 @@ def token(rng, text):
         other, stray = rng.choice(others), rng.choice(_STRAYS)
         return rng.choice(("", "", f"{old} {old}", other, f"{old} {other}", stray, f"{old} {stray}"))
 
-    return _replace(rng, text, _TOKEN, new)
+    return replace(rng, text, _TOKEN, new)
 
 
 def line(rng, text):
@@ -108,40 +108,38 @@ def number(rng, text):
         near = rng.choice((1, -1, 2, 64)) + int(old) if len(old) < 50 else 0
         return near if rng.random() < 0.2 else rng.choice(_NUMBERS)
 
-    return _replace(rng, text, _NUMBER, new)
+    return replace(rng, text, _NUMBER, new)
 
 
 def type_(rng, text):
-    return _replace(rng, text, _TYPE, lambda _, others: rng.choice(rng.choice((_TYPES, _TYPES, others))))
+    return replace(rng, text, _TYPE, lambda _, others: rng.choice(rng.choice((_TYPES, _TYPES, others))))
 
 
 def bracket(rng, text):
     if rng.random() < 0.5:
-        return _replace(
-            rng, text, _BRACKET, lambda old, others: rng.choice(("", old * 2, rng.choice(others)))
-        )
+        return replace(rng, text, _BRACKET, lambda old, others: rng.choice(("", old * 2, rng.choice(others))))
 
     def new(old, others):
         return rng.choice(("", old[0] + old[-1], old[1:-1], old[0] + old + old[-1], rng.choice(others)))
 
-    return _replace(rng, text, _GROUP, new)
+    return replace(rng, text, _GROUP, new)
 
 
 def entry(rng, text):
     """A list gets longer or shorter."""
-    return _replace(rng, text, _ENTRY, lambda old, _: old * rng.choice((0, 2, 5)))
+    return replace(rng, text, _ENTRY, lambda old, _: old * rng.choice((0, 2, 5)))
 
 
 def name(rng, text):
     """A value, a block or an op gets the name of another."""
     pattern = rng.choice((_VALUE, _VALUE, _OP, _OP, _LABEL))
-    return _replace(rng, text, pattern, lambda _, others: rng.choice(others))
+    return replace(rng, text, pattern, lambda _, others: rng.choice(others))
 
 
 def graft(rng, text, donor):
     """An op of another file comes in, with its name alone or with operands from this one."""
     if rng.random() < 0.5:
-        return _replace(rng, text, _OP, lambda old, _: rng.choice(_OP.findall(donor) or [old]))
+        return replace(rng, text, _OP, lambda old, _: rng.choice(_OP.findall(donor) or [old]))
     lines = text.split("\n")
     at = rng.randrange(len(lines))
     values = _VALUE.findall("\n".join(lines[:at])) or ["%0"]

@@ -1,8 +1,8 @@
 """Checks the kernels in `fixtures/` against the findings written beside their lines.
 
-`// expect: RULE` ends the first line of the op where RULE is reported. Commas separate several rules, and
-`RULE(warning)` gives a level other than the rule's own. Every error and warning must be expected. Notes
-are compared only for the rules that the file expects somewhere.
+The comment `expect: RULE` ends the first line of the op where RULE is reported. Commas separate several
+rules, and `RULE(warning)` gives a level other than the rule's own. Every error and warning must be
+expected. Notes are compared only for the rules that the file expects somewhere.
 """
 
 import re
@@ -14,10 +14,11 @@ import pytest
 
 from asynclint.api import check_paths, check_text
 from asynclint.checks.rules import RULES
+from asynclint.frontends import FRONTENDS, frontend_of
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
-_EXPECTATION = re.compile(r"// expect: (.*)")
+_EXPECTATION = re.compile(r"(?://|;) expect: (.*)")
 _ENTRY = re.compile(r"([a-z-]+)(?:\((error|warning|note)\))?")
 _SPLIT = "\n// -----\n"
 _RUN_LINE = re.compile(r"^ *// RUN:.*\n", re.MULTILINE)
@@ -35,8 +36,12 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 
+_LLVM_TOKEN = re.compile(r';.*|([%@!#c]?"[^"]*"|[%@!#]?[-\w$.]+:?|!\{|\S)')
+
 every_fixture = pytest.mark.parametrize(
-    "path", sorted(FIXTURES.rglob("*.mlir")), ids=lambda path: path.relative_to(FIXTURES).as_posix()
+    "path",
+    sorted(path for frontend in FRONTENDS for path in FIXTURES.rglob(f"*{frontend.suffixes[0]}")),
+    ids=lambda path: path.relative_to(FIXTURES).as_posix(),
 )
 
 
@@ -77,7 +82,9 @@ def relaid(chunk, separator):
 
 
 def with_other_scripts(text):
-    return re.sub(r"(?m)^(?!.*//).*$", lambda line: line[0] + " // 共有メモリ, барьер, انتظار 🌊 {", text)
+    marker = frontend_of(text).comment_markers[0]
+    comment = f" {marker} 共有メモリ, барьер, انتظار 🌊 {{"
+    return re.sub(rf"(?m)^(?!.*{marker}).*$", lambda line: line[0] + comment, text)
 
 
 @every_fixture
@@ -91,7 +98,10 @@ def test_findings_are_the_expected_ones(path):
 @every_fixture
 @pytest.mark.parametrize("separator", [" ", "\n"], ids=["one-line", "token-per-line"])
 def test_line_breaks_change_nothing(path, separator):
-    text = _SPLIT.join(relaid(chunk, separator) for chunk in read(path).split(_SPLIT))
+    if path.suffix == ".ll":
+        text = separator.join(filter(None, _LLVM_TOKEN.findall(read(path))))
+    else:
+        text = _SPLIT.join(relaid(chunk, separator) for chunk in read(path).split(_SPLIT))
     assert unplaced(check_text(text, name=path).findings) == unplaced(findings_of(path))
 
 
@@ -106,7 +116,7 @@ def test_file_conventions_change_nothing(path, tmp_path):
         "other-scripts": with_other_scripts(text),
     }
     for name, variant in variants.items():
-        (tmp_path / f"{name}.mlir").write_bytes(variant.encode())
+        (tmp_path / f"{name}{path.suffix}").write_bytes(variant.encode())
     for configuration in path.parent.glob("*.toml"):
         shutil.copy(configuration, tmp_path)
     found = {Path(result.path).stem: placed(result.findings) for result in check_paths(tmp_path)}

@@ -5,15 +5,17 @@ from pathlib import Path
 import pytest
 
 from asynclint.api import check_text
-from tests.fuzz import judge, mutant, read_corpus, skipped_part
+from tests.fuzz import judge, mutant, read_corpus, read_llvm_corpus, skipped_part
 from tests.fuzz_shapes import functions, stage
 
-CORPUS = read_corpus([Path(__file__).parent.parent / "fixtures"])
+FIXTURES = [Path(__file__).parent.parent / "fixtures"]
+CORPUS = read_corpus(FIXTURES)
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_mutants_show_no_fault(seed):
-    samples = [mutant(CORPUS, seed, number) for number in range(200)]
+@pytest.mark.parametrize("corpus", [CORPUS, read_llvm_corpus(FIXTURES)], ids=["mlir", "llvm"])
+def test_mutants_show_no_fault(seed, corpus):
+    samples = [mutant(corpus, seed, number) for number in range(200)]
     judged = [(*judge(sample), sample.text) for sample in samples]
     assert [(fault, text) for _, fault, text in judged if fault] == []
     assert {verdict for verdict, _, _ in judged} == {"passed", "syntax-error", "undecided", "other findings"}

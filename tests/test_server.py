@@ -201,6 +201,14 @@ async def test_diagnostics_are_those_of_the_command(editor, project):
     ]
 
 
+async def test_llvm_ir_is_served(editor, project):
+    text = (Path(__file__).parent.parent / "fixtures" / "llvm_ir" / "ring.ll").read_text()
+    [race] = await editor.open(project.root / "k.ll", text)
+    assert editor.under(race.range) == "%value = load i32, ptr addrspace(3) %at, align 4"
+    assert "Completes" in await editor.hover("@llvm.amdgcn.wait.asyncmark(i16 1)")
+    assert faults(await editor.edit(text.replace("(i16 2)", "(i16 1)"))) == []
+
+
 async def test_a_changed_configuration_takes_effect(editor, project):
     config = project.write("asynclint.toml", 'ignore = ["read-before-wat"]\n')
     [problem] = await editor.open(project.root / "k.mlir", RING)

@@ -23,6 +23,7 @@ async function start() {
       documentSelector: [
         { language: "mlir", scheme: "file", pattern: "**/*.mlir" }, // LLVM's extension adds bytecode
         { language: "mlir", scheme: "untitled" },
+        { language: "llvm", scheme: "file" },
       ],
       outputChannel: output,
     },

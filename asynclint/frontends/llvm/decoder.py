@@ -195,7 +195,7 @@ class Decoder:
         """An instruction's form, and the names that the form's `Local`s stand for."""
         text, types = op.text, self.entities.types
         names = local_names(text)
-        key: tuple[str, ...] = (op.keyword, text if '"' in text else _NAME_OR_LOCATION.sub("", text))
+        key: tuple[str, ...] = (op.keyword, text if '"' in text else _NAME_OR_LOCATION.sub("0", text))
         if types and not types.keys().isdisjoint(names):
             key += tuple(name if name in types else "" for name in names)
         if (form := self._forms.get(key)) is None:
@@ -252,6 +252,8 @@ class Decoder:
             yield from ((flag, True) for flag in flags & {"volatile", "atomic"})
         if isinstance(parsed.callee, Symbol) and opcode_of(op) == "call":
             yield "symbol", parsed.callee.name
+        if opcode_of(op) == "amdgcn.implicitarg.ptr":
+            yield "old_layout", self.metadata.has_old_code_object()
         if parsed.assembly:
             yield from zip(("text", "constraints"), parsed.assembly, strict=True)
             yield "sideeffect", "sideeffect" in flags

@@ -1,5 +1,6 @@
 """Instructions that are decoded only when something asks, and the constants among their operands."""
 
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -12,6 +13,7 @@ from asynclint.ir.types import Type
 from asynclint.ir.values import MAX_ELEMENTS
 from asynclint.source.errors import InputError
 
+_SPACE = re.compile(r"(?:addrspace\s*\(\s*(\d{1,8})\s*\)[\w\s]*?)?\b(?:global|constant)\b")
 _WORDS = {"undef": "undef", "poison": "undef", "null": "zero", "none": "zero", "zeroinitializer": "zero"}
 
 
@@ -51,6 +53,9 @@ class Scope:
         found = self.decoder.entities.symbols.get(name)
         if found is None:
             raise InputError(f"`@{name}` is not defined", op.start)
+        stated = _SPACE.search(found.text) if found.keyword == "global" else None
+        if stated and (space := int(stated[1] or 0)) != type_.space:
+            raise InputError(f"`@{name}` is in address space {space}, but is used in another", op.start)
         return Instruction("addressof", op, (), Details(type_, immediates={"symbol": name}))
 
     def _aggregate(self, op: Statement, type_: Type, value: Expression, names: list[str]) -> Instruction:

@@ -103,7 +103,7 @@ class LlvmModule(Module):
             raise InputError(str(error), function.start) from None
 
     def size_bounds(self, function: Operation, ops: list[Operation]) -> SizeBounds:
-        return targets.size_bounds(self.symbols.header(statement(function)))
+        return targets.size_bounds(self.symbols.header(statement(function)), map(statement, ops))
 
     def find_global(self, name: str, user: Operation) -> Global | None:
         return self.symbols.find_global(name)

@@ -6,12 +6,15 @@ from collections.abc import Iterable
 from asynclint.frontends.llvm.symbols import Header
 from asynclint.frontends.llvm.syntax.chunks import is_amdgpu
 from asynclint.frontends.llvm.syntax.metadata import Metadata
+from asynclint.frontends.llvm.syntax.tree import Statement
 from asynclint.source.errors import GaveUp
 from asynclint.target.launch import Declared, Shape, SizeBounds
 from asynclint.target.options import MAX_THREADS, WorkgroupSize
 
 _ARCHITECTURE = re.compile(r"amdgpu(\d+)(?:\.(\w)(\w)?)?-")
 _CLANG = re.compile(r"clang version (\d{1,3})\.")
+_READS_Y_OR_Z = re.compile(r"@llvm\.amdgcn\.workitem\.id\.[yz]|@__ockl_get_local_id\s*\([^()]*\s[12]\s*\)")
+_READS_SIZE = re.compile(r"amdgcn\.(?:implicitarg|dispatch)\.ptr|__ockl_get_local_size")
 _WAVE_SIZE = re.compile(r"\+wavefrontsize(32|64)")
 
 
@@ -56,6 +59,13 @@ def declared(header: Header, triple: str, metadata: Metadata) -> Declared:
     return Declared((chip,) if chip else (), (Shape(size, None),), wave_size and int(wave_size[1]), is_kernel)
 
 
-def size_bounds(header: Header) -> SizeBounds:
+def size_bounds(header: Header, ops: Iterable[Statement]) -> SizeBounds:
+    """The bounds count threads, and give no shape. `ops` are those that the kernel runs."""
+    calls = [op for op in ops if op.keyword == "call"]
+    # A kernel that reads its sizes is written for any shape.
+    if not any(_READS_SIZE.search(op.symbol) for op in calls):
+        for op in (each for each in calls if _READS_Y_OR_Z.search(each.text)):
+            reason = "it reads a thread id along y or z, and the file does not give the workgroup's shape"
+            raise GaveUp(reason, "pass it with `--workgroup-size`, such as `64,4`", op)
     fewest, most = _flat_limits(header)
     return SizeBounds(fewest, _size([min(most, MAX_THREADS)]) if most else None)

@@ -16,6 +16,7 @@ _ATTACHMENT = re.compile(rf"{STRING}|!([A-Za-z_][-\w.]*+)\s*+(!\d++|!\w*+[({{][^
 _REFERENCE = re.compile(rf"{STRING}|(!\d+)")
 _FIELD = re.compile(rf"(\w++)\s*:\s*({STRING}|!?\w+)|{STRING}")
 _INTEGER = re.compile(r"\bi\d+\s+(-?\d{1,40})\b")
+_OLD_CODE_OBJECT = re.compile(r'code_object_version"\s*,\s*i32\s+[1-4]00\b')
 _SPACE_TAG = re.compile(r'!\s*"amdgpu(?:-synchronize)?-as"\s*,\s*!\s*"(\w+)"')
 
 
@@ -52,6 +53,10 @@ class Metadata:
     def named(self, name: str) -> list[str]:
         """The texts of the nodes that a name such as `llvm.ident` lists."""
         return [self._nodes.get(each[1:], "") for each in self.references(self._nodes.get(name, ""))]
+
+    def has_old_code_object(self) -> bool:
+        """Whether the module's flags ask for a code object before version 5."""
+        return any(map(_OLD_CODE_OBJECT.search, self.named("llvm.module.flags")))
 
     def integers(self, node: str) -> list[int]:
         return [int(each) for each in _INTEGER.findall(self.text(node))]

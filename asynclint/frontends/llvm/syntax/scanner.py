@@ -31,15 +31,19 @@ _WORD_END = r"(?![-\w$.])"
 _MAX_CUTS = 8  # tries to find where an instruction of unknown syntax starts
 
 
+def _bracketed(part: str) -> str:
+    """Braces stand apart, so that an open `(` does not take the end of its function for its own."""
+    return rf"[(\[](?:{part}|(?!))*+[)\]]|\{{(?:{part}|(?!))*+\}}"
+
+
 def _rest(next_start: str) -> str:
     """A pattern for the rest of a statement. It stops early at brackets that are nested three deep."""
     inner = rf'[^()\[\]{{}}";/]++|{STRING}|{COMMENT}'
-    once = rf"[(\[{{](?:{inner}|(?!))*+[)\]}}]"
-    twice = rf"[(\[{{](?:{inner}|{once}|(?!))*+[)\]}}]"
+    twice = _bracketed(f"{inner}|{_bracketed(inner)}")
     return rf'(?:{GAP}(?!{next_start})(?:[^\s()\[\]{{}}";/]++|{STRING}|{twice})|(?!))*+'
 
 
-_INSTRUCTION_REST = _rest(rf"%{NAME}{GAP}=|{NAME}:|#dbg_|(?:{_NEED_NO_RESULT}){_WORD_END}")
+_INSTRUCTION_REST = _rest(rf"%{NAME}{GAP}=|{NAME}:|#dbg_|(?:{_NEED_NO_RESULT}|define){_WORD_END}")
 _INSTRUCTION = re.compile(
     rf"{GAP}(?:(?P<label>{NAME}):|(?P<close>\}})|(?P<all>(?:(?P<result>%{NAME}){GAP}={GAP})?"
     rf"(?:(?:must|no)?tail{_WORD_END}{GAP})?(?P<keyword>#?[a-z][\w.]*+)(?P<rest>{_INSTRUCTION_REST})))"
@@ -149,6 +153,8 @@ class Scanner:
                     return at
                 blocks.append(WrittenBlock(unquote(label), "", ops := [], match.start("label")))
                 continue
+            if keyword == "define":
+                raise _never_closed(function)
             if not text.startswith(("\n  %", "\n  t", "\n  c", "\n  s"), at):  # the usual next lines
                 at = self._end(at, _INSTRUCTION_REST)
                 rest = text[match.start("rest") : at]
@@ -169,7 +175,7 @@ class Scanner:
             if keyword in TERMINATORS:
                 ops = None
         if (at := self._skip_gap(at)) == len(text):
-            raise InputError("the body of this function is never closed", function.start)
+            raise _never_closed(function)
         raise self._unexpected(at, "an instruction")
 
     def _cut(self, op: Statement) -> int:
@@ -188,6 +194,10 @@ class Scanner:
                 return op.end
             raise
         return op.end
+
+
+def _never_closed(function: Statement) -> InputError:
+    return InputError("the body of this function is never closed", function.start)
 
 
 def _name_call(op: Statement) -> None:
