@@ -1,6 +1,7 @@
 """Proposes inputs on which a hazard may happen. Only a replay shows whether it does."""
 
 from collections.abc import Iterator, Sequence
+from itertools import count
 from math import inf
 from random import Random
 from typing import NamedTuple
@@ -9,13 +10,15 @@ from asynclint.analysis.state.group import Env
 from asynclint.analysis.trace import Candidate
 from asynclint.symbolic.path_condition import Constraint, constraint, path_condition_of
 from asynclint.symbolic.substitution import assign, substitute
-from asynclint.symbolic.terms import Atom, Symbol, Term, atoms_of, bounds
+from asynclint.symbolic.terms import Atom, Poly, Symbol, Term, atoms_of, bounds, memoized
 
 _MAX_TRIES = 400
 _NEIGHBOURS = 130
 _SMALL = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 33, 64, 100, 256, 4096)
 _RANDOM_TRIALS = 24
 _LARGE = 1024
+BUFFER_BITS = 40  # buffers lie so far apart
+_FIRST_BASE = 1 << 10  # the number of the first buffer whose address is an integer, or is loaded
 
 
 class Inputs(NamedTuple):
@@ -43,6 +46,20 @@ def _preferred(atom: Atom, wanted: int) -> int:
     """Returns the value to try first. Only sizes are large: a large block id mostly leaves nothing to do."""
     is_size = isinstance(atom, Symbol) and atom.role == "argument" and " id" not in atom.name
     return wanted if is_size else 0
+
+
+def _bases(constraints: Sequence[Constraint]) -> list[Constraint]:
+    """Gives a buffer to each 64-bit integer and loaded pointer that a load takes as its address."""
+    loads = (each for form, _, _ in constraints for each in atoms_of(form) if each.kind == "load")
+    found: dict[Poly, None] = {}
+    for address in (each.args[0] for each in loads):
+        parts = address.parts if isinstance(address, Poly) else ()
+        summands = [monomial[0] for monomial, factor in parts if len(monomial) == 1 and factor == 1]
+        if not any(isinstance(each, Symbol) and each.role == "pointer" for each in summands):
+            wide = (each for each in summands if _is_chosen(each) and each.bounds[1] > 1 << BUFFER_BITS)
+            found.update(dict.fromkeys([each.term for each in wide][:1]))
+    places = (number << BUFFER_BITS for number in count(_FIRST_BASE))
+    return [Constraint(base, place, place) for base, place in zip(found, places, strict=False)]
 
 
 class _Search:
@@ -97,24 +114,34 @@ def _inputs(symbols: Sequence[Symbol], values: dict[Atom, int], wanted: int, noi
 
 
 def _solved(symbols: Sequence[Symbol], constraints: Sequence[Constraint], wanted: int) -> Iterator[Inputs]:
-    if (found := _Search(wanted).solve(list(constraints))) is not None:
+    if (found := _Search(wanted).solve([*constraints, *_bases(constraints)])) is not None:
         yield _inputs(symbols, dict(found), wanted)
+
+
+@memoized
+def _followed(candidate: Candidate) -> tuple[Constraint, ...]:
+    """A candidate's constraints, less each early decision that a later one, after a merge, rules out."""
+    path, kept = path_condition_of(candidate.path), list(candidate.path)
+    for decision in candidate.past:
+        if (narrower := path.assume(decision)) is not None:
+            path = narrower
+            kept.append(decision)
+    return tuple(kept)
 
 
 def likely_inputs(symbols: Sequence[Symbol], candidates: list[Candidate]) -> Iterator[Inputs]:
     """Inputs that follow the paths on which the proof met a hazard."""
     for wanted in (0, _LARGE):
         for candidate in candidates:
-            yield from _solved(symbols, candidate.path + candidate.past, wanted)
+            yield from _solved(symbols, _followed(candidate), wanted)
 
 
 def other_inputs(symbols: Sequence[Symbol], candidates: list[Candidate], has_loads: bool) -> Iterator[Inputs]:
     """Yields further inputs, cheapest first: small sizes, parts of a path, random values, then z3's."""
     for wanted in _SMALL:
         yield _inputs(symbols, {}, wanted)
-        yield from _solved(symbols, candidates[0].path + candidates[0].past, wanted)
+        yield from _solved(symbols, _followed(candidates[0]), wanted)
     for candidate in candidates:
-        # Paths that met share a candidate, whose early decisions may rule out its late ones.
         for latest in (0, 1, 2, 4):
             yield from _solved(symbols, candidate.path + candidate.past[:latest], 0)
     random = Random(0)
@@ -127,7 +154,7 @@ def other_inputs(symbols: Sequence[Symbol], candidates: list[Candidate], has_loa
         values: dict[Atom, int] = {s: next(_nearest(random.choice(pool), *s.bounds)) for s in symbols}
         yield _inputs(symbols, values, 0, trial if has_loads else 0)
     for candidate in candidates[:2]:
-        constraints = candidate.path + candidate.past
+        constraints = _followed(candidate)
         is_hard = any(each.form.depth or any(len(m) > 1 for m, _ in each.form.parts) for each in constraints)
         if is_hard and _Search(0).solve(list(constraints)) is None:
             from asynclint.symbolic.solver import Solver

@@ -46,6 +46,7 @@ class Outcome:
     proof: Proof
     witnessed: dict[tuple[object, ...], Witnessed] = field(default_factory=dict)
     tried: set[Inputs] = field(default_factory=set)
+    searched: set[Candidate] = field(default_factory=set)  # the paths whose likely inputs were tried
     budget: int = _REPLAY_STEPS
 
     @property
@@ -71,6 +72,15 @@ class Outcome:
         """Rules out the bounds faults of a callee that only a replay sees: a caller passes valid indices."""
         is_kernel = self.proof.program.context.launch.is_kernel
         return is_kernel or hazard.rule != "lds-out-of-bounds" or hazard in self.proof.record.candidates
+
+    def confirm_likely(self) -> None:
+        """Tries the likely inputs of each open hazard. Most share their paths with others."""
+        for hazard, candidates in self.proof.record.candidates.items():
+            new = [each for each in candidates if each not in self.searched]
+            if new and hazard.identity not in self.witnessed and self.budget > 0:
+                self.confirm(hazard, likely_inputs(self.proof.program.inputs, new))
+                if hazard.identity not in self.witnessed:
+                    self.searched.update(new)
 
     def confirm(self, hazard: Hazard | None, proposed: Iterable[Inputs]) -> None:
         """Replays the proposed inputs until one shows the hazard, or the budget ends."""
@@ -117,7 +127,9 @@ def _is_better(new: Proof, old: Proof) -> bool:
     """Whether a new attempt should replace the old one."""
     if old.stop is not None:
         return new.stop is None or new.effort is USUAL
-    return new.stop is None and (len(new.record.candidates) < len(old.record.candidates) or old.effort.coarse)
+    return new.stop is None and (
+        len(new.record.candidates) <= len(old.record.candidates) or old.effort.coarse
+    )
 
 
 def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
@@ -136,20 +148,22 @@ def analyse(slicer: Slicer) -> Outcome:
     """Proves a kernel with rising effort, and looks for a witness of each hazard that remains."""
     outcome = Outcome(prove(slicer, BRIEF))
     program = outcome.proof.program
-    for hazard, candidates in outcome.proof.record.candidates.items():
-        outcome.confirm(hazard, likely_inputs(program.inputs, candidates))
+    outcome.confirm_likely()
     for effort in (COARSE, USUAL, PATIENT):
         if _is_worth_trying(effort, outcome) and _is_better(
             other := prove(slicer, effort, outcome.proof), outcome.proof
         ):
             outcome.proof = other
-            for hazard, candidates in outcome.open.items():
-                outcome.confirm(hazard, likely_inputs(other.program.inputs, candidates))
+            outcome.confirm_likely()
     inputs = outcome.proof.program.inputs
     if outcome.is_faulty:  # what is still open is most likely the same fault
         outcome.budget = min(outcome.budget, _REPLAY_STEPS // 10)
+    exhausted: set[tuple[Candidate, ...]] = set()
     for hazard, candidates in outcome.open.items():
-        outcome.confirm(hazard, other_inputs(inputs, candidates, program.has_loads))
+        if tuple(candidates) not in exhausted and outcome.budget > 0:
+            outcome.confirm(hazard, other_inputs(inputs, candidates, program.has_loads))
+            if hazard.identity not in outcome.witnessed:
+                exhausted.add(tuple(candidates))
     if outcome.proof.stop is not None and not outcome.witnessed:
         outcome.confirm(None, other_inputs(inputs, [Candidate((), ())], program.has_loads))
     return outcome

@@ -1,6 +1,7 @@
 """Compares a new access with the pending ones."""
 
 from itertools import product
+from math import inf
 
 from asynclint.analysis.effort import Restart
 from asynclint.analysis.machine import Machine
@@ -14,6 +15,7 @@ from asynclint.analysis.waits import count
 from asynclint.ir.effects import Access, Transfer
 from asynclint.symbolic.arithmetic import minimum
 from asynclint.symbolic.footprints import Footprint, meetings, partners
+from asynclint.symbolic.path_condition import constraint
 from asynclint.symbolic.substitution import can_permute, permute, substitute
 from asynclint.symbolic.terms import Known, Poly, Term, add, divergence, memoized, mul, sub, vector
 from asynclint.symbolic.threads import members
@@ -129,6 +131,10 @@ def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAcce
         return
     if old.guard != 1 and new.guard != 1 and _are_complementary(first, old.guard, second, new.guard):
         return
+    is_uniform = not divergence(old.guard) and not divergence(new.guard)
+    both = machine.resolver.simplify(mul(old.guard, new.guard)) if is_uniform else 1
+    if both == 0:  # the path has since ruled one of them out
+        return
     # A wave's ordinary accesses keep their order.
     in_order = entry.scores is None or (isinstance(old.effect, Access) and isinstance(new.effect, Access))
     pairs = [
@@ -143,7 +149,8 @@ def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAcce
             is_doubtful = wave == owner and _is_sync(new.effect) and _is_sync(old.effect)
             hazard = Hazard(_rule(new, entry, wave == owner), new.effect, old.effect, is_doubtful)
             shared = machine.policy.spell(machine.layout, first.by_wave[owner], second.by_wave[wave])
-            machine.alarm(Occurrence(hazard, wave, "", shared, owner, entry))
+            hint = constraint(both, 1, inf)
+            machine.alarm(Occurrence(hazard, wave, "", shared, owner, entry), hint=hint)
             return
 
 

@@ -126,7 +126,7 @@ def _cases(condition: Atom) -> list[Constraint | bool]:
 
 @memoized
 def _deciding(term: Poly, is_compared: bool = False) -> frozenset[Atom]:
-    """The atoms that are worth a split: not those of masks, nor what a comparison can take as it is."""
+    """The atoms that are worth a split: none within a mask, a comparison or a small remainder."""
     found: set[Atom] = set()
     for atom in (atom for monomial, _ in term.parts for atom in monomial):
         if is_compared and not cycle_counts_of(atom.term):
@@ -134,9 +134,12 @@ def _deciding(term: Poly, is_compared: bool = False) -> frozenset[Atom]:
         found.add(atom)
         if atom.divergence and atom.kind in _CONDITIONS:
             continue
-        for arg in atom.args:
+        has_few_values = atom.kind in _REMAINDERS and not atom.divergence and atom.bounds[1] < MAX_CASES
+        for position, arg in enumerate(atom.args):
             if isinstance(arg, Poly):
-                found |= _deciding(arg, is_compared or atom.kind in _CONDITIONS)
+                is_sign = position == 0 and atom.kind != "mod"
+                is_whole = atom.kind in _CONDITIONS or (has_few_values and not is_sign)
+                found |= _deciding(arg, is_compared or is_whole)
     return frozenset(found)
 
 
@@ -239,6 +242,13 @@ class Resolver:
         if isinstance(term, Poly):
             self._fork(term, lambda atom: atom.kind in _REMAINDERS)
             self._fork(term, lambda atom: True)
+        return term
+
+    def pin_slot(self, term: Term) -> Term:
+        """Like `pin`, but an address that moves on with a counter or an input stays unknown."""
+        term = self.choose(expose_remainders(self.choose(term)))
+        if isinstance(term, Poly):
+            self._fork(term, lambda atom: atom.kind in _REMAINDERS)
         return term
 
     def decide(self, condition: Term) -> Term:

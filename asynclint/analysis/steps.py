@@ -8,6 +8,7 @@ from asynclint.analysis.control.skew import perform
 from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.placement import Pointer, alternatives, masked, spots, touches
 from asynclint.analysis.races import issue
+from asynclint.analysis.resolver import cycle_counts_of
 from asynclint.analysis.state import barriers, lds_barriers
 from asynclint.analysis.state import forwarding as forwarded
 from asynclint.analysis.state.scoreboard import IssuedAccess
@@ -15,19 +16,31 @@ from asynclint.analysis.transfers import run_transfer
 from asynclint.ir import effects
 from asynclint.ir.effects import Access, Assume, Define, Effect, GlobalAccess, Unknown
 from asynclint.semantics.provenance import objects_of
+from asynclint.symbolic.monotone import is_prefix
+from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Poly, Term, divergence, mul
+
+
+def _blurred(machine: Machine, address: Term) -> Term:
+    """Evaluates an address but for how far it moves on, so that each cycle of a loop gives the same bytes."""
+    term, loop = machine.resolver.pin_slot(machine.value(address)), machine.group.block.loop
+    far = {
+        each: machine.local((each, loop), "opaque", loop, each.bounds, each.divergence).term
+        for each in cycle_counts_of(term)
+    }
+    return substitute(term, far)
 
 
 def _access(machine: Machine, access: Access) -> None:
     """Runs an ordinary LDS load or store."""
     active, resolver = machine.group.active, machine.resolver
-    pointers = []
+    pointers, pin = [], _blurred if machine.policy.effort.coarse else Machine.pinned
     for address, width, mask in access.pieces:
         if isinstance(mask, Poly):
             mask = machine.value(mask)
             mask = resolver.now_if_known(resolver.simplify(mask))
         pointers.append(
-            (masked(machine, Pointer(machine.pinned(address), active.lanes, active.guard), mask), width)
+            (masked(machine, Pointer(pin(machine, address), active.lanes, active.guard), mask), width)
         )
     key = tuple(pointers)
     found = (
@@ -87,6 +100,8 @@ def _define(machine: Machine, define: Define) -> None:
         value = machine.bounded(term, group.block.loop)
     elif define.source == "lanes":
         value = mul(machine.threads.indicator(group.active.lanes), group.active.guard)
+        if define.only_first and isinstance(value, Poly) and is_prefix(value):
+            value = 1
     elif define.part is not None:
         value = forwarded.receive(machine, define)
     else:

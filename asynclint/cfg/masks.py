@@ -89,7 +89,7 @@ def predicate_only_variables(
         return set()
     pending = [term for block in blocks for step in block.steps for term in _address_relevant_terms(step)]
     pending += [term for terms in sources.values() for term in terms]
-    pending += [block.condition for block in blocks if block.holds & ~Holds.EFFECTS]
+    pending += [block.condition for block in blocks if block.holds & (Holds.MUST_DECIDE | Holds.TICKS)]
     address_relevant: set[Symbol] = set()
     while pending:
         for symbol in set(symbols(pending.pop())) - address_relevant:

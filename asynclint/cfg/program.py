@@ -15,10 +15,13 @@ from asynclint.symbolic.terms import Symbol, Term
 class Holds(IntFlag):
     """What lies between a branch and the place where its sides meet."""
 
-    EFFECTS = auto()
+    EFFECTS = auto()  # anything at all
+    TRANSFERS = auto()
+    TICKS = auto()  # an access or a transfer that a wait counts; it is safe to leave it uncounted
     COUNTS = auto()  # it matters which waves come this way
     BLOCKS = auto()  # a wave may wait here for another
     LOOP = auto()
+    MUST_DECIDE = COUNTS | BLOCKS | LOOP  # a mask of unknown lanes will not do
 
 
 @dataclass(eq=False, slots=True)
@@ -32,6 +35,7 @@ class Exit:
 @dataclass(eq=False, slots=True)
 class SlicedBlock:
     op: Operation
+    rank: int  # its place in reverse postorder
     loop: Loop | None  # the innermost
     heads: bool
     steps: list[Effect] = field(default_factory=list)

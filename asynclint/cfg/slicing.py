@@ -102,27 +102,36 @@ class Slicer:
     def every(self, kind: type[_Kind]) -> list[_Kind]:
         return [effect for effects in self.effects.values() for effect in effects[kind]]
 
-    def acting(self, node: Block) -> list[type[Effect]]:
-        """The kinds of effect in a node that are kept whatever else is."""
-        idle = (Assume, Define) if node in self.ticking else (Assume, Define, GlobalAccess)
-        return [kind for kind in self.effects[node].kinds if kind not in idle]
+    def _is_counted(self, access: Access | GlobalAccess, node: Block) -> bool:
+        """Whether a wait may count an ordinary access."""
+        is_waited_for = Counter.DS in self.counted if isinstance(access, Access) else node in self.ticking
+        return is_waited_for and (self.is_as_written or access.pinned)
+
+    def acts(self, effect: Effect, node: Block) -> bool:
+        """Whether an effect is kept whatever else is."""
+        if isinstance(effect, GlobalAccess):
+            return self._is_counted(effect, node)
+        return not isinstance(effect, Assume | Define)
 
     def holds(self, node: Block) -> Holds:
-        kinds = set(self.acting(node))
+        effects, found = self.effects[node], Holds(0)
+        kinds = effects.kinds.keys() - {Assume, Define, GlobalAccess}
         if not kinds.isdisjoint((Signal, BarrierWait, Poll)):
             return _BLOCKING
-        if (
-            kinds - {Transfer, Access, Unknown, Returned}
-            or (Access in kinds and Counter.DS in self.counted)
-            or any(
-                each.family.counter in self.counted or (each.tile and each.tile.arrives)
-                for each in self.effects[node][Transfer]
-            )
+        if kinds - {Transfer, Access, Unknown, Returned} or any(
+            each.tile and each.tile.arrives for each in effects[Transfer]
         ):
             return _COUNTING
+        if any(each.family.counter in self.counted for each in effects[Transfer]):
+            found |= Holds.TICKS
+        if not kinds.isdisjoint((Transfer, Unknown)):
+            found |= Holds.TRANSFERS
+        accesses: list[Access | GlobalAccess] = [*effects[Access], *effects[GlobalAccess]]
+        if any(self._is_counted(each, node) for each in accesses):
+            found |= Holds.TICKS
         uses = node in self.using and not self.load_uses.uses.keys().isdisjoint(node.instructions)
         uses = uses or (self.hidden is not None and not self.hidden.uses.keys().isdisjoint(node.instructions))
-        return Holds.EFFECTS if kinds or uses else Holds(0)
+        return found | Holds.EFFECTS if found or kinds or uses else found
 
     def program(self, tracked: Collection[Transfer] = ()) -> Program:
         """`tracked` are the transfers whose global side is needed too."""
@@ -240,7 +249,7 @@ class _Slice:
     def _steps(self, node: Block) -> list[Effect]:
         """Uses are gathered, and put off to the next effect that can tell."""
         slicer = self.slicer
-        acting, uses, effects = set(slicer.acting(node)), slicer.load_uses.uses, slicer.graph.effects
+        uses, effects = slicer.load_uses.uses, slicer.graph.effects
         steps: list[Effect] = []
         used: set[int] = set()
         last = node.op
@@ -256,7 +265,7 @@ class _Slice:
                 if used and type(effect) in _SEES_USES:
                     steps.append(Use(instruction.op, frozenset(used)))
                     used = set()
-                if type(effect) in acting:
+                if slicer.acts(effect, node):
                     steps.append(effect)
                 elif self._is_kept(effect):
                     self._note_terms(effect)
@@ -274,8 +283,8 @@ class _Slice:
             passes_loads = is_used and any(map(slicer.passed, node.edges))
             if (holds := slicer.holds(node)) or passes_loads:
                 self.keep(node, holds)
-            for kind in slicer.acting(node):
-                for step in slicer.effects[node][kind] if kind.terms is not Effect.terms else ():
+            for steps in slicer.effects[node].kinds.values():
+                for step in (each for each in steps if slicer.acts(each, node)):
                     self.pending += self._note_terms(step)
         self.close()
         self._follow_stores()
@@ -335,7 +344,11 @@ class _Slice:
         self._find_needs()
         blocks = {
             node: SlicedBlock(
-                node.op, structure.innermost.get(node), node in structure.loops, self._steps(node)
+                node.op,
+                structure.rank[node],
+                structure.innermost.get(node),
+                node in structure.loops,
+                self._steps(node),
             )
             for node in structure.order
         }

@@ -232,6 +232,7 @@ class Define(Effect):
     term: Term = 0  # the address of memory; for an opaque value, a term that varies as widely
     part: tuple[int, int] | None = None  # if it is loaded from LDS: its offset from `term`, and its size
     bits: int = 0  # of a value from global memory
+    only_first: bool = False  # of the active lanes, nothing but each wave's first matters
 
     def terms(self) -> tuple[Term, ...]:
         return (self.term,)

@@ -28,3 +28,4 @@ class Argument(NamedTuple):
     divisibility: int = 1  # what the producer promises that an integer is a multiple of
     is_noalias: bool = False
     is_owned: bool = False  # the function's own memory, which no caller passes
+    source_name: str = ""  # its name in the program that it was generated from, if the text tells

@@ -14,6 +14,7 @@ from asynclint.semantics import (  # noqa: F401
     idioms,
     integer,
     pointers,
+    pure,
     threads,
     waits,
 )

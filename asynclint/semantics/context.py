@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from functools import partial
 from itertools import count
-from math import inf
+from math import inf, lcm
 
 from asynclint.ir.effects import Define, Effect
 from asynclint.ir.instruction import Instruction, Phi
@@ -48,6 +48,7 @@ class Context:
         self.m0 = new_symbol("variable", "m0", UNBOUNDED, LANE)
         # What holds for the kernel as a whole.
         self.grid_bounds: dict[str, Bounds] = {}  # of the ids and sizes that are bounded on every path
+        self.multiples: dict[str, int] = {}  # what the user says that each input is a multiple of
         self.reads_size = False  # whether a value depends on the size of the workgroup
         self.leaks_stack = False  # whether a generic pointer may point into a thread's own stack
         self.casts_lds = False  # whether a generic pointer may point into LDS
@@ -123,7 +124,8 @@ class Context:
                 return unknown(name + part, (0, inf), "pointer")
             if leaf_type.kind != "integer":
                 return unknown(name + part, role="opaque")
-            return unknown(name + part, type_bounds(leaf_type), scale=scale)
+            multiple = lcm(scale, self.multiples.get(name + part, 1))
+            return unknown(name + part, type_bounds(leaf_type), scale=multiple)
 
         return unknown_value(type_, leaf)
 

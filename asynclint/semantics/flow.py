@@ -18,7 +18,7 @@ VALUES["fresh"] = lambda site: site.fresh(site.type)
 
 def kernel_input(context: Context, argument: Argument, owner: Operation) -> Instruction:
     """A value that comes from outside the kernel."""
-    name, type_, divisibility, _, is_owned = argument
+    name, type_, divisibility, _, is_owned = argument[:5]
     instruction = Derived(
         owner, lambda _: context.input(name, type_, owner, divisibility, is_owned), (), type_
     )

@@ -142,7 +142,8 @@ def loaded(site: Site, space: int, address: Term, type_: Type, volatile: bool = 
         return site.fresh(type_)
     if space == GENERIC and may_point_into_lds(site.context, address):
         return site.fresh(type_, like=address)
-    if space == LDS or type_.element.kind != "integer":
+    is_address = type_.kind == "pointer" and type_.bits == 64
+    if space == LDS or not (type_.element.kind == "integer" or is_address):
         # An atomic load may meet a store without a race, so it need not see the last one.
         parts = iter(scalar_parts(type_) if space == LDS and not volatile else ())
         return unknown_value(

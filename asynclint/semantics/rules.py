@@ -26,6 +26,7 @@ INERT = [
         r"|amdgcn\.(?:s\.(?:setprio|sleep|nop|wakeup.*|get.*)|iglp\.opt|wave\.barrier|.*prefetch)"
     )
 ]
+PURE: list[re.Pattern[str]] = []  # those that the rule `pure` serves, if they have none of their own
 _Rule = TypeVar("_Rule")
 
 
@@ -49,8 +50,13 @@ def effects_of(opcodes: str) -> Callable[[_Rule], _Rule]:
 
 
 @lru_cache(maxsize=4096)
+def is_pure(opcode: str) -> bool:
+    return any(pattern.fullmatch(opcode) for pattern in PURE)
+
+
+@lru_cache(maxsize=4096)
 def _is_inert(opcode: str) -> bool:
-    return any(pattern.fullmatch(opcode) for pattern in INERT)
+    return is_pure(opcode) or any(pattern.fullmatch(opcode) for pattern in INERT)
 
 
 def is_modelled(opcode: str) -> bool:

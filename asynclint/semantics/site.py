@@ -9,7 +9,7 @@ from asynclint.ir.types import UNKNOWN, Type
 from asynclint.ir.usage import Usage
 from asynclint.ir.values import Value, View, type_bounds, unknown_value
 from asynclint.semantics.context import Context
-from asynclint.semantics.rules import VALUES, ValueRule, value_of
+from asynclint.semantics.rules import VALUES, ValueRule, is_pure, value_of
 from asynclint.source.errors import InputError
 from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import LANE, UNBOUNDED, Bounds, Poly, Term, new_symbol
@@ -108,10 +108,11 @@ class Site:
         *,
         part: tuple[int, int] | None = None,
         bits: int = 0,
+        only_first: bool = False,
     ) -> Term:
         """A variable that gets its value when this instruction runs."""
         symbol = new_symbol("variable", f"the result of `{self.op.name}`", span, LANE)
-        define = Define(self.op, symbol, source, term, part, bits)
+        define = Define(self.op, symbol, source, term, part, bits, only_first)
         self.context.defines.setdefault(self.instruction, []).append(define)
         self.context.definitions[symbol] = [(self.instruction, define)]
         return symbol.term
@@ -186,6 +187,13 @@ def evaluate(context: Context, wanted: Instruction) -> Value:
             stack.pop()
             continue
         rule, site = VALUES.get(instruction.opcode), Site(context, instruction)
+        if (
+            rule is None
+            and is_pure(instruction.opcode)
+            and instruction.result_count == 1
+            and not instruction.op.regions
+        ):
+            rule = VALUES["pure"]
         try:
             if rule is not None and instruction not in waiting:
                 waiting.add(instruction)

@@ -111,14 +111,16 @@ def active_lanes(site: Site) -> Term:
     return site.define("lanes", span=(0, 1))
 
 
+def first_active_lane(site: Site) -> Term:
+    return first_active(site.define("lanes", span=(0, 1), only_first=True))
+
+
 @value_of("amdgcn.readfirstlane amdgcn.readlane")
 def _broadcast(site: Site) -> Value:
     value = site.value(0)
     if all(divergence(leaf) < LANE for leaf in leaves(value)):
         return value
-    return from_lane(
-        site, value, site.term(1) if len(site.operands) > 1 else first_active(active_lanes(site))
-    )
+    return from_lane(site, value, site.term(1) if len(site.operands) > 1 else first_active_lane(site))
 
 
 @value_of("amdgcn.ds.bpermute")

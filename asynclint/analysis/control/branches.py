@@ -2,8 +2,10 @@
 
 from asynclint.analysis.control.groups import split_off
 from asynclint.analysis.control.skew import perform
+from asynclint.analysis.effort import Effort
 from asynclint.analysis.loops.fixpoint import loads_in
 from asynclint.analysis.machine import Machine, PathEnds
+from asynclint.analysis.resolver import cycle_counts_of
 from asynclint.analysis.state.group import ARRIVING, Active, Env, Frame, Group, Side
 from asynclint.analysis.state.scoreboard import ACCESSES, PendingAccess
 from asynclint.analysis.state.workgroup import State
@@ -158,6 +160,20 @@ def note_inputs(machine: Machine, block: SlicedBlock, condition: Poly) -> None:
             )
 
 
+def _is_worth_deciding(holds: Holds, condition: Poly, effort: Effort) -> bool:
+    """Whether to split the path on a uniform condition. Guards of ordinary accesses would multiply paths."""
+    if holds & Holds.MUST_DECIDE:
+        return True
+    matters = holds & Holds.TRANSFERS or (holds and (not effort.frugal or cycle_counts_of(condition)))
+    return bool(matters) and not effort.coarse
+
+
+def _is_worth_settling(holds: Holds, effort: Effort) -> bool:
+    """Whether to split the path on a divergent condition, until it is known which waves take each side."""
+    counts_transfers = holds & Holds.TRANSFERS and not effort.coarse
+    return bool(holds & Holds.COUNTS or (holds & Holds.TICKS and (counts_transfers or not effort.frugal)))
+
+
 def _condition(machine: Machine, block: SlicedBlock) -> Term:
     """Evaluates a branch's condition, and splits the path on it unless a mask will do."""
     resolver = machine.resolver
@@ -167,7 +183,7 @@ def _condition(machine: Machine, block: SlicedBlock) -> Term:
     condition = resolver.simplify(condition)
     if not isinstance(condition, Poly):
         return condition
-    if block.holds & ~Holds.EFFECTS or (block.holds and not machine.policy.effort.coarse):
+    if _is_worth_deciding(block.holds, condition, machine.policy.effort):
         condition = resolver.decide(condition)
     return resolver.now_if_known(condition)
 
@@ -178,7 +194,7 @@ def branch(machine: Machine, block: SlicedBlock) -> None:
     condition = _condition(machine, block)
     if isinstance(condition, int):
         return take(machine, block.exits[0 if condition else 1])
-    settle = bool(block.holds & Holds.COUNTS)
+    settle = _is_worth_settling(block.holds, machine.policy.effort)
     actives = [_occupy(machine, condition, settle), _occupy(machine, negate(condition), settle)]
     sides = [
         Side(exit_, a, dict(group.env), group.loop_frames)

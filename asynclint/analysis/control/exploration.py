@@ -1,7 +1,10 @@
 """Drives the machine: groups take turns on a path, and paths take turns at each iteration."""
 
+from operator import attrgetter
+
 from asynclint.analysis.control.branches import branch, take
 from asynclint.analysis.control.groups import split_off
+from asynclint.analysis.control.joins import merged
 from asynclint.analysis.control.skew import release
 from asynclint.analysis.loops import cycles as loops
 from asynclint.analysis.machine import Machine, PathEnds
@@ -9,6 +12,7 @@ from asynclint.analysis.resolver import Fork, cycle_counts_of, known_cycle_count
 from asynclint.analysis.state import barriers, lds_barriers
 from asynclint.analysis.state.group import ARRIVING
 from asynclint.analysis.state.scoreboard import ACCESSES, Kind
+from asynclint.analysis.state.workgroup import State
 from asynclint.analysis.steps import STEPS
 from asynclint.analysis.trace import Hazard, Occurrence
 from asynclint.ir.effects import End, Poll, Transfer
@@ -84,9 +88,16 @@ def _deadlock(machine: Machine) -> PathEnds:
     return barriers.mismatch(machine, effect, lowest(group.active.waves or group.waves), detail)
 
 
+def _waits_at_join(machine: Machine) -> bool:
+    """Whether another path of this round may yet come to the running group's block, and merge with this."""
+    worklist, state = machine.worklist, machine.state
+    is_plain = machine.policy.effort.frugal and len(state.groups) == 1 and not machine.group.block.heads
+    return is_plain and bool(worklist.forks or worklist.waiting)
+
+
 def _advance(machine: Machine) -> None:
-    """Runs the current path until a loop iteration ends."""
-    groups, blocked = machine.state.groups, 0
+    """Runs the current path until it waits at a join or a loop iteration ends, and queues it."""
+    groups, blocked, has_moved = machine.state.groups, 0, False
     while True:
         group = groups[0]
         block = group.block
@@ -94,11 +105,15 @@ def _advance(machine: Machine) -> None:
         if not group.active.lanes:
             take(machine, None)
         elif group.step == ARRIVING:
+            if has_moved and _waits_at_join(machine):
+                machine.worklist.waiting.setdefault(block, []).append(machine.state)
+                return
             repeats = loops.arrive(machine)
             if block.heads and block.loop and block.loop.barrier_depth:
                 # Groups stay in step, even through trips with no barrier.
                 groups.append(groups.pop(0))
             if repeats:
+                machine.worklist.pending.append(machine.state)
                 return
         elif group.step < len(block.steps):
             effect = block.steps[group.step]
@@ -119,7 +134,7 @@ def _advance(machine: Machine) -> None:
             branch(machine, block)
         else:
             _exit(machine)
-        blocked = 0
+        blocked, has_moved = 0, True
 
 
 def _fork(machine: Machine, cases: list[Constraint | bool]) -> None:
@@ -137,21 +152,32 @@ def _fork(machine: Machine, cases: list[Constraint | bool]) -> None:
             ):
                 new.history.past = (decision, state.history.past)
         new.path = path
-        machine.worklist.pending.appendleft(new)
+        machine.worklist.forks.append(new)
+
+
+def _next_state(machine: Machine) -> State | None:
+    """A round's forks come first, then its earliest join, and then the next round."""
+    worklist = machine.worklist
+    if worklist.waiting and not worklist.forks:
+        states = worklist.waiting.pop(min(worklist.waiting, key=attrgetter("rank")))
+        machine.spend(sum(1 + state.scoreboard.cost() for state in states[1:]))
+        worklist.forks += reversed(merged(states) if states[1:] else states)
+    if worklist.forks:
+        return worklist.forks.pop()
+    return worklist.pending.popleft() if worklist.pending else None
 
 
 def run(machine: Machine) -> None:
     """Follows every path. Raises `Restart` or `GaveUp`."""
     machine.worklist.pending.append(machine.state)
     charged = Work.done
-    while machine.worklist.pending:
-        machine.state = machine.worklist.pending.popleft()
+    while (state := _next_state(machine)) is not None:
+        machine.state = state
         machine.state.skew.running = None
         machine.spend((Work.done - charged) // Work.PER_STEP)
         charged = Work.done
         try:
             _advance(machine)
-            machine.worklist.pending.append(machine.state)
         except Fork as fork:
             _fork(machine, fork.cases)
         except PathEnds:

@@ -20,7 +20,9 @@ _ADVICE = "make fewer waits and transfers depend on unknown values"
 class Worklist:
     """The paths that have yet to run, and the states that need not run again."""
 
-    pending: deque[State] = field(default_factory=deque)
+    pending: deque[State] = field(default_factory=deque)  # each starts a round, such as an iteration
+    forks: list[State] = field(default_factory=list)  # of this round, which run first, last in first out
+    waiting: dict[SlicedBlock, list[State]] = field(default_factory=dict)  # at joins, for the other forks
     seen: dict[Hashable, list[PathCondition]] = field(default_factory=dict)  # by the key of the state
     visits: Counter[SlicedBlock] = field(default_factory=Counter)  # how many of those each block has
     has_forked: bool = False  # until then, no two paths can meet at a join

@@ -9,7 +9,7 @@ import numpy as np
 
 from asynclint.analysis.control.branches import may_hang
 from asynclint.analysis.effort import REPLAY, Hints
-from asynclint.analysis.inputs import Inputs
+from asynclint.analysis.inputs import BUFFER_BITS, Inputs
 from asynclint.analysis.layout import Layout
 from asynclint.analysis.loops.acceleration import skip_cycles
 from asynclint.analysis.machine import Machine
@@ -26,7 +26,6 @@ from asynclint.symbolic.path_condition import Constraint
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Lanes, Poly, Symbol, Term, signed, symbols, vector
 
-_BUFFER_BITS = 40
 _NOISE = (0, 0, 1, 1, 2, 3, 4, 5, 7)
 
 
@@ -34,8 +33,9 @@ class Memory:
     """Global memory. Each pointer argument gets an address, far from the others."""
 
     def __init__(self, program: Program, inputs: Inputs) -> None:
-        self.pointers = [each for each in program.context.inputs.values() if each.role == "pointer"]
-        self.addresses: Env = {each: n << _BUFFER_BITS for n, each in enumerate(self.pointers, 1)}
+        pointers = [each for each in program.context.inputs.values() if each.role == "pointer"]
+        self.addresses: Env = {each: n << BUFFER_BITS for n, each in enumerate(pointers, 1)}
+        self._names = {value: symbol.name for symbol, value in (*inputs.arguments, *self.addresses.items())}
         self.bytes: dict[int, int] = {}  # loads of different widths share them
         for address, bits, value in sorted(inputs.memory, key=itemgetter(1)):
             if isinstance(start := substitute(address, self.addresses), int):
@@ -54,10 +54,10 @@ class Memory:
         return signed(word, bits) if bits > 1 else word & 1
 
     def _at(self, address: int, bits: int) -> int | None:
-        number, offset = divmod(address, 1 << _BUFFER_BITS)
-        if not 0 < number <= len(self.pointers):
+        start = address >> BUFFER_BITS << BUFFER_BITS
+        if start <= 0:
             return None
-        name = f"{self.pointers[number - 1].name}[{offset:+}]"
+        name = f"{self._names.get(start, f'memory at {start:#x}')}[{address - start:+}]"
         value = self._fill(address, bits, Random(f"{self.noise} {name}").choice(_NOISE) if self.noise else 0)
         if value:
             self.read[name] = max(self.read.get(name, (0, 0)), (bits, value))

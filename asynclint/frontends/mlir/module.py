@@ -7,6 +7,7 @@ from asynclint.frontends.mlir.dialects.arith import elements
 from asynclint.frontends.mlir.dialects.llvm import ADDRESSES
 from asynclint.frontends.mlir.instruction import opcode_of
 from asynclint.frontends.mlir.regions import RegionReader
+from asynclint.frontends.mlir.syntax.argument_names import source_names
 from asynclint.frontends.mlir.syntax.attributes import integer
 from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers
 from asynclint.frontends.mlir.syntax.locations import locate
@@ -111,8 +112,16 @@ class MlirModule(Module):
 
     def arguments(self, function: Operation) -> list[Argument]:
         host = self._host(function)
+        names = source_names(host, self.tree.aliases) if host else {}
         return [
-            Argument(each.name, each.type, divisibility(each), "llvm.noalias" in each.attributes, each.owned)
+            Argument(
+                each.name,
+                each.type,
+                divisibility(each),
+                "llvm.noalias" in each.attributes,
+                each.owned,
+                names.get(each.name, ""),
+            )
             for each in (function_parameters(host, self.decoder) if host else ())
         ]
 

@@ -13,14 +13,20 @@ from asynclint.frontends.mlir.dialects import (  # noqa: F401
     memref,
     rocdl,
     scf,
+    tensor,
     vector,
 )
-from asynclint.semantics.rules import INERT
+from asynclint.semantics.rules import INERT, PURE
 
+PURE.append(
+    re.compile(
+        r"mlir\.(?:(?:arith|math|index|tensor|complex)\..*|memref\.rank"
+        r"|vector\.(?:fma|contract|.*reduction|.*_strided_slice|transpose|.*interleave|outerproduct))"
+    )
+)
 INERT.append(
     re.compile(
         r"amdgpu\.\w*(?:mfma|wmma|smfmac|cvt|sched|permlane|dot).*"
-        r"|mlir\.(?:(?:arith|math|index|ub|tensor|complex)\..*|memref\.(?:dealloc|prefetch|rank|atomic_yield)"
-        r"|vector\.(?:fma|contract|.*reduction|.*_strided_slice|transpose|.*interleave|outerproduct)|gpu\.printf)"
+        r"|mlir\.(?:ub\..*|memref\.(?:dealloc|prefetch|atomic_yield)|gpu\.printf)"
     )
 )
