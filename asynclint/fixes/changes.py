@@ -6,7 +6,6 @@ from typing import Literal, TypeAlias
 
 from asynclint.checks.finding import Edit, Fix
 from asynclint.fixes.kernel_index import Point
-from asynclint.fixes.lines import Lines
 from asynclint.frontends.kernel_ops import Queue
 from asynclint.frontends.spelling import Speller
 from asynclint.source.operations import Operation
@@ -76,10 +75,10 @@ def _edited_ops(change: Change) -> Sequence[Operation]:
 class Editor:
     """Turns changes into patches of one kernel's text."""
 
-    def __init__(self, source: Source, speller: Speller) -> None:
+    def __init__(self, speller: Speller) -> None:
         self.speller = speller
-        self._source = source
-        self._lines = Lines(source.text, speller.code, speller.separator)
+        self._source = speller.module.source
+        self._lines = speller.lines
 
     def can_make(self, change: Change) -> bool:
         """False in text that cannot be edited, and for a count whose spelling is not known."""

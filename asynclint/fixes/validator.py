@@ -47,7 +47,7 @@ class Fixer:
         if speller := self.unit.speller:
             index = KernelIndex(result.runs[0].graph)
             self._evidence[kernel] = evidence_of(self._unedited, result)
-            self.kernels[kernel] = index, Editor(self.unit.source, speller(self.unit, index, self._code))
+            self.kernels[kernel] = index, Editor(speller(self.unit, index, self._code))
 
     def examine(self, copy: Copy) -> list[Evidence]:
         found = []

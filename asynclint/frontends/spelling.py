@@ -8,6 +8,7 @@ from typing import NamedTuple
 from asynclint.frontends.kernel_ops import KernelOps, Queue
 from asynclint.frontends.module import Module
 from asynclint.ir.effects import BarrierWait, CounterWait, Fence, Mark, MarkWait, Signal
+from asynclint.source.lines import Lines
 from asynclint.source.operations import Operation
 from asynclint.source.patches import Patch, PatchedText
 from asynclint.target.queues import ASYNC_COUNTERS, Counter, Stage
@@ -44,6 +45,7 @@ class Speller(ABC):
         self.kernel = kernel
         self.chip = kernel.launch.chip
         self.code = code
+        self.lines = Lines(module.source.text, code, self.separator)
 
     # What each language gives.
 

@@ -47,6 +47,8 @@ class Lines:
         if not self._is_alone(op):
             return Patch(op.end, op.end, "".join(self.separator + each for each in statements))
         at = self._end(op.end) + 1
+        if at > len(self.text):  # the last line has no end
+            return Patch(at - 1, at - 1, "".join(f"\n{self._indent(op)}{each}" for each in statements))
         return Patch(at, at, "".join(f"{self._indent(op)}{each}\n" for each in statements))
 
     def removal(self, op: Operation, *, with_comment: bool = False) -> Patch:
