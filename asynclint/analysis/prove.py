@@ -13,7 +13,7 @@ from asynclint.analysis.replay import Replay, replay
 from asynclint.analysis.trace import Candidate, Hazard, Occurrence, Record
 from asynclint.cfg.program import Program
 from asynclint.cfg.slicing import Slicer
-from asynclint.ir.effects import Unknown
+from asynclint.ir.effects import Transfer, Unknown
 from asynclint.source.errors import GaveUp
 
 _ONLY_IF_PROVABLE = "source-out-of-bounds"
@@ -70,6 +70,8 @@ class Outcome:
 
     def _may_happen(self, hazard: Hazard) -> bool:
         """Rules out the bounds faults of a callee that only a replay sees: a caller passes valid indices."""
+        if hazard.rule == _ONLY_IF_PROVABLE and isinstance(hazard.effect, Transfer) and hazard.effect.tile:
+            return hazard in self.proof.record.candidates  # a replay's block id may lie outside the grid
         is_kernel = self.proof.program.context.launch.is_kernel
         return is_kernel or hazard.rule != "lds-out-of-bounds" or hazard in self.proof.record.candidates
 

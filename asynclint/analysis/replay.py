@@ -1,6 +1,6 @@
 """Runs a kernel on known inputs. Whatever it sees does happen."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -49,10 +49,15 @@ def _is_possible(program: Program, inputs: Inputs) -> bool:
     return all(isinstance(each, Poly) or each == 1 for each in conditions)
 
 
-def replay(program: Program, hints: Hints, inputs: Inputs) -> Replay:
+def replay(
+    program: Program,
+    hints: Hints,
+    inputs: Inputs,
+    policy: Callable[[Hints, Memory], ReplayPolicy] = ReplayPolicy,
+) -> Replay:
     """Runs a kernel on some inputs. Inputs that break an assumption give an empty record."""
     memory = Memory(program, inputs)
-    machine = Machine(program, ReplayPolicy(hints, memory), memory.addresses | dict(inputs.arguments))
+    machine = Machine(program, policy(hints, memory), memory.addresses | dict(inputs.arguments))
     with suppress(GaveUp, Restart):  # what it saw until then stands
         if _is_possible(program, inputs):
             run(machine)

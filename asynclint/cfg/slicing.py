@@ -154,7 +154,9 @@ class _Slice:
             if each.uniform
         }
         self.indices = {
-            each: tuple(at for at in each.indices if all(s.role == "variable" for s in symbols(at[1])))
+            each: tuple(
+                at for at in each.indices if each.tile or all(s.role == "variable" for s in symbols(at[1]))
+            )
             for each in transfers
             if each.indices
         }
