@@ -341,6 +341,10 @@ def test_raw_words_in_code_stay_visible():
     assert function.kernel is not None
 
 
+def test_a_kernel_without_code_gives_no_function():
+    assert read(".amdhsa_kernel\n.end_amdhsa_kernel").functions == []
+
+
 def test_includes():
     files = {"inc/a.inc": ".macro M\ns_nop 1\n.endm\n", "bad.inc": "\n.endif"}
     text = '.include "inc/a.inc"\nM'

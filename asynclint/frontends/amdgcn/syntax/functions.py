@@ -26,7 +26,7 @@ def split_functions(
     for start, end in zip([0, *starts], [*starts, len(items)], strict=True):
         body = _without_padding(items[start:end], targets)
         name = body[0].name if body and isinstance(body[0], Label) else ""
-        if name not in kernels and all(isinstance(item, Label) for item in body):
+        if not body or (name not in kernels and all(isinstance(item, Label) for item in body)):
             continue
         kernel = kernels.get(name)
         # In a file that declares no kernel, code that ends the program is taken for one.
