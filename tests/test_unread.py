@@ -21,7 +21,6 @@ OPS = {
 }
 LANGUAGES = {
     "a Git LFS pointer": "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 7\n",
-    "assembly": "// ring\nk:\n\tBUFFER_LOAD_DWORD v1, s[4:7], 0 offen lds\n",
     "Python": '"""A kernel."""\nimport triton\nIR = """\nmodule {}\n"""\n',
     "HIP or C++": "// A kernel.\n#include <hip/hip_runtime.h>\n",
 }

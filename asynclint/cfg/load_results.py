@@ -37,6 +37,8 @@ class LoadUses:
         self._carried: dict[Instruction, _Carried] = {}
         self._numbers: dict[Instruction, int] = {}
         self._real: set[int] = set()  # those that can hold a load
+        if graph.context.is_machine_code:  # its front end says which registers are used too soon
+            return
         edges = [edge for block in structure.order for edge in block.edges]
         serial = count(-2 if hidden else -1, -2)  # loads count upward, and phis downward
         for edge in edges:

@@ -85,6 +85,8 @@ class Slicer:
 
     def may_complete_as_written(self, effect: Effect) -> bool:
         """Whether the backend may complete an access sooner than it has to."""
+        if self.graph.context.is_machine_code:
+            return False
         if not isinstance(effect, Transfer):
             return isinstance(effect, Access)
         if effect.family.counter in ASYNC_COUNTERS:

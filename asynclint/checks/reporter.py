@@ -45,7 +45,8 @@ class Reporter:
     def finding(self, rule: str, op: Operation, message: str, level: Level = "error", **rest: Any) -> Finding:
         location = self.unit.locate(op)
         others: dict[object, Related] = {}
-        for each in rest.pop("related", ()):
+        uses = (Related(use, "other", "expanded from here") for use in self.unit.expansions(op))
+        for each in (*rest.pop("related", ()), *uses):
             if each.location != location:
                 others.setdefault(each.location, each)
         return Finding(

@@ -7,6 +7,7 @@ import os
 import re
 from typing import TYPE_CHECKING
 
+from asynclint.frontends.amdgcn import AMDGCN
 from asynclint.frontends.foreign import FOREIGN_LANGUAGES, ForeignLanguage
 from asynclint.frontends.interface import Frontend
 from asynclint.frontends.llvm import LLVM_IR
@@ -16,7 +17,7 @@ from asynclint.source.chunks import Chunk
 if TYPE_CHECKING:
     from asynclint.frontends.module import Module
 
-FRONTENDS: tuple[Frontend, ...] = (MLIR, LLVM_IR)
+FRONTENDS: tuple[Frontend, ...] = (MLIR, LLVM_IR, AMDGCN)
 HEAD = 1 << 16  # characters; a text shows its language within these
 
 _LANGUAGES: tuple[ForeignLanguage | Frontend, ...] = (*FOREIGN_LANGUAGES, *FRONTENDS)

@@ -2,11 +2,6 @@
 
 from typing import NamedTuple
 
-_EARLIER_STAGE = (
-    "check the MLIR that it was made from, such as Triton's `MLIR_ENABLE_DUMP=1` log"
-    " or IREE's dump after `iree-convert-to-rocdl`"
-)
-
 
 class ForeignLanguage(NamedTuple):
     title: str
@@ -20,13 +15,6 @@ FOREIGN_LANGUAGES = (
         "a Git LFS pointer",
         "run `git lfs pull`, and check the file that it stands for",
         r"version https://git-lfs\.",
-    ),
-    ForeignLanguage(
-        "assembly",
-        _EARLIER_STAGE,
-        r"[ \t]*(?:[\w.$]+:[ \t]*)?(?i:\.(?:amdgcn_target|amdhsa_kernel|globl)\b|s_(?:endpgm|waitcnt)\b"
-        r"|(?:[sv]|ds|buffer|global|flat|tensor|cluster)_\w+[ \t]+(?:[sv][\d[]|m0\b))",
-        (".s", ".asm", ".amdgcn", ".rocmasm"),
     ),
     ForeignLanguage(
         "Python",

@@ -51,3 +51,4 @@ class Frontend(NamedTuple):
     split: Callable[[str], Iterator[Chunk]]  # takes a file's text, whose lines end in LF
     parse: Callable[[Chunk], "Module"]  # imports the parser when it is first called
     logs: LogReader | None = None  # if `split` gives chunks with banners
+    included_names: Callable[[str], list[str]] | None = None  # the files that a text may include

@@ -101,6 +101,10 @@ class Module(ABC):
     def locate(self, op: Operation) -> Location:
         """Its place in the file, and in the program that it was generated from."""
 
+    def expansions(self, op: Operation) -> list[Location]:
+        """The uses of the macros that an op stands in, innermost first."""
+        return []
+
     def unread(self) -> Iterable[Unread]:
         return ()
 

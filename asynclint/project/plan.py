@@ -8,9 +8,11 @@ from asynclint.checks.rules import OPT_IN_RULES
 from asynclint.frontends import FRONTENDS, chunk_to_check, frontend_of
 from asynclint.project.dumps import Dump, plan_dumps
 from asynclint.project.history import merge_dumps
+from asynclint.project.includes import read_includes
 from asynclint.project.settings import Settings
 from asynclint.project.suppressing import apply_suppressions
 from asynclint.project.tasks import Task
+from asynclint.source.chunks import Chunk
 from asynclint.source.suppressions import find_suppressions
 from asynclint.target.hints import run_line_chipsets
 
@@ -62,7 +64,11 @@ class Plan:
             self.tasks = list(dict.fromkeys(dump.task for dump in self._dumps if dump.task))
         else:
             checked = filter(None, (chunk_to_check(chunk, target.all_kernels) for chunk in chunks))
-            self.tasks = [Task(chunk, target, fixes, tuning) for chunk in checked]
+            self.tasks = [Task(self._with_includes(chunk), target, fixes, tuning) for chunk in checked]
+
+    def _with_includes(self, chunk: Chunk) -> Chunk:
+        names_in = self._frontend.included_names
+        return chunk._replace(includes=read_includes(self.path, chunk.text, names_in)) if names_in else chunk
 
     def finish(self, results: Mapping[Task, ChunkResult]) -> FileResult:
         """Joins the tasks' results, and applies the levels, suppressions and selection of rules."""

@@ -119,11 +119,14 @@ def _split_barrier(site: Site) -> Iterator[Effect]:
 @value_of("amdgcn.s.barrier.signal.isfirst")
 def _is_first(site: Site) -> Value:
     """It holds in one wave, which may be any. Where that wave acts for all, all are taken to act."""
-    threads = site.context.threads
     if immediate(site, "id", 0) != WORKGROUP_BARRIER:
-        return site.fresh(site.type, like=threads.wave)
-    if site.instruction in site.context.elections:
-        return 1
+        return site.fresh(site.type, like=site.context.threads.wave)
+    return 1 if site.instruction in site.context.elections else first_arrival(site)
+
+
+def first_arrival(site: Site) -> Term:
+    """A truth value that holds in one wave, which may be any."""
+    threads = site.context.threads
     return is_zero(sub(threads.wave, site.define("opaque", span=(0, threads.wave_count - 1))))
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import count
 from math import inf, lcm
 
+from asynclint.ir.builder import Block
 from asynclint.ir.effects import Define, Effect
 from asynclint.ir.instruction import Instruction, Phi
 from asynclint.ir.symbols import Globals
@@ -42,6 +43,8 @@ class Context:
         self.inputs: dict[Hashable, Symbol] = {}
         self.phis: dict[Symbol, Phi] = {}  # the phi that a variable is a leaf of
         self.definitions: dict[Symbol, list[tuple[Instruction, Define]]] = {}  # of the other variables
+        # The edges of the phis that are made only once a value needs them, and so are on no edge.
+        self.late_phis: dict[Phi, list[tuple[Block, Block, Instruction]]] = {}
         self.undefined = new_symbol("opaque", "an undefined value").term
         self.varying = new_symbol("opaque", "a value that varies by lane", UNBOUNDED, LANE).term
         self.maybe = new_symbol("opaque", "a condition that varies by lane", (0, 1), LANE).term
@@ -49,6 +52,7 @@ class Context:
         # What holds for the kernel as a whole.
         self.grid_bounds: dict[str, Bounds] = {}  # of the ids and sizes that are bounded on every path
         self.multiples: dict[str, int] = {}  # what the user says that each input is a multiple of
+        self.is_machine_code = False  # no backend follows, so only waits complete anything
         self.reads_size = False  # whether a value depends on the size of the workgroup
         self.leaks_stack = False  # whether a generic pointer may point into a thread's own stack
         self.casts_lds = False  # whether a generic pointer may point into LDS

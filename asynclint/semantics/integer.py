@@ -152,6 +152,11 @@ def _factor(site: Site, position: int, other: Value) -> Value:
     return value
 
 
+def binary(opcode: str, a: Term, b: Term, bits: int) -> Term:
+    """The result of one of these opcodes, without flags."""
+    return fit(_BINARY[opcode](a, b, bits), bits)
+
+
 @value_of(" ".join(_BINARY))
 def _binary(site: Site) -> Value:
     """The immediates `disjoint` and `nsw` are LLVM's flags."""
@@ -178,7 +183,7 @@ def _binary(site: Site) -> Value:
     return combine(lambda x, y: fit(function(x, y, bits), bits), a, b)
 
 
-def _compare(predicate: str, a: Term, b: Term) -> Term:
+def compare(predicate: str, a: Term, b: Term) -> Term:
     if predicate in ("eq", "ne"):
         result = is_zero(sub(a, b))
     else:
@@ -193,7 +198,7 @@ def _comparison(site: Site) -> Value:
         raise site.error("has too many operands")
     predicate = site.immediates["predicate"]
     sign = -1 if predicate[0] == "s" and site.operand_types and bits_of(site.first_type) == 1 else 1
-    return combine(lambda a, b: _compare(predicate, mul(a, sign), mul(b, sign)), site.value(0), site.value(1))
+    return combine(lambda a, b: compare(predicate, mul(a, sign), mul(b, sign)), site.value(0), site.value(1))
 
 
 @value_of("select")

@@ -12,7 +12,7 @@ from asynclint.semantics.context import Context
 from asynclint.semantics.rules import VALUES, ValueRule, is_pure, value_of
 from asynclint.source.errors import InputError
 from asynclint.source.operations import Operation
-from asynclint.symbolic.terms import LANE, UNBOUNDED, Bounds, Poly, Term, new_symbol
+from asynclint.symbolic.terms import LANE, UNBOUNDED, Bounds, Poly, Term, bounds, new_symbol
 
 # A larger term is cut off at a variable, which bounds the recursion and the cost of each instruction.
 _MAX_DEPTH = 30
@@ -177,6 +177,12 @@ def _inputs(instruction: Instruction) -> list[Instruction]:
     return operands[:1] if len(operands) == 1 or details.type is UNKNOWN else []
 
 
+def cut_off(site: Site, term: Term) -> Term:
+    """A term, or if it is large, a variable that gets its value at the site."""
+    is_large = isinstance(term, Poly) and (term.depth > _MAX_DEPTH or len(term.parts) > _MAX_PARTS)
+    return site.define("term", term, bounds(term)) if is_large else term
+
+
 def evaluate(context: Context, wanted: Instruction) -> Value:
     """Evaluates operands first, with a stack of its own, since chains of instructions can be very long."""
     values = context.values
@@ -206,8 +212,8 @@ def evaluate(context: Context, wanted: Instruction) -> Value:
             result = (rule or _unmodelled)(site)
         except InputError as error:
             raise placed(instruction, error) from None
-        if isinstance(result, Poly) and (result.depth > _MAX_DEPTH or len(result.parts) > _MAX_PARTS):
-            result = site.define("term", result, result.bounds)
+        if isinstance(result, Poly):
+            result = cut_off(site, result)
         values[stack.pop()] = context.undefined if result == () else result
     value = values[wanted]
     if isinstance(value, list):

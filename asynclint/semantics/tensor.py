@@ -129,7 +129,7 @@ def _narrowed(tile: Tile, row: Term, columns: int) -> Tile:
     )
 
 
-def _transfer(
+def tensor_transfer(
     site: Site, loads: bool, words: Sequence[Term], faults: tuple[str, ...] = ()
 ) -> Iterator[Effect]:
     kept = tuple(words)
@@ -148,7 +148,7 @@ def groups_transfer(site: Site, op: TransferOp) -> Iterator[Effect]:
         if len(group) != count:
             raise site.error(f"needs {count} words in descriptor group {position}")
         words += group
-    return _transfer(site, op.writes, words)
+    return tensor_transfer(site, op.writes, words)
 
 
 def words_of(site: Site, count: int) -> list[Term]:
@@ -162,6 +162,6 @@ def words_of(site: Site, count: int) -> list[Term]:
 def descriptor_transfer(site: Site, op: TransferOp) -> Iterator[Effect]:
     *words, direction = words_of(site, sum(GROUP_WORDS) + 1)
     is_reversed = direction == (STORES if op.writes else LOADS)
-    return _transfer(
+    return tensor_transfer(
         site, op.writes, words, ("its base was made for the opposite direction",) if is_reversed else ()
     )

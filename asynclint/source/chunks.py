@@ -3,11 +3,19 @@
 from typing import NamedTuple
 
 
+class Included(NamedTuple):
+    """A file that a chunk includes."""
+
+    text: str
+    problem: str = ""  # why it could not be read
+
+
 class Chunk(NamedTuple):
     text: str
     first_line: int
     banner: str = ""  # what follows "IR Dump", for a dump of a pass log
     language: str = "mlir"  # the name of its front end
+    includes: tuple[tuple[str, Included], ...] = ()  # by the name that the text gives each
 
     @property
     def body(self) -> str:

@@ -3,6 +3,9 @@
 A value is only read as it was last stored if the two do not race, and that is checked like any other race.
 """
 
+from functools import reduce
+from operator import or_
+
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.policy import Policy
 from asynclint.analysis.state.scoreboard import IssuedAccess, Kind
@@ -62,6 +65,8 @@ def contents(
         is_own = earlier.owners == waves and waves.bit_count() == 1
         if not is_own and waves & ~earlier.known and meetings(earlier.touch.footprint, bytes_):
             return {}  # either store may be the last
+    written = reduce(or_, (run.lanes for run in bytes_.runs))  # a mask may leave lanes out
+    places = {place: lanes & written for place, lanes in places.items() if lanes & written}
     found = {}
     for offset, size, term in machine.program.contents[store]:
         value = machine.value(term)

@@ -1,0 +1,203 @@
+"""The arithmetic of 32-bit words, each held as a signed number, and of the pairs that make 64 bits."""
+
+import struct
+from functools import partial
+
+from asynclint.frontends.amdgcn.masks import WORD, invert, logic
+from asynclint.semantics.integer import binary, fit
+from asynclint.symbolic.arithmetic import (
+    CONSTRUCTORS,
+    floor_div,
+    has_variable,
+    is_negative,
+    less,
+    mod,
+    power_of_two,
+    unsigned,
+    within_type,
+)
+from asynclint.symbolic.terms import (
+    Lanes,
+    Poly,
+    Term,
+    add,
+    atom,
+    bounds,
+    content,
+    mul,
+    poly,
+    sub,
+    total,
+    vector,
+)
+from asynclint.symbolic.widths import low_bits, shift_left, truncate, untruncated
+
+_MODULUS = 1 << WORD
+_M0_BITS = 18  # those of an LDS address that a transfer takes from m0
+_NO_ADDRESS = (-1, 0x7FFF_FFFF)  # with which compilers switch a transfer off
+
+both, one_of, one_only = (partial(logic, kind) for kind in ("and", "or", "xor"))
+
+
+def float_bits(value: float) -> int | None:
+    try:
+        return int(struct.unpack("<i", struct.pack("<f", value))[0])
+    except OverflowError:
+        return None
+
+
+def as_unsigned(word: Term) -> Term:
+    return unsigned(untruncated(word, WORD), WORD)
+
+
+def plus(*words: Term) -> Term:
+    return fit(total(words), WORD)
+
+
+def minus(a: Term, b: Term, borrow: Term = 0) -> Term:
+    return fit(sub(sub(a, b), borrow), WORD)
+
+
+def times(a: Term, b: Term) -> Term:
+    return fit(mul(a, b), WORD)
+
+
+def carry(a: Term, b: Term, carry_in: Term = 0) -> Term:
+    """Of an unsigned sum. In this form it cancels when the two halves of a wide sum are joined."""
+    return sub(add(is_negative(a), is_negative(b)), is_negative(total((a, b, carry_in))))
+
+
+def borrow(a: Term, b: Term, borrow_in: Term = 0) -> Term:
+    return sub(add(is_negative(sub(sub(a, b), borrow_in)), is_negative(b)), is_negative(a))
+
+
+def overflows(exact: Term) -> Term:
+    return add(less(exact, -(1 << 31)), less((1 << 31) - 1, exact))
+
+
+def wide_product(is_signed: bool, a: Term, b: Term) -> Term:
+    extend = partial(within_type, bits=WORD) if is_signed else as_unsigned
+    return mul(extend(a), extend(b))
+
+
+def high_product(is_signed: bool, a: Term, b: Term) -> Term:
+    return truncate(floor_div(wide_product(is_signed, a, b), _MODULUS), WORD)
+
+
+def shifted_left(word: Term, amount: Term) -> Term:
+    return binary("shl", word, mod(amount, WORD), WORD)
+
+
+def _before_shift(word: Term, amount: Term) -> Term:
+    """A long shift to the right after one to the left extracts a field, even of a counter."""
+    was_shifted = isinstance(word, Poly) and any(each.kind == "cut" for each, *_ in dict(word.parts))
+    return low_bits(word, WORD) if was_shifted and isinstance(amount, int) and amount % WORD >= 16 else word
+
+
+def shifted_right(word: Term, amount: Term) -> Term:
+    word, amount = _before_shift(word, amount), mod(amount, WORD)
+    if amount == WORD - 1 and untruncated(word, WORD) == word:
+        return is_negative(word)
+    return binary("lshr", word, amount, WORD)
+
+
+def shifted_right_signed(word: Term, amount: Term) -> Term:
+    word, amount = _before_shift(word, amount), mod(amount, WORD)
+    return mul(is_negative(word), -1) if amount == WORD - 1 else binary("ashr", word, amount, WORD)
+
+
+def field(word: Term, start: Term, width: Term, is_signed: bool = False) -> Term:
+    """Some bits of a word, extended to a word."""
+    if not isinstance(start, int) or not isinstance(width, int):
+        moved = shifted_right_signed(word, start) if is_signed else shifted_right(word, start)
+        size = power_of_two(width)
+        half = floor_div(size, 2) if is_signed else 0
+        return fit(sub(mod(add(moved, half), size), half), WORD)
+    if start + width >= WORD:
+        return shifted_right_signed(word, start) if is_signed else shifted_right(word, start)
+    moved = floor_div(word, 1 << start)
+    return low_bits(moved, width) if is_signed and width else mod(moved, 1 << width)
+
+
+def low_24(word: Term, is_signed: bool) -> Term:
+    """A factor of a 24-bit product. A counter is assumed to fit, as it is under a shift."""
+    narrow = floor_div(shift_left(word, 8, WORD), 1 << 8)
+    return narrow if is_signed else unsigned(narrow, 24)
+
+
+def permuted_bytes(high: Term, low: Term, selectors: Term) -> Term | None:
+    """`v_perm_b32`, unless it spreads a sign or its selectors are not constant."""
+    if not isinstance(selectors, int):
+        return None
+    parts = []
+    for place, selector in enumerate((selectors % _MODULUS).to_bytes(4, "little")):
+        if 8 <= selector < 12:
+            return None
+        byte = (
+            field((low, high)[selector // 4], selector % 4 * 8, 8) if selector < 8 else 255 * (selector > 12)
+        )
+        parts.append(shifted_left(byte, 8 * place))
+    return plus(*parts)
+
+
+def bit_function(table: int, *words: Term) -> Term:
+    """The function whose truth table has the first word as the highest bit of its index."""
+    rows = 1 << len(words)
+    full = (1 << rows // 2) - 1
+    if table in (0, (1 << rows) - 1):
+        return -bool(table)
+    for number, word in enumerate(words):
+        bit, others = rows >> number + 1, (*words[:number], *words[number + 1 :])
+        clear, set_ = (
+            sum((table >> row & 1) << n for n, row in enumerate(r for r in range(rows) if r & bit == side))
+            for side in (0, bit)
+        )
+        if clear == set_:
+            return bit_function(clear, *others)
+        if clear == 0:
+            return both(word, bit_function(set_, *others))
+        if set_ == full:
+            return one_of(word, bit_function(clear, *others))
+        if clear ^ set_ == full:
+            return one_only(word, bit_function(clear, *others))
+    first, *others_ = words
+    return one_of(
+        both(first, bit_function(table >> rows // 2, *others_)),
+        both(invert(first), bit_function(table & full, *others_)),
+    )
+
+
+def joined(low: Term, high: Term) -> Term:
+    """The signed 64-bit value of a pair."""
+    quotient = high.atom if isinstance(high, Poly) else None
+    is_split = quotient is not None and quotient.kind == "div" and quotient.args[1] == _MODULUS
+    if is_split and quotient is not None and half_of(quotient.args[0], 0) == low:
+        return quotient.args[0]
+    return add(low, mul(add(high, is_negative(low)), _MODULUS))
+
+
+def half_of(wide: Term, number: int, is_product: bool = False) -> Term:
+    """A word of a 64-bit value. The low word of a product is assumed to fit, as that of any product is."""
+    if number:
+        high = floor_div(wide, _MODULUS)
+        return (
+            truncate(high, WORD) if bounds(high)[0] >= 0 and bounds(high)[1] < _MODULUS else fit(high, WORD)
+        )
+    if isinstance(wide, Poly):
+        constant = low_bits(wide.constant, WORD)
+        assert not isinstance(constant, Poly)
+        wide = poly({each: factor for each, factor in wide.parts if content(factor) % _MODULUS}, constant)
+    return fit(wide, WORD) if is_product else truncate(wide, WORD)
+
+
+def lds_base(address: Term) -> Term:
+    """The bits of m0 that a transfer uses. An address that stays unknown is checked as a whole."""
+    if isinstance(address, Poly):
+        return atom("lds_base", (address,), level=None) if has_variable(address) else address
+    if isinstance(address, Lanes):
+        kept = (address.array == _NO_ADDRESS[0]) | (address.array == _NO_ADDRESS[1])
+        return vector(address.array & (-kept.astype(int) | (1 << _M0_BITS) - 1))
+    return address if address in _NO_ADDRESS else address % (1 << _M0_BITS)
+
+
+CONSTRUCTORS["lds_base"] = lds_base
