@@ -71,10 +71,9 @@ def run(args: Namespace) -> int:
         plans, files, remarks = fix_files(args, paths, resolver, check, baseline, problems)
     else:
         fixes = args.format in _FORMATS_WITH_FIXES if args.show_fixes is None else args.show_fixes
-        inputs = read_inputs(paths, resolver, stdin_name=args.stdin_filename, fixes=fixes)
-        plans, problems = inputs.plans, problems + inputs.problems
-        files = checking.check_plans(args, plans)
-        remarks = checking.unlaunchable_remarks(len(inputs.unlaunchable))
+        plans, unreadable = read_inputs(paths, resolver, stdin_name=args.stdin_filename, fixes=fixes)
+        files, problems = checking.check_plans(args, plans), problems + unreadable
+        remarks = checking.unlaunchable_remarks(plans)
     return checking.conclude(
         args,
         files,

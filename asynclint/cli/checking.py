@@ -1,5 +1,6 @@
 """What `check` and `run` share: their common options, and the way from plans to an exit code."""
 
+import os
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -59,7 +60,8 @@ def missing_transfers(args: Namespace, files: "Sequence[FileResult]") -> list[st
     return ["no transfer was checked, and --require-transfers asks for one"]
 
 
-def unlaunchable_remarks(count: int) -> list[str]:
+def unlaunchable_remarks(plans: "Sequence[Plan]") -> list[str]:
+    count = len({os.path.splitext(plan.path)[0] for plan in plans if not plan.is_launchable})
     return [f"Left out {plural(count, 'kernel')} that the chip has no room to launch."] if count else []
 
 

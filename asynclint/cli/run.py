@@ -73,7 +73,7 @@ def run(args: Namespace) -> int:
 
     discovery = Discovery(resolver, exclude=args.exclude)
     excluded = {kernel.source for kernel in kernels if discovery.is_excluded(kernel.source)}
-    plans, unlaunchable = plan_kernels((each for each in kernels if each.source not in excluded), resolver)
+    plans = plan_kernels((each for each in kernels if each.source not in excluded), resolver)
     read_lines = line_reader(plans)
     files = apply_source_suppressions(checking.check_plans(args, plans), read_lines, resolver)
     return checking.conclude(
@@ -82,7 +82,7 @@ def run(args: Namespace) -> int:
         read_lines,
         baseline,
         problems=list(dict.fromkeys(problems)),
-        remarks=checking.unlaunchable_remarks(unlaunchable),
+        remarks=checking.unlaunchable_remarks(plans),
         left_out=len(excluded),
     )
 

@@ -92,7 +92,7 @@ class CheckedSession:
         files: list[FileResult] = []
         text = ""
         try:
-            plans = plan_kernels(kernels, self._resolver).plans
+            plans = plan_kernels(kernels, self._resolver)
             read_lines = line_reader(plans)
             files = run_plans(plans, cache=self._cache)
             files = merge_builds(apply_source_suppressions(files, read_lines, self._resolver))

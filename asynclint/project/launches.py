@@ -17,6 +17,7 @@ _TRITON_FORMS = (".llir", ".amdgcn")
 
 
 class KnownLaunch(NamedTuple):
+    kernel: str  # its name
     build: Build
     workgroup_size: WorkgroupSize | None
     dynamic_lds_bytes: int | None
@@ -50,6 +51,7 @@ def triton_cache_launch(path: str) -> KnownLaunch | None:
     match metadata:
         case {
             "target": {"backend": "hip", "arch": str(chip)},
+            "name": str(kernel),
             "num_warps": int(warps),
             "warp_size": int(lanes),
             "shared": int(lds_bytes),
@@ -57,5 +59,6 @@ def triton_cache_launch(path: str) -> KnownLaunch | None:
             language = "Gluon" if os.path.isfile(f"{stem}.glir") else "tl"
             options = ((name, metadata.get(name)) for name in TRITON_OPTIONS)
             configuration = tuple((name, value) for name, value in options if isinstance(value, int | str))
-            return KnownLaunch(Build(language, chip, (), configuration), (warps * lanes, 1, 1), lds_bytes)
+            build = Build(language, chip, (), configuration)
+            return KnownLaunch(kernel, build, (warps * lanes, 1, 1), lds_bytes)
     return None

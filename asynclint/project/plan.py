@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 from itertools import chain, islice
 
-from asynclint.checks.finding import Build, ChunkResult, FileResult
+from asynclint.checks.finding import ChunkResult, FileResult, Kernel
 from asynclint.checks.rules import OPT_IN_RULES
 from asynclint.frontends import FRONTENDS, chunk_to_check, frontend_of
+from asynclint.frontends.amdgcn import AMDGCN
 from asynclint.project.dumps import Dump, plan_dumps
 from asynclint.project.history import merge_dumps
 from asynclint.project.includes import read_includes
+from asynclint.project.launches import KnownLaunch
 from asynclint.project.settings import Settings
 from asynclint.project.suppressing import apply_suppressions
 from asynclint.project.tasks import Task
 from asynclint.source.chunks import Chunk
 from asynclint.source.suppressions import find_suppressions
+from asynclint.source.text import Location
 from asynclint.target.hints import run_line_chipsets
 
 
@@ -27,19 +30,21 @@ class Plan:
         settings: Settings,
         fixes: bool = False,
         *,
-        build: Build | None = None,
+        launch: KnownLaunch | None = None,
         source: str = "",
     ) -> None:
-        """`build` made the text. With a `source`, as in `FileResult`, the text is in no file."""
+        """With a `source`, as in `FileResult`, the text is in no file."""
         self.path = path
-        self.build = build
+        self._launch = launch
         self._source = source
         self.tasks: list[Task] = []
-        self._settings = settings
+        self._settings = launch.apply_to(settings) if launch else settings
         self._frontend = frontend_of(text, path)
         self._suppressions = find_suppressions(text, self._frontend.comment_markers)
         self._dumps: list[Dump] = []
-        self._split(text, fixes)
+        self.is_launchable = launch is None or launch.is_possible  # if not, it is not checked
+        if self.is_launchable:
+            self._split(text, fixes)
         # For excerpts. A pipe cannot be read twice, and a file may change in the meantime.
         self.text = text if self.tasks or self._suppressions else None
 
@@ -51,6 +56,10 @@ class Plan:
     def stage(self) -> int:
         """Orders the languages as a compiler goes through them."""
         return FRONTENDS.index(self._frontend)
+
+    @property
+    def is_assembly(self) -> bool:
+        return self._frontend is AMDGCN
 
     def _split(self, text: str, fixes: bool) -> None:
         tuning = self._settings.rules & OPT_IN_RULES
@@ -78,9 +87,13 @@ class Plan:
         kept = apply_suppressions(found, self._suppressions, self._settings)
         selected = [finding for finding in kept if finding.rule in self._settings.rules]
         selected.sort(key=lambda finding: (finding.location[:2], finding.rule, finding.message))
-        if self.build:
-            selected = [finding._replace(builds=(self.build,)) for finding in selected]
         kernels = tuple(kernel for part in parts for kernel in part.kernels)
+        if self._launch:
+            selected = [finding._replace(builds=(self._launch.build,)) for finding in selected]
+        if (
+            self._launch and self.is_launchable and not self.tasks
+        ):  # it counts, though its text needed no parse
+            kernels = (Kernel(self._launch.kernel, Location(1, 1, 1, 1), (), 0, "no-transfers"),)
         return FileResult(self.path, tuple(selected), kernels, self._source)
 
     def _with_levels(self, result: ChunkResult) -> ChunkResult:

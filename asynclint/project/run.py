@@ -25,25 +25,18 @@ Progress = Callable[[int, int], None]  # tasks done, and tasks in all
 class PlannedFiles(NamedTuple):
     plans: list[Plan]
     problems: list[str]  # one message for each file that could not be read
-    unlaunchable: set[str]  # the entries of Triton's cache that need more than their chip has
 
 
 def read_inputs(
     paths: Iterable[str], resolver: ConfigResolver, *, stdin_name: str = STDIN, fixes: bool = False
 ) -> PlannedFiles:
-    inputs = PlannedFiles([], [], set())
+    inputs = PlannedFiles([], [])
     for path in paths:
         name = stdin_name if path == STDIN else path
         settings = resolver.settings(name)  # a bad configuration stops the run; a bad file does not
         try:
             launch = triton_cache_launch(path)
-            if launch is None:
-                inputs.plans.append(Plan(name, read_text(path), settings, fixes))
-            elif launch.is_possible:
-                plan = Plan(name, read_text(path), launch.apply_to(settings), fixes, build=launch.build)
-                inputs.plans.append(plan)
-            else:
-                inputs.unlaunchable.add(os.path.splitext(path)[0])
+            inputs.plans.append(Plan(name, read_text(path), settings, fixes, launch=launch))
         except UsageError as error:
             inputs.problems.append(str(error))
         except MemoryError:
