@@ -73,7 +73,7 @@ def _common_factor(term: Poly, divisor: int) -> int:
 
 @memoized
 def _fraction(magic: int, scale: int) -> tuple[int, int, int] | None:
-    """Finds small `p`, `q` and `e` with `magic * q = p * scale + e`: the fraction that a multiplier stands for."""
+    """The fraction `p / q` that a multiplier stands for, and the small `e = magic * q - p * scale`."""
     slack = min(magic & -magic, 16)  # the dividend's own factors of two
     for q in range(3, min(_MAX_MAGIC_DIVISOR, isqrt(scale) // 2) + 1, 2):
         p, e = divmod(magic * q, scale)
@@ -132,9 +132,9 @@ def _merged_quotient(term: Poly, divisor: int) -> Term | None:
     for (inner, *others), factor in term.parts:
         if inner.kind == "div" and factor == 1 and not others:
             (dividend, first), rest = inner.args, sub(term, inner.term)
-            if isinstance(first, int) and first > 0 and isinstance(dividend, Poly):
-                if not isinstance(rest, Poly) or set(atoms_of(rest)) <= set(atoms_of(dividend)):
-                    return floor_div(add(dividend, mul(rest, first)), first * divisor)
+            is_known = not isinstance(rest, Poly) or set(atoms_of(rest)) <= set(atoms_of(inner.term)[:-1])
+            if isinstance(first, int) and first > 0 and is_known:
+                return floor_div(add(dividend, mul(rest, first)), first * divisor)
     return None
 
 
@@ -247,6 +247,8 @@ def _is_negative(a: Lanes | Poly) -> Term:
     if isinstance(a, Lanes):
         return vector(a.array < 0)
     if (form := linear_form(a)) is not None:
+        if form[0] == 1 and (common := _coarse_factor(a, 1 << 8)) > 1:
+            return is_negative(floor_div(a, common))
         if form[0] < 0:
             return sub(1, is_negative(sub(-1, a)))
         if form[0] > 1:
@@ -488,7 +490,7 @@ def trailing_zeros(a: Term) -> Term:
 
 
 def expose_remainders(term: Term, growth: int = -1) -> Term:
-    """Rewrites `x - c * (x / c)`, however it is arranged, to use `x mod c`, if it gains at most `growth` parts."""
+    """Rewrites `x - c * (x / c)`, in any order, to use `x mod c`, if that adds at most `growth` parts."""
     if not isinstance(term, Poly):
         return term
     for monomial, factor in term.parts:

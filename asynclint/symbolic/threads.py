@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asynclint.symbolic.terms import Array, Known, Lanes, raw, vector
-from asynclint.target.options import WorkgroupSize
 
 
 def members(bits: int) -> list[int]:
@@ -26,7 +25,7 @@ def lowest(bits: int) -> int:
 class Threads:
     """The ids of a workgroup's threads, and conversions between bitsets, masks and vectors."""
 
-    def __init__(self, size: WorkgroupSize, wave_size: int) -> None:
+    def __init__(self, size: tuple[int, int, int], wave_size: int) -> None:
         self.size = size
         self.wave_size = wave_size
         self.count = prod(size)

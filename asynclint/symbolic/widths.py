@@ -91,7 +91,7 @@ def _without_extensions(a: Poly, bits: int) -> Term:
 
 
 def remainder_in(a: Poly, bits: int) -> Term | None:
-    """The low bits of `x - (x & mask)`, where the mask spares the high bits only because they are lost later."""
+    """The low bits of `x - (x & mask)`, where the mask lacks only high bits that are lost anyway."""
     for (inner, *others), factor in a.parts:
         if inner.kind == "mod" and not others and mod(mul(inner.args[1], factor), 1 << bits) == 0:
             unmasked = expose_remainders(add(a, mul(sub(inner.args[0], inner.term), factor)), growth=0)

@@ -12,16 +12,16 @@ from collections.abc import Iterator
 from math import inf
 
 from asynclint.analysis.loops.fixpoint import end_if_covered
+from asynclint.analysis.loops.partners import ends_soon, leads, partners_of
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.state.group import Env, LoopFrame, Note
 from asynclint.analysis.state.workgroup import State
 from asynclint.symbolic.path_condition import Constraint, PathCondition, constraint, path_condition_of
 from asynclint.symbolic.substitution import substitute
-from asynclint.symbolic.terms import Atom, Poly, Symbol, atoms_of, bounds, split_constant, sub
+from asynclint.symbolic.terms import Atom, Poly, Symbol, atoms_of, bounds, split_constant
 
 _SHORT_LOOP = 300  # cycles, up to which a loop with a constant bound runs exactly if it does not repeat
-_MAX_LEAD = 4  # cycles
-_REMEMBERED_KEYS = 8
+_REMEMBERED_KEYS = 16
 _MAX_WIDENINGS = 24  # of one state, before all that is known of its cycle counts is dropped
 
 
@@ -48,18 +48,6 @@ def guard_of(note: Note) -> Constraint | bool | None:
 def guards_of(notes: tuple[Note, ...], shift: Env) -> list[Constraint]:
     found = (guard_of(note._replace(term=substitute(note.term, shift))) for note in notes)
     return [each for each in found if isinstance(each, Constraint)]
-
-
-def _keeps_step(fact: Constraint) -> bool:
-    """Whether a constraint says that two cycle counts are a few cycles apart."""
-    form, low, high = fact
-    is_difference = len(form.symbols) == 2 and form is sub(form.symbols[0].term, form.symbols[1].term)
-    return (
-        is_difference
-        and low == high
-        and abs(low) <= _MAX_LEAD
-        and all(s.role == "cycle_count" for s in form.symbols)
-    )
 
 
 def _halves(path: PathCondition) -> Iterator[Constraint]:
@@ -95,46 +83,35 @@ def widen(state: State, moving: set[Symbol], earlier: list[PathCondition], guard
 def close_cycle(machine: Machine, loop_frame: LoopFrame, pinned: bool) -> None:
     """Ends a cycle of a proof: stops if it is covered, widens if it repeats, and else goes on exactly."""
     state, cycle_count = machine.state, loop_frame.cycle_count
-    others = [each for group in state.groups[1:] for each in group.loop_frames if each.cycles]
-    exact = state.path.exact
-    for other in others:
-        if (
-            cycle_count in exact
-            and other.cycle_count in exact
-            and other.loop.barrier_depth == loop_frame.loop.barrier_depth > 0
-        ):
-            apart = sub(exact[cycle_count], exact[other.cycle_count])
-            assert isinstance(apart, int)
-            state.path = (
-                state.path.assume(constraint(sub(cycle_count.term, other.cycle_count.term), apart, apart))
-                or state.path
-            )
     key = state.key()
     earlier = end_if_covered(machine, key)
     is_short = any(each.form is cycle_count.term and each.high <= _SHORT_LOOP for each in loop_frame.guards)
     overdue = loop_frame.cycles >= machine.policy.effort.unroll and not is_short
     patient = is_short and not machine.policy.effort.frugal
+    partners = partners_of(state, loop_frame)
+    others = [each for group in state.groups[1:] for each in group.loop_frames if each.cycles]
     # The other groups' loops of the same depth advance with this one. Those around them seldom do.
-    moving = {
-        cycle_count,
-        *(
-            each.cycle_count
-            for each in others
-            if overdue or each.loop.barrier_depth <= loop_frame.loop.barrier_depth
-        ),
-    }
+    along = partners or [
+        each for each in others if overdue or each.loop.barrier_depth <= loop_frame.loop.barrier_depth
+    ]
+    moving = {each.cycle_count for each in (loop_frame, *along)}
     stable = _without_cycle_counts(state.path, moving).intervals
     alike = [old for old in earlier if _without_cycle_counts(old, moving).intervals == stable]
     least = state.path.range(cycle_count.term)[0]
-    # Where groups keep step, a state that another path had is no sign yet that this one repeats.
-    sooner = {low for old in alike if (low := old.range(cycle_count.term)[0]) < least}
-    repeats = key in loop_frame.keys or len(sooner) > (2 if state.groups[1:] else 0)
+    repeats = key in loop_frame.keys
+    if not state.groups[1:]:
+        repeats = repeats or any(old.range(cycle_count.term)[0] < least for old in alike)
+    elif any(ends_soon(state.path, each) for each in (loop_frame, *partners)):
+        repeats = False
+    elif partners and machine.policy.effort.frugal:
+        repeats, least = True, 1
     keys = (*loop_frame.keys[-_REMEMBERED_KEYS:], key)
     machine.group.update_loop_frame(machine.group.loop_frames[-1]._replace(keys=keys))
     if (repeats and not pinned and not patient) or overdue:
         guards = [Constraint(cycle_count.term, least, inf), *loop_frame.guards]
         guards += [guard for other in others for guard in other.guards]
-        guards += filter(_keeps_step, state.path.constraints())
+        guards += [Constraint(other.cycle_count.term, 1, inf) for other in partners]
+        guards += leads(state.path, loop_frame, along)
         guards += [guard for group in state.groups[1:] for guard in guards_of(group.notes, {})]
         widen(state, moving, alike or earlier[-1:], guards)
     machine.worklist.remember(key, machine.state)

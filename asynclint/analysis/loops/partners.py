@@ -1,0 +1,58 @@
+"""Finds the loops in which groups of waves keep step, such as a producer's and a consumer's.
+
+Their cycle counts are widened together, and keep their difference: the *lead*. That shows that both loops
+end after the same number of trips. These are guesses at what to keep, so a wrong one costs only precision.
+"""
+
+from math import inf
+
+from asynclint.analysis.state.group import LoopFrame
+from asynclint.analysis.state.workgroup import State
+from asynclint.symbolic.path_condition import Constraint, PathCondition, constraint
+from asynclint.symbolic.terms import Symbol, sub
+
+_MAX_LEAD = 16  # cycles
+
+
+def _lead(path: PathCondition, own: LoopFrame, other: LoopFrame) -> Constraint | None:
+    apart = sub(own.cycle_count.term, other.cycle_count.term)
+    low, high = path.range(apart)
+    found = constraint(apart, low, high) if low == high and abs(low) <= _MAX_LEAD else None
+    return found if isinstance(found, Constraint) else None
+
+
+def leads(path: PathCondition, own: LoopFrame, others: list[LoopFrame]) -> list[Constraint]:
+    """How many cycles a loop is ahead of each of some others, where that is a known small number."""
+    return [lead for other in others if (lead := _lead(path, own, other))]
+
+
+def _limits(loop_frame: LoopFrame) -> set[Symbol]:
+    """The unknowns that a loop's cycle count was compared with."""
+    return {each for guard in loop_frame.guards for each in guard.form.symbols if each.role != "cycle_count"}
+
+
+def partners_of(state: State, own: LoopFrame) -> list[LoopFrame]:
+    """For each other group, its loop that keeps step with this one. Empty unless each busy group has one."""
+    found = []
+    for group in state.groups[1:]:
+        frames = [each for each in group.loop_frames if each.loop.barrier_depth]
+        if not frames or not group.waves & ~state.barriers.arrived:
+            continue
+        alike = [each for each in frames if each.guards and _limits(each) == _limits(own)]
+        depth = own.loop.barrier_depth
+        partner = min(alike, key=lambda each: abs(each.loop.barrier_depth - depth), default=None)
+        if not own.guards or partner is None or not _lead(state.path, own, partner):
+            return []
+        found.append(partner)
+    return found
+
+
+def ends_soon(path: PathCondition, loop_frame: LoopFrame) -> bool:
+    """Whether a test of a loop is sure to turn within a few cycles. Widening would lose when it does."""
+    for form, low, high in loop_frame.guards:
+        step = dict(form.parts).get((loop_frame.cycle_count,))
+        if isinstance(step, int) and (high if step > 0 else -low) != inf:
+            least, most = path.range(form)
+            if (high - least if step > 0 else most - low) <= _MAX_LEAD * abs(step):
+                return True
+    return False
