@@ -11,7 +11,7 @@ import pytest
 from asynclint.checks.rules import RULES
 
 WITH_EXAMPLES = [id for id in RULES if id != "internal-error"]
-OPT_IN = {"overstrict-wait", "redundant-barrier"}
+OPT_IN = {"overstrict-wait", "redundant-barrier", "unwritten-read"}
 INVALID_ON_PURPOSE = {"address-space", "element-type", "index-rank", "syntax-error"}
 IREE_OPT = shutil.which("iree-opt") or shutil.which("iree-opt", path=Path(sys.executable).parent)
 

@@ -8,6 +8,7 @@ import numpy as np
 from asynclint.analysis.bounds import check_allocation, check_source, check_view
 from asynclint.analysis.collisions import colliding_wave
 from asynclint.analysis.control.skew import perform, require_lockstep
+from asynclint.analysis.extents import check_extent
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.placement import Pointer, Spot, alternatives, masked, spots, switched_off, touches
 from asynclint.analysis.races import issue, same_in, source_of
@@ -300,7 +301,7 @@ def run_transfer(machine: Machine, transfer: Transfer) -> None:
     active, tile, arrivals = machine.group.active, transfer.tile, {}
     machine.policy.record.ran.add(transfer)
     if transfer.is_legal:
-        check_source(machine, transfer)
+        (check_extent if tile else check_source)(machine, transfer)
         resolver = machine.resolver
         mask = machine.value(transfer.mask)
         mask = resolver.now_if_known(

@@ -41,7 +41,7 @@ def argument_names(module: Module, function: Operation) -> dict[str, str]:
     """Each name that an assumption may use, with its `argN` form. The kernel's own names come first."""
     own: dict[str, str] = {}
     for position, argument in _passed(module, function):
-        for name in (argument.name.removeprefix("%"),):
+        for name in filter(None, (argument.source_name, argument.name.removeprefix("%"))):
             own |= {name + part: position + part for part in _integer_parts(argument)}
     taken = {argument.name.removeprefix("%") for _, argument in _passed(module, function)}
     return own | {each: each for each in own.values() if each not in taken and each not in own}
@@ -84,6 +84,7 @@ def assumed_graph(
     bound = assumptions and bind(assumptions, module.name(function), argument_names(module, function))
     if not bound:
         return build_graph(module, function, context)
+    _note_multiples(context, bound, {position: each.name for position, each in _passed(module, function)})
     graph = build_graph(module, function, context)
     values = argument_values(module, function, context)
     conditions = (_condition(each, values) for each in bound)

@@ -23,6 +23,8 @@ def check_faults(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
             message = f"{'writes' if effect.writes else 'reads'} {seen.bytes}, {seen.detail}"
             if effect.family.counter is Counter.VM:
                 remedy += f"; each lane of a wave takes {effect.pitch} bytes, side by side from the base"
+        elif rule == execution.SOURCE_OUT_OF_BOUNDS.id and isinstance(effect, Transfer) and effect.tile:
+            remedy = "a descriptor's `globalSize` counts from its base: give it the size that is left there"
         elif isinstance(effect, Signal) and effect.scope == "cluster":
             remedy = "let one whole wave of each workgroup signal, and wait before the next signal"
         elif isinstance(effect, Poll):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from asynclint.analysis.prove import Outcome, analyse
 from asynclint.cfg.assumptions import assumed_graph
@@ -20,6 +21,7 @@ from asynclint.checks.rules.execution import BARRIER_MISMATCH
 from asynclint.checks.rules.inputs import UNDECIDED
 from asynclint.checks.selection import uses_lds
 from asynclint.checks.sizes import never_ends, never_run, other_sizes, threads_of, transfers_run
+from asynclint.checks.unwritten import check_unwritten
 from asynclint.checks.waits import check_ineffective, check_transfers
 from asynclint.frontends.module import Target
 from asynclint.ir.effects import Access, Transfer
@@ -138,6 +140,18 @@ def _check_sizes(reporter: Reporter, checked: Checked, bounds: SizeBounds, optio
     return checked
 
 
+def _check_reads(reporter: Reporter, checked: Checked, target: Target, options: TargetOptions) -> None:
+    """Adds `unwritten-read`, unless a transfer's bytes are not known."""
+    if checked.outcome is None or not all(each.is_legal for each in checked.graph.of[Transfer]):
+        return
+    launch = checked.graph.context.launch
+    new_graph = partial(best_graph, reporter, (launch,), options.llvm_version, options.assumptions)
+    found = list(check_unwritten(reporter, checked.outcome, new_graph))
+    checked.findings += found
+    if target.size_is_assumed:
+        _qualify(checked, found, f"if the workgroup has the assumed {threads_of(launch)} threads")
+
+
 def check_kernel(reporter: Reporter, target: Target, options: TargetOptions) -> Checked:
     """Raises `InputError` for a malformed op, and `GaveUp` if there is no graph."""
     graph = best_graph(reporter, target.launches, options.llvm_version, options.assumptions)
@@ -157,5 +171,7 @@ def check_kernel(reporter: Reporter, target: Target, options: TargetOptions) -> 
         _qualify(checked, witnessed, f"in the launch with {threads_of(launch)} threads")
     if not graph.of[Transfer] and not _faults(checked):
         checked.findings += never_ends(reporter, checked.outcome)
+    if options.unwritten_reads:
+        _check_reads(reporter, checked, target, options)
     checked.findings += reporter.assumed(launch, chip=len(target.launches) > 1, size=target.size_is_assumed)
     return checked

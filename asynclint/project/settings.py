@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from asynclint.checks.finding import Level
 from asynclint.checks.rules import INCONCLUSIVE_RULES, OPT_IN_RULES, RULES
+from asynclint.checks.rules.execution import UNWRITTEN_READ
 from asynclint.checks.rules.inputs import INTERNAL_ERROR
 from asynclint.project.assumptions import parse_assumptions, require_consistent
 from asynclint.project.errors import UsageError, unknown_name
@@ -44,7 +45,7 @@ def settle(configured: Sequence[Layer], flags: Layer) -> Settings:
             fallback_chipsets=layer.chipsets or target.fallback_chipsets,
             fallback_workgroup_size=layer.workgroup_size or target.fallback_workgroup_size,
         )
-    rules = frozenset(RULES) - OPT_IN_RULES
+    rules = frozenset(RULES) - OPT_IN_RULES - {UNWRITTEN_READ.id}
     levels: dict[str, Level] = {}
     for layer in (*configured, flags):
         if layer.select is not None:
@@ -58,7 +59,9 @@ def settle(configured: Sequence[Layer], flags: Layer) -> Settings:
             all_kernels=target.all_kernels if layer.all_kernels is None else layer.all_kernels,
         )
     require_consistent(target.assumptions)
-    return Settings(target, rules | {INTERNAL_ERROR.id}, levels)
+    return Settings(
+        target._replace(unwritten_reads=UNWRITTEN_READ.id in rules), rules | {INTERNAL_ERROR.id}, levels
+    )
 
 
 def flag_layer(

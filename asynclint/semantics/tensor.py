@@ -7,6 +7,7 @@ from typing import NamedTuple
 from asynclint.ir.effects import Effect, Tile, Transfer
 from asynclint.ir.usage import Usage
 from asynclint.ir.values import leaves
+from asynclint.semantics.extents import source_indices
 from asynclint.semantics.site import Site
 from asynclint.semantics.transfer_ops import TransferOp
 from asynclint.symbolic.arithmetic import (
@@ -134,8 +135,9 @@ def tensor_transfer(
 ) -> Iterator[Effect]:
     kept = tuple(words)
     site.needs(Usage("tensor-dma", descriptor_faults=faults))
+    tile, indices = _tile(words, loads), tuple(source_indices(site))
     yield Transfer(
-        site.op, Family.TENSOR, loads, words[1], 0, lambda: kept, tile=_tile(words, loads), uniform=kept
+        site.op, Family.TENSOR, loads, words[1], 0, lambda: kept, indices=indices, tile=tile, uniform=kept
     )
 
 

@@ -32,9 +32,11 @@ from .properties import (
     UNSAFE_EDIT,
     Case,
     Remark,
+    checker,
     fix_and_tune,
 )
 from .specimens import comment, shrunk, specimen, spellings_behind
+from .staging import STAGINGS
 
 CHECK_SECONDS = 60
 SHRINK_SECONDS = 5
@@ -47,7 +49,8 @@ ROWS = {
     UNDECIDED: "  undecided",
     FRAGILE: "  fragile",
     "accesses": "racing accesses",
-    MISSED: "  missed",
+    "unwritten": "unwritten reads",
+    MISSED: "  missed, of both",
     "witnesses": "witnesses",
     IMPOSSIBLE: "  impossible",
     UNCONFIRMED: "  too long to replay",
@@ -105,10 +108,13 @@ def spellings_for(options, number):
 
 def case_for(options, number):
     """Kernels that are built to tempt the tuner are always edited."""
-    kernel, every = numbered_kernel(options.seed, number, MIX), options.edits_every
+    kernel, every = numbered_kernel(options.seed, number, options.family or MIX), options.edits_every
     is_edited = every and (number % every == 0 or kernel.family == "ordering")
+    fix = partial(fix_and_tune, all_kernels=True) if kernel.family in STAGINGS else fix_and_tune
     return Case(
-        kernel, partial(guarded, check_text), fix=partial(guarded, fix_and_tune) if is_edited else None
+        kernel,
+        partial(guarded, checker(kernel, check_text)),
+        fix=partial(guarded, fix) if is_edited else None,
     )
 
 
@@ -119,6 +125,7 @@ def try_kernel(options, number):
     try:
         remarks = case.judge(spellings)
         counts.update(accesses=len(case.racing_accesses), witnesses=len(case.claims), edited=case.is_edited)
+        counts.update(unwritten=len(case.unwritten_reads))
     except CheckFailed as error:
         remarks = [Remark(CRASH, "", str(error))]
     counts.update(remark.kind for remark in remarks)
@@ -160,7 +167,10 @@ def specimens_to_keep(outcomes):
 
 def report(outcomes):
     """Prints the figures, and returns whether the properties hold."""
-    columns = {name: Counter() for name in ("all", *FAMILIES)}
+    present = {outcome.family for outcome in outcomes}
+    columns = {
+        name: Counter() for name in ("all", *(each for each in (*FAMILIES, *STAGINGS) if each in present))
+    }
     for outcome in outcomes:
         for name in ("all", outcome.family):
             columns[name].update(outcome.counts, milliseconds=1000 * outcome.seconds)
@@ -169,7 +179,9 @@ def report(outcomes):
         print(f"{label:24}" + "".join(f"{counts[key]:10,}" for counts in columns.values()))
     costs = (counts["milliseconds"] / max(counts["kernels"], 1) for counts in columns.values())
     print(f"{'CPU ms for a kernel':24}" + "".join(f"{cost:10.0f}" for cost in costs))
-    undecided, decidable = (sum(columns[name][key] for name in DECIDABLE) for key in (UNDECIDED, "kernels"))
+    undecided, decidable = (
+        sum(columns[name][key] for name in present.intersection(DECIDABLE)) for key in (UNDECIDED, "kernels")
+    )
     if too_many := undecided > MOST_UNDECIDED * decidable:
         print(f"more than {MOST_UNDECIDED:.0%} of the {' and '.join(DECIDABLE)} are undecided")
     return not too_many and not any(columns["all"][kind] for kind in FAILURES)
@@ -178,7 +190,7 @@ def report(outcomes):
 def write_kernels(options, numbers):
     options.write.mkdir(parents=True, exist_ok=True)
     for number in numbers:
-        kernel = numbered_kernel(options.seed, number, MIX)
+        kernel = numbered_kernel(options.seed, number, options.family or MIX)
         (options.write / f"{kernel.family}-{options.seed}-{number}.mlir").write_text(
             print_kernel(kernel).text
         )
@@ -198,6 +210,7 @@ def parse(arguments):
     add = parser.add_argument
     add("--kernels", type=at_least(1), default=1000, metavar="N", help="how many to try (default: 1000)")
     add("--seed", type=int, default=0, metavar="S", help="which series of kernels (default: 0)")
+    add("--family", action="append", choices=(*FAMILIES, *STAGINGS), help="try only these; may be repeated")
     add("-j", "--jobs", type=at_least(1), default=1, metavar="J", help="worker processes (default: 1)")
     add("--keep", type=Path, metavar="DIR", help="write the failing kernels here")
     add("--write", type=Path, metavar="DIR", help="write all kernels here as MLIR, and judge none")

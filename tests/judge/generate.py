@@ -12,6 +12,7 @@ from .pipelines import pipeline_kernel
 from .probes import PROBES, Probe
 from .scrambles import scrambled_kernel
 from .simulator import Inputs
+from .staging import STAGINGS
 
 
 def sample(n, m, limit, flags):
@@ -45,11 +46,13 @@ def samples_for(kernel):
         return EDGE_SAMPLES
     if k.every(kernel, k.Signal):
         return SAMPLES[0], SAMPLES[0]._replace(peek_sees_flag=True)
-    return SAMPLES if kernel.family in ("pipelines", "scrambles", "pointers") else SAMPLES[:1]
+    return SAMPLES if kernel.family in ("pipelines", "scrambles", "pointers", *STAGINGS) else SAMPLES[:1]
 
 
 def build(dice, mix=MIX):
     group, family = Workgroup(dice), dice.pick(*mix)
+    if family in STAGINGS:
+        return STAGINGS[family](group)
     if family in PROBES:
         return PROBES[family](Probe(group, family))
     if family == "scrambles":

@@ -220,6 +220,8 @@ class Read:
     index: Expr | int
     width: int = 1
     into: str | None = None  # one of Kernel.held; without it the value is used at once
+    keep: Expr | None = None  # where it does not hold, a select replaces the value by zero
+    is_dropped: bool = False  # nothing uses the value
 
 
 @node

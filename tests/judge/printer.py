@@ -361,9 +361,12 @@ class Body:
             value = self.define(f"vector.load{typed([self.place(read)])}, {type}", type, statement=read)
         if read.width > 1:
             value = self.define(f"vector.extract {value.name}[0] : f32 from {type}", "f32")
+        if read.keep:
+            operands = self.value(read.keep), value, self.constant("0.0", "f32")
+            value = self.define(f"arith.select {names(operands)} : f32", "f32")
         if read.into:
             self.scope[read.into] = value
-        else:
+        elif not read.is_dropped:
             self.accumulate(value)
 
     def store(self, store):

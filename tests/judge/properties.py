@@ -1,7 +1,7 @@
 """Holds asynclint's answer for one kernel against the simulator's."""
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from asynclint.api import check_text, fix_text
@@ -20,7 +20,11 @@ RACE_RULES = {
     "missing-barrier": (False, True),
     "overwrite-in-use": (True, False),
     "conflicting-writes": (True, True),
+    "pending-at-barrier": None,  # as for its `base_rule`
 }
+UNWRITTEN = "unwritten-read"
+# What each family needs beyond the default checks.
+OPTIONS = {"staged": {"all_kernels": True}, "unwritten": {"all_kernels": True, "extend_select": [UNWRITTEN]}}
 REPLAY_STEPS = (2_000, 200_000)
 TUNING = ("overstrict-wait", "redundant-barrier")
 # How an `undecided` says that it stands for more than the places that it names.
@@ -43,8 +47,12 @@ def writes(statement):
     return isinstance(statement, k.Store) or getattr(statement, "kind", "tensor-store") != "tensor-store"
 
 
-def fix_and_tune(text):
-    return fix_text(text, extend_select=TUNING)
+def checker(kernel, check=check_text):
+    return partial(check, **OPTIONS.get(kernel.family, {}))
+
+
+def fix_and_tune(text, all_kernels=None):
+    return fix_text(text, extend_select=TUNING, all_kernels=all_kernels)
 
 
 def describe_inputs(inputs):
@@ -70,7 +78,9 @@ def crashes(result, prefix=""):
 def verdict(result, with_rules):
     words = [kernel.verdict for kernel in result.kernels]
     if with_rules:
-        words += sorted(finding.rule for finding in result.findings if finding.level != "note")
+        words += sorted(
+            finding.base_rule or finding.rule for finding in result.findings if finding.level != "note"
+        )
     return " ".join(words) or "no kernel"
 
 
@@ -137,10 +147,24 @@ class Case:
 
     @property
     def claims(self):
-        """The errors, and the races that are reported as warnings."""
+        """The errors, and the warnings with a witness that the simulator can judge."""
         findings = self.result.findings
+        warned = (*RACE_RULES, UNWRITTEN)
+        return [each for each in findings if each.level == "error" or (each.rule in warned and each.witness)]
+
+    @cached_property
+    def unwritten_reads(self):
+        """Each, with a sample that shows it."""
+        samples = self.samples if self.kernel.family == "unwritten" else ()
+        return {read: inputs for inputs in samples for read, _ in self.run(inputs).unwritten}
+
+    def unwritten_misses(self):
+        findings = (each for each in self.result.findings if each.rule == UNWRITTEN)
+        named = {place.location.line for each in findings for place in (each, *each.related)}
         return [
-            each for each in findings if each.level == "error" or (each.rule in RACE_RULES and each.witness)
+            Remark(MISSED, UNWRITTEN, f"line {self.lines[read]} reads it with {describe_inputs(inputs)}")
+            for read, inputs in self.unwritten_reads.items()
+            if self.lines[read] not in named
         ]
 
     def describe_races(self, races):
@@ -179,18 +203,20 @@ class Case:
                 remarks.append(Remark(MISSED, topic, detail))
         return remarks
 
-    def waves_at_fault(self, finding, races):
-        """The waves in which the finding's access has a race of the sort that its rule names."""
+    def waves_at_fault(self, finding, run):
+        """The waves in which the finding's access has a fault of the sort that its rule names."""
+        if finding.rule == UNWRITTEN:
+            return {wave for read, wave in run.unwritten if self.lines[read] == finding.location.line}
         return {
             wave
-            for race in races
+            for race in run.races
             if finding.level != "error" or not race.is_mild
             for access, wave, other in (
                 (race.first, race.first_wave, race.second),
                 (race.second, race.second_wave, race.first),
             )
             if self.lines[access] == finding.location.line
-            and (writes(access), writes(other)) == RACE_RULES[finding.rule]
+            and (writes(access), writes(other)) == RACE_RULES[finding.base_rule or finding.rule]
         }
 
     def replay(self, finding):
@@ -208,7 +234,7 @@ class Case:
                     return remark(IMPOSSIBLE, f"in the replay, {error}", given)
                 if run.is_excluded:
                     return remark(IMPOSSIBLE, "it breaks an assumption", given)
-                waves = self.waves_at_fault(finding, run.races)
+                waves = self.waves_at_fault(finding, run)
                 if finding.witness.wave in waves:
                     return None
                 if run.finished:
@@ -217,7 +243,7 @@ class Case:
                     return remark(IMPOSSIBLE, reason, given + shown)
             return remark(UNCONFIRMED, "the replay ran out of steps", given)
 
-        if finding.rule not in RACE_RULES:
+        if finding.rule not in (*RACE_RULES, UNWRITTEN):
             return remark(IMPOSSIBLE, "generated kernels have no faults other than races")
         if finding.witness is None:
             return remark(IMPOSSIBLE, "it has no witness")
@@ -306,6 +332,7 @@ class Case:
     def judge(self, spellings=()):
         return crashes(self.result) or [
             *self.misses(),
+            *self.unwritten_misses(),
             *self.replays(),
             *self.doubts(),
             *self.unsafe_edits(),

@@ -10,7 +10,9 @@ and an LDS access waits for non-async transfers. The guaranteed model has these 
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cache, reduce
 from math import inf
+from operator import or_
 from typing import NamedTuple
 
 from . import kernel as k
@@ -33,6 +35,7 @@ class Run(NamedTuple):
     races: list
     finished: bool  # otherwise steps ran out: the races are real, but there may be more
     is_excluded: bool = False  # the inputs break an assumption of the kernel
+    unwritten: frozenset = frozenset()  # each read, with its wave, that takes a word before any write of it
 
 
 class IllegalKernel(Exception):
@@ -86,6 +89,8 @@ class Wave:
             name: signed(inputs.arguments.get(name, 0), bits) for name, bits in kernel.arguments
         }
         self.held = dict.fromkeys(kernel.held, ())  # the reads behind each loaded value
+        self.words = {name: {} for name in kernel.held}  # by lane: the read and the word that a value is
+        self.taken = []  # those pairs, of the values that were used
         self.summed = []  # the loads whose whole value the next global store needs
         self.counters = {"vm": [], "async": [], "tensor": [], "ds": []}  # an access or None, and if it counts
         self.fields = {False: dict(enumerate(inputs.fields)), True: {}}  # bytes, by whether they are private
@@ -105,6 +110,8 @@ class Wave:
             self.block(self.kernel.body)
             if self.all_memory:
                 self.block(self.kernel.epilogue)
+            for name in self.words:
+                self.take(name)
         except OutOfSteps:
             return False
         # Leaving counts as arriving at every later barrier, with DS ops done but transfers still in flight.
@@ -184,9 +191,11 @@ class Wave:
             if allocation in (None, name) and access.completed == inf:
                 self.retire("vm", self.counters["vm"].index((access, True)) + 1)
 
-    def enqueue(self, counter, access, addresses=0):
+    def enqueue(self, counter, access, addresses=None):
         """An ordinary access."""
-        is_pinned = counter in self.current.pinned and type(addresses) is tuple
+        # Divergence is static, so an address that varies by lane also does in a wave of one thread.
+        varies = type(addresses) is tuple or (len(self.all_lanes) == 1 and addresses is not None)
+        is_pinned = counter in self.current.pinned and varies
         if is_pinned:
             self.current.pinned.remove(counter)
         self.counters[counter].append((access, is_pinned or not self.guaranteed))
@@ -319,13 +328,26 @@ class Wave:
         if type(read.view) is k.Advance and self.uniform(self.value(read.view)) < OUTSIDE_LDS // 2:
             return
         reads = (self.ds_op(read, writes=False),)
+        addresses = self.locate(read)[1]
+        lanes = where(self.lanes, self.value(read.keep), True) if read.keep else self.lanes
+        words = {lane: (reads[0], lane_of(addresses, lane)) for lane in lanes}
+        if read.into:
+            old = self.words[read.into]
+            self.words[read.into] = {lane: old[lane] for lane in old if lane not in self.lanes} | words
+        if read.is_dropped:
+            return
         if not read.into:
             self.use(reads)
+            self.taken += words.values()
         else:  # inactive lanes keep their old value
             kept = () if self.lanes == self.all_lanes else self.held[read.into]
             self.held[read.into] = (*(each for each in kept if each.completed == inf), *reads)
 
+    def take(self, name):
+        self.taken += (word for lane, word in self.words.get(name, {}).items() if lane in self.lanes)
+
     def store(self, store):
+        self.take(store.value)
         reads = self.held.get(store.value, ())
         self.complete([read for read in reads if read.statement.width == 1 or not self.guaranteed])
         self.ds_op(store, writes=True)
@@ -406,6 +428,7 @@ class Wave:
                 self.frame.unmarked = []
             case k.Use():
                 self.use(self.held[statement.name])
+                self.take(statement.name)
             case k.Store():
                 self.store(statement)
             case k.Fence(order):
@@ -452,6 +475,14 @@ def check_flag(waves):
         raise IllegalKernel("the flag is never cleared, or never set")
 
 
+def unwritten_reads(waves):
+    """It means something only in a kernel with no race, where each write is before a read or after it."""
+    writes = [access for wave in waves for access in wave.accesses if access.writes]
+    written = cache(lambda read: reduce(or_, (each.words for each in writes if each.precedes(read)), 0))
+    taken = (pair for wave in waves for pair in wave.taken)
+    return frozenset((read.statement, read.wave) for read, word in taken if not written(read) >> word & 1)
+
+
 def launch(kernel, inputs, steps, guaranteed, all_memory):
     count = -(-kernel.threads // k.WAVE_SIZE[kernel.chip])
     waves = [Wave(kernel, inputs, number, steps, guaranteed, all_memory) for number in range(count)]
@@ -463,7 +494,9 @@ def launch(kernel, inputs, steps, guaranteed, all_memory):
     # Nothing is known about what follows a barrier that a stopped wave has yet to reach.
     horizon = min((wave.signals for wave in stopped), default=inf)
     accesses = [access for access in accesses if access.waits_before_issue <= horizon]
-    return Run(find_races(accesses, any_conflict if all_memory else conflict), finished=not stopped)
+    races = find_races(accesses, any_conflict if all_memory else conflict)
+    unwritten = unwritten_reads(waves) if kernel.family == "unwritten" and not stopped else frozenset()
+    return Run(races, finished=not stopped, unwritten=unwritten)
 
 
 def simulate(kernel, inputs, steps=10_000, guaranteed=False, all_memory=False):
@@ -477,4 +510,5 @@ def simulate(kernel, inputs, steps=10_000, guaranteed=False, all_memory=False):
         ]
     except BrokenAssumption:
         return Run([], finished=True, is_excluded=True)
-    return Run([race for run in runs for race in run.races], all(run.finished for run in runs))
+    races, unwritten = [race for run in runs for race in run.races], (run.unwritten for run in runs)
+    return Run(races, all(run.finished for run in runs), unwritten=frozenset().union(*unwritten))

@@ -25,7 +25,7 @@ def shrunk(case, remark, spellings, seconds):
     deadline, spellings = monotonic() + seconds, spellings_behind(remark, spellings)
 
     def still_fails(kernel):
-        if monotonic() > deadline or not k.has_transfers(kernel):
+        if monotonic() > deadline or k.has_transfers(kernel) != k.has_transfers(case.kernel):
             return False
         try:
             smaller = Case(kernel, case.check, fix=case.fix if remark.kind == UNSAFE_EDIT else None)

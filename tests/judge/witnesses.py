@@ -4,6 +4,7 @@ import re
 from itertools import islice, product
 
 from . import kernel as k
+from .conditions import EDGES
 from .simulator import Inputs
 
 MOST_READINGS = 81
@@ -29,7 +30,7 @@ def memories(loaded, widths):
 
 
 def readings(kernel, witness):
-    """The inputs that agree with a witness. Unknowns that are not listed here have no bearing on a kernel."""
+    """The inputs that agree with a witness. An unlisted argument may need a value for an assumption."""
     widths = sorted({load.bits for load in k.every(kernel, k.LoadField)})
     types = dict(kernel.arguments) | {"flags": 32, "fields": max(widths, default=32)}
     arguments, flags, fields = {}, {}, []
@@ -44,4 +45,10 @@ def readings(kernel, witness):
         elif stem == "fields":
             fields.append((int(offset), value))
     peeks = (False, True) if k.every(kernel, k.Signal) else (False,)
-    return [Inputs(arguments, flags, memory, sees) for memory in memories(fields, widths) for sees in peeks]
+    unlisted = [name for name, _ in kernel.arguments if name not in arguments and k.every(kernel, k.Assume)]
+    return [
+        Inputs(dict.fromkeys(unlisted, other) | arguments, flags, memory, sees)
+        for other in ((0, *EDGES) if unlisted else (0,))
+        for memory in memories(fields, widths)
+        for sees in peeks
+    ]

@@ -25,3 +25,9 @@ BARRIER_MISMATCH = Rule(
     remedy="let all lanes of a wave reach each barrier, and follow each signal with one wait",
     doubt="the lanes or waves may disagree on this barrier",
 )
+UNWRITTEN_READ = Rule(
+    "unwritten-read",
+    "warning",
+    "reads {bytes}, which nothing has written, and uses the value",
+    "write those bytes too, with zeros for lanes that a mask leaves out, or select the value away",
+)
