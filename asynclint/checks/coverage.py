@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
-from asynclint.analysis.trace import Hazard
+from asynclint.analysis.trace import RACES, Hazard
 from asynclint.checks.digests import Digests
 from asynclint.checks.finding import Finding
 from asynclint.checks.kernel import Checked
@@ -44,12 +44,17 @@ def _hazards(run: Checked) -> Iterable[Hazard]:
     return (*seen, *run.outcome.open)
 
 
+def _is_of(finding: Finding, hazard: Hazard) -> bool:
+    """A finding with a base rule holds the races of every rule at its barrier."""
+    return hazard.rule in (RACES if finding.base_rule else (finding.rule,))
+
+
 def _faults(reporter: Reporter, run: Checked) -> Iterator[tuple[Finding, str]]:
     """Pairs each finding with the digests of its faults: hazards, or effects if it has no witness."""
     findings = [finding for finding in run.findings if finding.level != "note"]
     if not findings:
         return
-    digests = Digests(run.graph)
+    digests = Digests(reporter.unit, run.graph)
 
     @cache
     def start(effect: Effect) -> _Start:
@@ -74,7 +79,7 @@ def _faults(reporter: Reporter, run: Checked) -> Iterator[tuple[Finding, str]]:
         sides = [each for each in (hazard.effect, hazard.earlier) if each is not None]
         naming = [witnessed_at[start(each)] for each in sides]
         near = [findings[number] for number in set.intersection(*naming) or set.union(*naming)]
-        own = [finding for finding in near if finding.rule == hazard.rule]
+        own = [finding for finding in near if _is_of(finding, hazard)]
         if not own and (hazard.is_error or hazard.is_doubtful):
             own = near
         for finding in own:

@@ -1,11 +1,13 @@
 """Reads from a replay's trace why a race happens, and where its remedy belongs."""
 
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from asynclint.analysis.prove import Witnessed
 from asynclint.analysis.state.queues import counter_events, counter_of, stage_of
 from asynclint.analysis.trace import Occurrence
 from asynclint.checks.trace_index import Step, TraceIndex
+from asynclint.checks.views import leaves_view, views_of
 from asynclint.ir.effects import (
     Access,
     CounterWait,
@@ -15,6 +17,8 @@ from asynclint.ir.effects import (
     Signal,
     Transfer,
 )
+from asynclint.ir.values import View
+from asynclint.semantics.context import Context
 from asynclint.target.chips import Chip
 
 Cause = Literal[
@@ -39,11 +43,19 @@ class Diagnosis(NamedTuple):
     spot: Effect | None = None  # the last wait or barrier before the access
     paired: tuple[Effect, Effect] | None = None  # the two waves' last barrier, if they met at different ops
     is_distant: bool = False  # other barriers lie between `wait` and `barrier`
+    issued: tuple[Effect, ...] = ()  # from `earlier` to `wait`: the transfers in its counter, and barriers
+    leaves_view: bool = False  # the race is outside the view of `access`, so its index is the fault
+
+    @property
+    def is_pending_at_barrier(self) -> bool:
+        """Whether a barrier would order the two, if it waited for the earlier, ordinary access."""
+        is_late = self.cause in ("wait", "count") and not self.leaves_view
+        return is_late and self.barrier is not None and isinstance(self.earlier, Access)
 
     @property
     def place(self) -> object:
         """The op at which the remedy belongs. Races that share it share their remedy."""
-        effect = self.wait or self.barrier or self.spot
+        effect = self.access if self.leaves_view else self.wait or self.barrier or self.spot
         return effect and effect.op
 
 
@@ -69,7 +81,9 @@ def _diagnose(seen: Occurrence, trace_index: TraceIndex, chip: Chip) -> Diagnosi
     entry, access, earlier, owner = seen.entry, seen.hazard.effect, seen.hazard.earlier, seen.other_wave
     assert entry is not None and earlier is not None and owner is not None
     issued, now, crosses = entry.serial, seen.time, owner != seen.wave
-    meeting = trace_index.last_meeting(owner, seen.wave, now) if crosses else None
+    # A barrier does nothing for a wave's own transfer, but one with a fence completes its own access.
+    needs_meeting = crosses or isinstance(earlier, Access)
+    meeting = trace_index.last_meeting(owner, seen.wave, now) if needs_meeting else None
     ours = trace_index.last_meeting(seen.wave, seen.wave, now) if meeting else None
     paired = (ours[1], meeting[1]) if ours and meeting and ours[1].op is not meeting[1].op else None
     meeting = meeting if meeting and meeting[0] > issued else None
@@ -90,28 +104,43 @@ def _diagnose(seen: Occurrence, trace_index: TraceIndex, chip: Chip) -> Diagnosi
     last = issuer.waits.last_before(now)
     waits = _waits(issuer.steps.between(issued + 1, last[0] + 1), earlier, chip) if last else []
     in_time = [each for each in waits if meeting is None or each[0] < meeting[0]]
-    if not waits:
+    if not waits or (isinstance(earlier, Access) and not in_time):
         return result._replace(cause="wait", needs_barrier=crosses and not meeting)
     chosen = in_time or waits
     time, wait, safe = next((each for each in reversed(chosen) if each[2] >= 0), chosen[-1])
     between = issuer.steps.between(time, meeting[0]) if meeting else ()
+    later = (effect for _, effect in issuer.steps.between(issued + 1, time))
     return result._replace(
         cause="count" if safe >= 0 else "mark",
         wait=wait,
         safe=max(safe, 0),
         needs_barrier=crosses and not (in_time and meeting),
         is_distant=any(isinstance(effect, Signal) for _, effect in between),
+        issued=(
+            earlier,
+            *(
+                effect
+                for effect in later
+                if isinstance(effect, Signal)
+                or (isinstance(effect, Transfer) and counter_of(effect) is counter_of(earlier))
+            ),
+        ),
     )
 
 
 class Diagnoser:
     """Diagnoses the confirmed races of one kernel. It indexes each replay's trace once."""
 
-    def __init__(self, chip: Chip) -> None:
-        self._chip = chip
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._indexes: dict[int, TraceIndex] = {}  # by the identity of the replay
+
+    @cached_property
+    def _views(self) -> dict[object, View]:
+        return views_of(self._context)
 
     def diagnose(self, race: Witnessed) -> Diagnosis:
         if id(race.replay) not in self._indexes:
             self._indexes[id(race.replay)] = TraceIndex(race.replay.record.trace)
-        return _diagnose(race.occurrence, self._indexes[id(race.replay)], self._chip)
+        result = _diagnose(race.occurrence, self._indexes[id(race.replay)], self._context.chip)
+        return result._replace(leaves_view=leaves_view(race, self._views.get(result.access.op)))

@@ -5,42 +5,95 @@ Baselines store them. A change to what goes into one brings accepted findings ba
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import fields
-from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property, partial
+from typing import Any
 
 from asynclint.cfg.graph import Graph
+from asynclint.checks.lost_values import UNEVALUATED, makers_of, sources_of
+from asynclint.frontends.module import Module
 from asynclint.ir.builder import Block
 from asynclint.ir.effects import (
     Access,
+    Arrive,
+    Assume,
+    BarrierWait,
     CounterWait,
     Define,
     Effect,
+    End,
+    Fence,
     GlobalAccess,
+    InitBarrier,
+    Join,
+    Mark,
+    MarkWait,
+    Poll,
+    Returned,
+    Signal,
     Transfer,
     Unknown,
+    Use,
 )
 from asynclint.ir.instruction import Instruction
 from asynclint.ir.values import leaves
-from asynclint.semantics.flow import passed
 from asynclint.semantics.site import evaluate
 from asynclint.source.digest import digest
-from asynclint.source.errors import GaveUp, InputError
+from asynclint.source.operations import Operation
+from asynclint.source.text import Location
 from asynclint.symbolic.closure import reached
-from asynclint.symbolic.terms import Atom, Lanes, Poly, Symbol, Term, symbols
+from asynclint.symbolic.terms import Atom, Lanes, Symbol, SymbolRole, Term, symbols
+from asynclint.target.queues import Family
 
 _NUMBERING = re.compile(r"[\d_]+")
+_NAME_OR_SPACE = re.compile(r"[%^#!][\w$.-]+|\s")
+# These tables are the stored format: a digest holds a role's or an operation's position, and an effect's
+# words. So a class, field, role or operation can be renamed. New entries go at the end.
+_ROLES: tuple[SymbolRole, ...] = ("argument", "pointer", "variable")
 _COMMUTATIVE = ("and", "or", "xor", "product")  # their operands stand in the order of evaluation
-# Fields that number values, word a message, or concern the global side.
-_NOT_TRAFFIC = ("op", "load_result", "load_results", "reason", "advice", "indices", "remote")
-# What the analysis could not evaluate is left out. It has its own finding.
-_UNEVALUATED = (InputError, GaveUp, RecursionError)
+OPERATIONS = (
+    *_COMMUTATIVE,
+    *("div", "mod", "negative", "zero", "select", "unsigned", "power", "trailing_zeros", "wrap", "cut"),
+    *("min", "max", "sdiv", "srem", "udiv", "urem", "look_up", "read_lane", "first_active", "ballot"),
+)
+_WORDS: dict[type[Effect], Callable[[Any], tuple[object, ...]]] = {
+    Transfer: lambda each: ("transfer", each.writes, each.width, *_queues(each.family), each.hidden),
+    Access: lambda each: ("access", each.writes, each.atomic, each.hidden, *(p.width for p in each.pieces)),
+    Use: lambda each: ("use", each.hidden),
+    GlobalAccess: lambda each: ("global access", each.writes, each.instructions),
+    Mark: lambda each: ("mark", *map(int, each.stages)),
+    MarkWait: lambda each: ("mark wait", each.count, *map(int, each.stages)),
+    CounterWait: lambda each: ("wait", *sorted((int(queue), n) for queue, n in each.counts.items())),
+    Fence: lambda each: ("fence", each.lds, each.sync_dma, each.vm, each.unconditional),
+    Signal: lambda each: ("signal", each.scope, each.members, each.joint),
+    BarrierWait: lambda each: ("barrier wait", each.scope),
+    Join: lambda _: ("join",),
+    InitBarrier: lambda each: ("init", each.named),
+    Arrive: lambda each: ("arrive", each.after_loads),
+    Poll: lambda _: ("poll",),
+    Assume: lambda _: ("assume",),
+    Returned: lambda _: ("return",),
+    End: lambda _: ("end",),
+}
+
+
+def _queues(family: Family) -> tuple[int, int]:
+    return int(family.counter), -1 if family.stage is None else int(family.stage)
+
+
+def _words(effect: Effect) -> Iterator[str]:
+    """What an effect does, apart from its terms. One that is not in the table counts by its op's name."""
+    describe = _WORDS.get(type(effect))
+    return map(str, describe(effect) if describe else (effect.op.name,))
+
+
+def _number(name: str, table: tuple[str, ...]) -> str:
+    return str(table.index(name)) if name in table else "other"
 
 
 def _terms(effect: Effect) -> tuple[Term, ...]:
-    with suppress(*_UNEVALUATED):
+    with suppress(*UNEVALUATED):
         return effect.terms()
     return ()
 
@@ -52,11 +105,11 @@ def _variables(terms: Iterable[Term]) -> list[Symbol]:
 class Digests:
     """Of one graph, within its `term_scope`."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, unit: Module, graph: Graph) -> None:
+        self._unit, self._graph = unit, graph
         self._known: dict[Term, str] = {}
         self._variable_digests: dict[Symbol, str] = {}
-        self._sources_of: dict[Symbol, list[Term]] = {}
+        self._sources = cache(partial(sources_of, graph.context))
         self._buffers = self._name_buffers()
 
     def _name_buffers(self) -> dict[Symbol, str]:
@@ -74,9 +127,11 @@ class Digests:
         if isinstance(atom, Symbol):
             if atom.role == "allocation" and atom not in self._buffers:  # only an unknown op uses it
                 return digest("unused", self._name_buffers().get(atom, ""))
-            return self._buffers.get(atom, atom.role)
+            return self._buffers.get(atom) or _number(atom.role, _ROLES)
         operands = list(map(self._term, atom.args))
-        return digest(atom.kind, *(sorted(operands) if atom.kind in _COMMUTATIVE else operands))
+        maker = self._makers.get(atom) if atom.opaque else None
+        name = self._spelling(maker.op) if maker else _number(atom.kind, OPERATIONS)
+        return digest(name, *(sorted(operands) if atom.kind in _COMMUTATIVE else operands))
 
     def _term(self, term: Term) -> str:
         """Unknowns other than buffers count by their role alone, since printers rename them."""
@@ -93,18 +148,9 @@ class Digests:
                 self._known[term] = digest(self._term(term.constant), *sorted(parts))
         return self._known[term]
 
-    def _sources(self, variable: Symbol) -> list[Term]:
-        """The terms that a variable is assigned, or is loaded from."""
-        if variable not in self._sources_of:
-            context = self._graph.context
-            found = self._sources_of[variable] = [
-                each.term for _, each in context.definitions.get(variable, ())
-            ]
-            if phi := context.phis.get(variable):
-                for value in phi.operands:
-                    with suppress(*_UNEVALUATED):
-                        found.append(passed(context, phi, value)[variable.term])
-        return self._sources_of[variable]
+    @cached_property
+    def _makers(self) -> dict[Atom, Instruction]:
+        return makers_of(self._graph.context)
 
     @cached_property
     def _effects(self) -> list[Effect]:
@@ -137,12 +183,7 @@ class Digests:
 
     def _place(self, effect: Effect) -> str:
         """What kind of effect it is, and which bytes it touches."""
-        shape: list[object] = [type(effect).__name__]
-        if isinstance(effect, Transfer):
-            shape += [effect.family.name, effect.writes, effect.width]
-        elif isinstance(effect, Access):
-            shape += [effect.writes, *(piece.width for piece in effect.pieces)]
-        return digest(*map(str, shape), *map(self._value, _terms(effect)))
+        return digest(*_words(effect), *map(self._value, _terms(effect)))
 
     @cached_property
     def _ranked(self) -> dict[Effect, str]:
@@ -159,34 +200,22 @@ class Digests:
         """Unique in the kernel: effects that touch the same bytes in the same way are numbered."""
         return self._ranked.get(effect) or self._place(effect)
 
-    def _field(self, value: object) -> str:
-        if isinstance(value, Enum):
-            return value.name
-        if isinstance(value, int | Lanes | Poly) and not isinstance(value, Symbol):
-            return self._term(value)
-        if isinstance(value, tuple):
-            return digest(*map(self._field, value))
-        if isinstance(value, dict | frozenset):
-            return digest(*sorted(map(self._field, value.items() if isinstance(value, dict) else value)))
-        return _NUMBERING.sub("", value) if isinstance(value, str) else ""
+    def _spelling(self, op: Operation) -> str:
+        """An op's text, without its location and the names of its values."""
+        place = self._unit.locate(op)
+        end = self._unit.source.offset(Location(place.end_line, place.end_column, 0, 0))
+        return _NAME_OR_SPACE.sub("", self._unit.source.text[op.start : end])
 
     def _step(self, instruction: Instruction, effect: Effect, terms: list[Term]) -> str:
         """All that is known of an effect. Adds the terms that it depends on to `terms`."""
         own, spelling = list(_terms(effect)), ""
         if isinstance(effect, Unknown):  # its meaning is not known, so its spelling counts
-            with suppress(*_UNEVALUATED):
-                spelling = f"{effect.op.name} {instruction.spelling}"
+            with suppress(*UNEVALUATED):
+                spelling = self._spelling(effect.op)
                 for operand in instruction.known_operands():
                     own += leaves(evaluate(self._graph.context, operand))
         terms += own
-        settings = (
-            f"{field.name} {text}"
-            for field in fields(effect)
-            if field.name not in _NOT_TRAFFIC
-            and (value := getattr(effect, field.name)) != field.default
-            and (text := self._field(value))
-        )
-        return digest(type(effect).__name__, spelling, *settings, *map(self._value, own))
+        return digest(*_words(effect), spelling, str(effect.depth), *map(self._value, own))
 
     def _steps(self) -> dict[Block, list[tuple[Instruction, Effect]]]:
         """The effects of each node that bear on LDS. Global accesses do if a wait counts them."""
@@ -220,7 +249,7 @@ class Digests:
                 if len(targets) != 1:
                     words.append(f"branch {len(targets)}")
                 if len(targets) > 1 and node.condition:
-                    with suppress(*_UNEVALUATED):
+                    with suppress(*UNEVALUATED):
                         terms.append(self._graph.term(node.condition))
                         words.append(self._value(terms[-1]))
                 pending += targets

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from asynclint.analysis.prove import Outcome
 from asynclint.analysis.trace import RACES, Hazard
 from asynclint.checks.finding import Finding, Related
+from asynclint.checks.lost_values import lost_value
 from asynclint.checks.reporter import Reporter, noun_of
 from asynclint.checks.rules import RULES
 from asynclint.checks.rules.inputs import UNDECIDED
@@ -52,15 +53,20 @@ def _unwitnessed(reporter: Reporter, outcome: Outcome, hazards: list[Hazard]) ->
         )
         doubt = f"this {noun_of(first.effect)} may race with {other} ({first.rule})"
         related.append(reporter.related(first.earlier, "may touch the same bytes"))
+    cause, remedy = "", "if only the host keeps the arguments in a safe range, give that with `--assume`"
+    if lost := lost_value(outcome.proof.program, [first.effect, *filter(None, [first.earlier])]):
+        cause = "; " + lost.clause.format(op=lost.op.name, at=f" at line {reporter.unit.line(lost.op)}")
+        remedy = lost.advice
+        related.append(Related(reporter.locate(lost.op), "other", "gives a value that is not known"))
     related += [reporter.related(hazard.effect, "is in doubt too") for hazard in hazards]
     tried = f"{len(outcome.tried)} trial {'run' if len(outcome.tried) == 1 else 'runs'}"
     return reporter.finding(
         UNDECIDED.id,
         first.effect.op,
-        f"{doubt}: it is not excluded, but {tried} did not show it",
+        f"{doubt}: it is not excluded, but {tried} did not show it{cause}",
         UNDECIDED.level,
         related=related,
-        remedy="let its address and conditions depend only on thread ids, counters and integer arguments",
+        remedy=remedy,
     )
 
 

@@ -1,7 +1,8 @@
 """Findings and verdicts, as plain data."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from itertools import takewhile
+from typing import Literal, NamedTuple, TypeVar
 
 from asynclint.source.text import Location, Origin
 
@@ -9,6 +10,7 @@ Level = Literal["error", "warning", "note"]
 Verdict = Literal["proved", "undecided", "faulty", "no-transfers"]
 Role = Literal["transfer", "read", "write", "mark", "wait", "barrier", "exit", "other"]
 Constant = bool | int | float | str | None
+_T = TypeVar("_T")
 
 
 class Related(NamedTuple):
@@ -75,7 +77,6 @@ class Finding(NamedTuple):
     covers: tuple[str, ...] = ()  # a digest of each fault that it stands for, which a baseline accepts
     base_rule: str = ""  # of a `pending-at-barrier`: the rule that the race breaks, barrier or not
     overcounts: tuple[Overcount, ...] = ()  # of its races, if a lower count mends them
-    assumption: str = ""  # on the arguments, under which trial runs do not show the fault
     copies: int = 1  # the unrolled copies of its source line that it stands for
     builds: tuple[Build, ...] = ()  # those that have this fault, if known; the rest is about the first
 
@@ -88,6 +89,9 @@ class Kernel(NamedTuple):
     chipsets: tuple[str, ...]
     transfers: int
     verdict: Verdict
+    # Each name that an assumption may use, with its `argN` form. None if they were not read.
+    arguments: tuple[tuple[str, str], ...] | None = None
+    stated: tuple[str, ...] = ()  # what its text promises about its arguments, as `--assume` takes it
 
 
 class ChunkResult(NamedTuple):
@@ -100,6 +104,13 @@ class FileResult(NamedTuple):
     findings: tuple[Finding, ...] = ()
     kernels: tuple[Kernel, ...] = ()
     source: str = ""  # if `path` only names a text in memory: the Python file that defines its kernel
+
+
+def common_start(*chains: Sequence[_T]) -> list[_T]:
+    """What all chains of calls start with."""
+    return [
+        frames[0] for frames in takewhile(lambda frames: len(set(frames)) == 1, zip(*chains, strict=False))
+    ]
 
 
 def joined(first: Finding, *others: Finding) -> Finding:

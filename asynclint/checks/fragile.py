@@ -8,6 +8,7 @@ from asynclint.checks.diagnosis import Diagnoser, Diagnosis
 from asynclint.checks.finding import Finding
 from asynclint.checks.reporter import Reporter, noun_of, witness_of
 from asynclint.checks.rules.synchronization import FRAGILE_WAIT
+from asynclint.checks.vocabulary import Words
 from asynclint.ir.effects import Access, CounterWait, Effect, Fence, MarkWait, Use
 
 _SETTLED = "the compiled assembly settles whether it is safe"
@@ -47,7 +48,7 @@ def _leaned_on(hazard: Hazard, completers: list[Effect]) -> Effect | None:
     return max(weak, key=lambda each: (each.op.start <= start, each.op.start), default=None)
 
 
-def _wording(reporter: Reporter, cause: Effect | None, pending: Effect) -> tuple[str, str]:
+def _wording(reporter: Reporter, words: Words, cause: Effect | None, pending: Effect) -> tuple[str, str]:
     """What the kernel leans on, and how to make the wait firm."""
     it = f"the {noun_of(pending)} at {reporter.line(pending)}"
     if isinstance(cause, CounterWait):
@@ -59,7 +60,7 @@ def _wording(reporter: Reporter, cause: Effect | None, pending: Effect) -> tuple
     if isinstance(cause, Access):
         return (
             f"nothing waits for {it} before this access, unless the backend does so by itself",
-            "it does not after some changes to alias information or pointers; add a wait on vmcnt",
+            f"it does not after some changes to alias information or pointers; add {words.vmcnt}",
         )
     if isinstance(cause, MarkWait):
         return (
@@ -73,8 +74,8 @@ def _wording(reporter: Reporter, cause: Effect | None, pending: Effect) -> tuple
         )
     return (
         f"{it} is complete before this only if the computation that uses it stays where it is",
-        "the backend may sink the computation, and its wait, below a bare barrier or a transfer; wait for the"
-        " LDS counter first, or use a barrier that fences LDS",
+        "the backend may sink the computation, and its wait, below a bare barrier or a transfer;"
+        f" add {words.lds_wait} before the barrier, or use a barrier that fences LDS",
     )
 
 
@@ -90,11 +91,12 @@ def check_fragile(
             (hazard, cause)
         )
     findings: dict[Finding, Diagnosis | None] = {}
-    diagnoser = Diagnoser(guaranteed.proof.program.context.chip)
+    diagnoser = Diagnoser(guaranteed.proof.program.context)
+    words = reporter.words(guaranteed.proof.program.context.chip)
     for members in groups.values():
         first, cause = min(members, key=lambda each: each[0].identity not in guaranteed.witnessed)
         found = guaranteed.witnessed.get(first.identity)
-        message, remedy = _wording(reporter, cause, _pending(first))
+        message, remedy = _wording(reporter, words, cause, _pending(first))
         related = [reporter.related(_pending(hazard), "may still be in flight") for hazard, _ in members]
         related += [reporter.related(hazard.effect, "would then race") for hazard, _ in members]
         finding = reporter.finding(

@@ -1,29 +1,37 @@
 """Reports races. Those that share a rule and the place of their remedy are one finding."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from asynclint.analysis.prove import Outcome, Witnessed
-from asynclint.analysis.state.queues import counter_of
+from asynclint.analysis.state.queues import counter_of, stage_of
 from asynclint.analysis.trace import RACES
+from asynclint.cfg.program import Program
 from asynclint.checks.diagnosis import Diagnoser, Diagnosis
-from asynclint.checks.finding import Finding, Related
+from asynclint.checks.finding import Finding, Overcount, Related, common_start
+from asynclint.checks.preconditions import Preconditions
 from asynclint.checks.reporter import Reporter, noun_of, witness_of
 from asynclint.checks.rules import RULES
 from asynclint.checks.rules.ordering import (
     CONFLICTING_WRITES,
     MISSING_BARRIER,
     OVERWRITE_IN_USE,
+    PENDING_AT_BARRIER,
     READ_BEFORE_WAIT,
 )
-from asynclint.ir.effects import Access, CounterWait, Effect, MarkWait, Transfer
+from asynclint.ir.effects import Access, CounterWait, Effect, MarkWait, Signal, Transfer
+from asynclint.source.text import Origin
 from asynclint.target.queues import Counter
+from asynclint.target.waits import pack_waitcnt
 
 _COUNTERS = {
     Counter.VM: "vmcnt",
+    Counter.DS: "dscnt",
     Counter.ASYNC_LOAD: "asynccnt",
     Counter.ASYNC_STORE: "asynccnt",
     Counter.TENSOR: "tensorcnt",
 }
+_MAX_ISSUED = 1024  # more only allow a higher count
 
 _Suspects = dict[object, list[Effect]]  # for each op, what it may race with though no witness shows it
 
@@ -33,8 +41,16 @@ class Race(NamedTuple):
     diagnosis: Diagnosis
 
     @property
-    def rule(self) -> str:
+    def base_rule(self) -> str:
         return self.found.occurrence.hazard.rule
+
+    @property
+    def rule(self) -> str:
+        return PENDING_AT_BARRIER.id if self.diagnosis.is_pending_at_barrier else self.base_rule
+
+    @property
+    def verb(self) -> str:
+        return "writes" if self.base_rule in (OVERWRITE_IN_USE.id, CONFLICTING_WRITES.id) else "reads"
 
     @property
     def is_doubtful(self) -> bool:
@@ -53,13 +69,31 @@ def _message(reporter: Reporter, race: Race) -> str:
         other = "an earlier run of this transfer"
     elif isinstance(earlier, Access) and seen.wave != seen.other_wave:
         other = f"another wave's {noun_of(earlier)} at {reporter.line(earlier)}"
-    message = RULES[race.rule].message.format(bytes=seen.bytes, other=other)
+    message = RULES[race.rule].message.format(verb=race.verb, bytes=seen.bytes, other=other)
+    if race.diagnosis.leaves_view:
+        message = f"this {noun_of(race.diagnosis.access)} leaves its view: it {message}"
     if race.rule == MISSING_BARRIER.id and isinstance(earlier, Transfer):
         return f"{message} in another wave"
     return message
 
 
-def _remedy(reporter: Reporter, diagnosis: Diagnosis) -> str:
+def _packed(program: Program, diagnosis: Diagnosis) -> str:
+    """Gives the bit field that holds the safe count, if the wait is written with one."""
+    wait, context = diagnosis.wait, program.context
+    opcodes = (each.opcode for each, effects in context.effects.items() if wait in effects)
+    if not isinstance(wait, CounterWait) or not next(opcodes, "").endswith(".waitcnt"):
+        return ""
+    counts = wait.counts | {counter_of(diagnosis.earlier): diagnosis.safe}
+    bits = pack_waitcnt(
+        context.chip, counts.get(Counter.VM), counts.get(Counter.DS), wait.named.get("expcnt")
+    )
+    return f" (the bit field {bits})"
+
+
+def _remedy(reporter: Reporter, program: Program, diagnosis: Diagnosis) -> str:
+    if diagnosis.leaves_view:
+        return "correct the index, or the view's shape; a wait or a barrier would only hide this"
+    words = reporter.words(program.context.chip)
     wait, earlier, barrier = diagnosis.wait, diagnosis.earlier, diagnosis.barrier
     here = f"this {noun_of(diagnosis.access)}"
     then = ", and add a barrier after it" if diagnosis.needs_barrier else ""
@@ -70,39 +104,41 @@ def _remedy(reporter: Reporter, diagnosis: Diagnosis) -> str:
         )
         if barrier and diagnosis.is_distant:
             then = f", unless another wait is added before the barrier at {reporter.line(barrier)}"
-        return f"{leaves}; {diagnosis.safe} is the highest count that is safe{then}"
+        return (
+            f"{leaves}; {diagnosis.safe} is the highest count that is safe{_packed(program, diagnosis)}{then}"
+        )
     if wait and diagnosis.cause == "mark":
         missing = f"no mark follows the transfer, so the wait at {reporter.line(wait)} does not cover it"
         also = ", and a barrier after the wait" if diagnosis.needs_barrier else ""
-        return f"{missing}; add `rocdl.asyncmark` after the transfer{also}"
+        return f"{missing}; add {words.mark} after the transfer{also}"
     if wait and diagnosis.cause == "phase":
         return f"the wait at {reporter.line(wait)} can end too early; check its phase, and the arrival count"
     if diagnosis.cause == "wait":
         before = f"the barrier at {reporter.line(barrier)}" if barrier else here
         if isinstance(earlier, Transfer):
-            means = f"a wait on {_COUNTERS[earlier.family.counter]}"
-            if earlier.family.stage is not None:
-                means = f"a mark and `rocdl.wait.asyncmark`, or {means}"
+            means = getattr(words, _COUNTERS[earlier.family.counter])
+            if stage_of(earlier) is not None:
+                means = words.by_marks + means
             is_ambiguous = not barrier and isinstance(diagnosis.access, Transfer)
             which = f" at {reporter.line(earlier)}" if is_ambiguous else ""
             return f"wait for the transfer{which} before {before}, with {means}{then}"
-        drain = "add `amdgpu.memory_counter_wait ds(0)` before that"
-        return f"the {noun_of(earlier)} is still pending at {before}; {drain}"
+        return f"the {noun_of(earlier)} is still pending at {before}; add {words.lds_wait} before that"
     if isinstance(wait, Access) and barrier:
         late = f"the backend waits for the transfer only after the barrier at {reporter.line(barrier)}"
-        return f"{late}; add a wait on vmcnt before that barrier"
+        return f"{late}; add {words.vmcnt} before that barrier"
     if wait and isinstance(wait, MarkWait | CounterWait):
         instead = f", or move the wait before the barrier at {reporter.line(barrier)}" if barrier else ""
         return f"add a barrier between the wait at {reporter.line(wait)} and {here}{instead}"
-    return f"add `amdgpu.lds_barrier` between the {noun_of(earlier)} at {reporter.line(earlier)} and {here}"
+    return f"add {words.barrier} between the {noun_of(earlier)} at {reporter.line(earlier)} and {here}"
 
 
 def _out_of_step(reporter: Reporter, race: Race) -> str:
     """Says why a barrier that lies between the accesses in the text may not order them."""
-    if race.diagnosis.paired is None:
+    if race.diagnosis.paired is None or race.diagnosis.leaves_view:
         return ""
     seen, (ours, theirs) = race.found.occurrence, map(reporter.line, race.diagnosis.paired)
-    return f" (wave {seen.wave}'s barrier at {ours} pairs with wave {seen.other_wave}'s at {theirs})"
+    pairing = f"wave {seen.wave}'s barrier at {ours} pairs with wave {seen.other_wave}'s at {theirs}"
+    return f" (the waves are out of step: {pairing})"
 
 
 def _flow(reporter: Reporter, race: Race) -> list[Related]:
@@ -126,25 +162,67 @@ def _flow(reporter: Reporter, race: Race) -> list[Related]:
     return steps + (barriers + waits if late else waits + barriers)
 
 
+def _operations(reporter: Reporter, issued: Sequence[Effect]) -> tuple[tuple[Origin, ...], ...]:
+    """Joins the instructions that one call in the source was lowered to. In doubt, it joins too many."""
+    found: list[tuple[Origin, ...]] = []
+    run: set[Effect] = set()
+    for effect in issued:
+        if isinstance(effect, Signal):
+            run.clear()
+        elif origins := reporter.locate(effect.op).origins:
+            if not run or origins != found[-1] or effect in run:
+                found.append(origins)
+                run.clear()
+            run.add(effect)
+    return tuple(found)
+
+
+def _overcounts(reporter: Reporter, program: Program, alike: list[Diagnosis]) -> tuple[Overcount, ...]:
+    """What a report needs to give the safe count in the source's own units."""
+    first = min(alike, key=lambda each: each.safe)
+    if first.cause != "count" or first.leaves_view or first.wait is None:
+        return ()
+    place, counter = reporter.locate(first.wait.op), counter_of(first.earlier)
+    if not place.origins:
+        return ()
+    on_marks = isinstance(first.wait, MarkWait)
+    if on_marks:
+        counts = [(each.op, each.count) for each in program.of[MarkWait]]
+    else:
+        counts = [
+            (each.op, each.counts[counter]) for each in program.of[CounterWait] if counter in each.counts
+        ]
+    stricter = (reporter.locate(op).origins for op, count in counts if count < first.safe)
+    shared = max((len(common_start(place.origins, each)) for each in stricter), default=0)
+    name = "marks" if on_marks else _COUNTERS[counter]
+    issued = dict.fromkeys(_operations(reporter, each.issued[:_MAX_ISSUED]) for each in alike)
+    return tuple(Overcount(place, name, first.safe, shared, each) for each in issued)
+
+
 def _finding(
-    reporter: Reporter, races: list[Race], folded: list[Race], suspects: _Suspects
+    reporter: Reporter,
+    program: Program,
+    races: list[Race],
+    folded: list[Race],
+    suspects: _Suspects,
+    preconditions: Preconditions,
 ) -> tuple[Finding, Diagnosis]:
     """One finding for races with one remedy. `folded` are races of another rule that it mends too."""
     first = min(
         races, key=lambda race: (race.is_doubtful, race.diagnosis.access.op.start, race.found.occurrence.time)
     )
     alike = [race.diagnosis for race in races + folded if race.diagnosis.cause == first.diagnosis.cause]
-    diagnosis = first.diagnosis._replace(
-        safe=min(each.safe for each in alike if each.place is first.diagnosis.place)
-    )
+    alike = [each for each in alike if each.place is first.diagnosis.place]
+    diagnosis = first.diagnosis._replace(safe=min(each.safe for each in alike))
     access, flow = diagnosis.access, _flow(reporter, first)
-    verb = "writes" if first.rule in (OVERWRITE_IN_USE.id, CONFLICTING_WRITES.id) else "reads"
-    label = f"wave {first.found.occurrence.wave} {verb} here"
+    label = f"wave {first.found.occurrence.wave} {first.verb} here"
     others = sorted(races + folded, key=lambda race: race.diagnosis.access.op.start)
     more = [reporter.related(race.diagnosis.access, "has the same fault") for race in others]
     more += [reporter.related(race.diagnosis.earlier, "is affected too") for race in others]
     for effect in (side for race in others for side in (race.diagnosis.access, race.diagnosis.earlier)):
         more += [reporter.related(each, "may be affected too") for each in suspects.pop(effect.op, ())]
+    more += [reporter.related(each, "is out of step") for each in diagnosis.paired or ()]
+    remedy = _remedy(reporter, program, diagnosis) + _out_of_step(reporter, first)
     finding = reporter.finding(
         first.rule,
         access.op,
@@ -154,7 +232,9 @@ def _finding(
         related=flow + more,
         flow=(*flow, reporter.related(access, label)),
         witness=witness_of(first.found),
-        remedy=_remedy(reporter, diagnosis) + _out_of_step(reporter, first),
+        remedy=remedy + preconditions.offer(first.found),
+        base_rule=first.base_rule if first.rule != first.base_rule else "",
+        overcounts=_overcounts(reporter, program, alike),
     )
     return finding, diagnosis
 
@@ -170,7 +250,8 @@ def _collision(reporter: Reporter, found: Witnessed) -> Finding:
 
 def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis | None]:
     """Reports the confirmed races, each with its diagnosis. A transfer that races with itself has none."""
-    diagnoser = Diagnoser(outcome.proof.program.context.chip)
+    program = outcome.proof.program
+    diagnoser, preconditions = Diagnoser(program.context), Preconditions(reporter, outcome)
     findings: dict[Finding, Diagnosis | None] = {}
     groups: dict[tuple[str, object], list[Race]] = {}
     for found in outcome.witnessed.values():
@@ -195,5 +276,8 @@ def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis
         if hazard.earlier is not None and hazard.rule in RACES:
             suspects.setdefault(hazard.effect.op, []).append(hazard.earlier)
             suspects.setdefault(hazard.earlier.op, []).append(hazard.effect)
-    findings.update(_finding(reporter, races, folded.get(key, []), suspects) for key, races in groups.items())
+    findings.update(
+        _finding(reporter, program, races, folded.get(key, []), suspects, preconditions)
+        for key, races in groups.items()
+    )
     return findings

@@ -20,11 +20,12 @@ def check_registers(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
     locate = reporter.unit.locate
     related = [reporter.related(each.earlier, "fills a register") for each in hazards if each.earlier]
     related += [Related(locate(each.effect.op), "other", "has the same fault") for each in hazards]
+    drain = reporter.words(outcome.proof.program.context.chip).lds_wait
     yield reporter.finding(
         READ_BEFORE_WAIT.id,
         hazards[0].effect.op,
         f"uses a register while the read at {reporter.line(read)} may still be filling it",
         related=related,
         witness=witness_of(next(each for each in found if each.occurrence.hazard is hazards[0])),
-        remedy="nothing waits for a read in assembly by itself; wait for the LDS counter before this",
+        remedy=f"nothing waits for a read in assembly by itself; add {drain} before this",
     )

@@ -1,14 +1,17 @@
 """Makes the findings of one function."""
 
+from functools import cache
 from math import prod
 from typing import Any
 
 from asynclint.analysis.prove import Witnessed
 from asynclint.checks.finding import Finding, Level, Related, Role, Witness
 from asynclint.checks.rules.inputs import ASSUMED_TARGET
+from asynclint.checks.vocabulary import Words, words_of
 from asynclint.frontends.module import Module
 from asynclint.ir.effects import Access, BarrierWait, Effect, Mark, Poll, Signal, Transfer
 from asynclint.source.operations import Operation
+from asynclint.target.chips import Chip
 from asynclint.target.launch import Launch
 
 
@@ -35,15 +38,20 @@ class Reporter:
         self.unit = unit
         self.function = function
         self.name = unit.name(function)
+        self.locate = cache(unit.locate)
+
+    def words(self, chip: Chip) -> Words:
+        """The phrases for advice, in the file's language."""
+        return words_of(self.unit.chunk.language, chip)
 
     def line(self, effect: Effect) -> str:
         return f"line {self.unit.line(effect.op)}"
 
     def related(self, effect: Effect, label: str) -> Related:
-        return Related(self.unit.locate(effect.op), role_of(effect), label)
+        return Related(self.locate(effect.op), role_of(effect), label)
 
     def finding(self, rule: str, op: Operation, message: str, level: Level = "error", **rest: Any) -> Finding:
-        location = self.unit.locate(op)
+        location = self.locate(op)
         others: dict[object, Related] = {}
         uses = (Related(use, "other", "expanded from here") for use in self.unit.expansions(op))
         for each in (*rest.pop("related", ()), *uses):

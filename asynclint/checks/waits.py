@@ -36,7 +36,9 @@ def check_transfers(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
                 reporter.related(wait, "waits for marks only"),
                 *(reporter.related(t, "has no mark either") for t in rest),
             ],
-            remedy=UNMARKED_TRANSFER.remedy,
+            remedy=UNMARKED_TRANSFER.remedy.format(
+                mark=reporter.words(outcome.proof.program.context.chip).mark
+            ),
         )
     left = [f for f in outcome.witnessed.values() if f.occurrence.hazard.rule == OUTSTANDING_AT_EXIT.id]
     left = sorted(
@@ -68,11 +70,11 @@ def check_ineffective(reporter: Reporter, outcome: Outcome, graph: Graph) -> Ite
         counters = {each.family.counter for each in left if isinstance(each, Transfer)}
         if isinstance(wait, CounterWait):
             # It may be there for ordinary accesses, which are not all tracked.
+            fits = not counters.isdisjoint(wait.counts)
             if (uses_vmcnt and Counter.VM in wait.counts and not counters - {Counter.VM}) or (
-                Counter.DS in wait.counts and not left
+                Counter.DS in wait.counts and not fits
             ):
                 continue
-            fits = not counters.isdisjoint(wait.counts)
         else:
             fits = isinstance(wait, MarkWait) and not record.marked.isdisjoint(left)
         if not left:
@@ -80,10 +82,9 @@ def check_ineffective(reporter: Reporter, outcome: Outcome, graph: Graph) -> Ite
         elif fits:
             cause, remedy = "its count is too high", "lower its count, or remove it"
         else:
-            cause, remedy = (
-                "it does not count the transfers in flight",
-                "mark them, or wait on their own counter",
-            )
+            cause, remedy = "it does not count the transfers in flight", "wait on their own counter"
+            if isinstance(wait, MarkWait):
+                remedy = f"mark them, or {remedy}"
         effective.add(wait.op)
         yield reporter.finding(
             INEFFECTIVE_WAIT.id,

@@ -10,6 +10,7 @@ from asynclint.cli.console import EXIT_CLEAN, EXIT_FINDINGS, EXIT_TROUBLE, compl
 from asynclint.project.errors import UsageError
 from asynclint.report.formats import render
 from asynclint.report.places import ReadLines
+from asynclint.report.presenting import presented
 from asynclint.report.summary import summary
 from asynclint.report.wording import LEVELS
 
@@ -37,6 +38,7 @@ def report(
 
     `problems` are inputs that were not checked. They come last, where a long report does not bury them.
     """
+    files = presented(files, read_lines, args.source_locations)
     # An empty report would tell a CI service that all earlier findings are mended.
     if files or not problems:
         to_stderr = stdout_is_taken and args.output in (None, "-")

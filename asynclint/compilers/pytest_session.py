@@ -21,6 +21,7 @@ from asynclint.project.run import line_reader, run_plans
 from asynclint.project.settings import Layer
 from asynclint.project.suppressing import apply_source_suppressions
 from asynclint.report.formats import render
+from asynclint.report.presenting import presented
 from asynclint.report.summary import totals
 from asynclint.report.wording import LEVELS, plural, printable
 from asynclint.target.chips import Chip
@@ -96,6 +97,7 @@ class CheckedSession:
             read_lines = line_reader(plans)
             files = run_plans(plans, cache=self._cache)
             files = merge_builds(apply_source_suppressions(files, read_lines, self._resolver))
+            files = presented(files, read_lines, in_source=True)
             text = render("text", files, read_lines, source_locations=True)
         except UsageError as error:
             problems.append(str(error))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from asynclint.checks.finding import FileResult, Finding
-from asynclint.checks.rules import UNCHECKED_RULES
+from asynclint.checks.rules import UNCHECKED_RULES, declared_in, ordering
 from asynclint.checks.rules.inputs import UNDECIDED
 from asynclint.project.errors import UsageError
 from asynclint.project.reading import read_text
@@ -20,6 +20,7 @@ from asynclint.source.text import STDIN
 
 FORMAT_VERSION = 2  # rises when the file's layout, or the way its digests are made, changes
 _REWRITE = "write it again with --write-baseline"
+_Fault = tuple[str, ...]  # an entry's path, function, rule and level, and one of its digests
 
 
 class AcceptedFinding(NamedTuple):
@@ -32,7 +33,7 @@ class AcceptedFinding(NamedTuple):
     covers: tuple[str, ...]  # a digest of each fault; in format 1, the finding's fingerprint
 
     @property
-    def faults(self) -> Counter[tuple[str, ...]]:
+    def faults(self) -> Counter[_Fault]:
         return Counter((*self[:4], fault) for fault in self.covers)
 
 
@@ -73,8 +74,10 @@ def _read_entry(stored: Any, version: int) -> AcceptedFinding:
 
 
 def write_baseline(path: str, files: Iterable[FileResult], read_lines: ReadLines) -> Baseline:
-    found = (entry for file in files for entry in _entries(Baseline(path, ()), file, read_lines))
-    entries = tuple(sorted(entry for entry in found if entry.rule not in UNCHECKED_RULES))
+    found: Counter[AcceptedFinding] = Counter()
+    for file in files:  # the builds of one Python file share their entries
+        found |= Counter(_entries(Baseline(path, ()), file, read_lines))
+    entries = tuple(sorted(entry for entry in found.elements() if entry.rule not in UNCHECKED_RULES))
     document = {"format_version": FORMAT_VERSION, "findings": [entry._asdict() for entry in entries]}
     write_file(path, f"{json.dumps(document, indent=2)}\n".encode())
     return Baseline(path, entries)
@@ -85,34 +88,43 @@ def apply_baseline(baseline: Baseline, files: Iterable[FileResult], read_lines: 
     listed: dict[str, list[AcceptedFinding]] = defaultdict(list)
     for entry in baseline.entries:
         listed[entry.path].append(entry)
-    kept, hidden, stale = [], 0, 0
+    kept, hidden = [], 0
+    present: dict[str, set[_Fault]] = {}  # by path, which the builds of one Python file share
     for file in files:
-        accepted = listed[_relative(baseline.path, file.path)]
-        unused = Counter(fault for entry in accepted for fault in entry.faults)
-        present: set[tuple[str, ...]] = set()
-        left = []
+        path = _relative(baseline.path, file.source or file.path)
+        unused = Counter(fault for entry in listed[path] for fault in entry.faults)
+        seen, left = present.setdefault(path, set()), []
         for entry, finding in zip(_entries(baseline, file, read_lines), file.findings, strict=True):
-            faults = entry.faults
-            present.update(faults)
+            faults = [_as_accepted(fault, unused) if finding.base_rule else fault for fault in entry.faults]
+            seen.update(faults)
             if finding.rule not in UNCHECKED_RULES and all(unused[fault] for fault in faults):
                 unused.subtract(faults)
                 hidden += 1
             else:
                 left.append(finding)
         kept.append(file._replace(findings=tuple(left)))
-        stale += sum(present.isdisjoint(entry.faults) for entry in accepted)
+    stale = sum(seen.isdisjoint(entry.faults) for path, seen in present.items() for entry in listed[path])
     return Filtered(kept, hidden, stale)
+
+
+def _as_accepted(fault: _Fault, unused: Counter[_Fault]) -> _Fault:
+    """A `pending-at-barrier` is also accepted as the race that it would be with no barrier."""
+    path, function, _, *rest = fault
+    forms = (fault, *((path, function, rule.id, *rest) for rule in declared_in(ordering)))
+    return next((each for each in forms if unused[each]), fault)
 
 
 def _entries(baseline: Baseline, file: FileResult, read_lines: ReadLines) -> Iterator[AcceptedFinding]:
     """An entry for each finding, in the baseline's format."""
     if not file.findings:
         return
-    path, lines = _relative(baseline.path, file.path), read_lines(file.path)
+    path, lines = _relative(baseline.path, file.source or file.path), read_lines(file.path)
     starts: dict[str, list[int]] = defaultdict(list)
     for kernel in sorted(file.kernels, key=lambda kernel: kernel.location.line):
         starts[kernel.name].append(kernel.location.line)
     whole_file = text_digest(file.path, lines or ()) if any(map(_is_unread, file.findings)) else ""
+    if baseline.version == 1:  # it knows a `pending-at-barrier` by its base rule, in the fingerprints too
+        file = file._replace(findings=tuple(f._replace(rule=f.base_rule or f.rule) for f in file.findings))
     for finding, fingerprint in zip(file.findings, ranked_fingerprints(file, lines), strict=True):
         covers = [fingerprint]
         if baseline.version > 1 and _is_unread(finding):

@@ -1,9 +1,10 @@
 """Everything that a run found, for scripts. `docs/output.md` is the contract."""
 
 import json
+from math import isfinite
 
 from asynclint import __version__
-from asynclint.checks.finding import Fix, Kernel, Witness
+from asynclint.checks.finding import Build, Fix, Kernel, Witness
 from asynclint.report.model import LabelledPlace, Report, ReportedFinding
 from asynclint.report.places import Place
 from asynclint.report.summary import totals
@@ -18,6 +19,7 @@ def _places(spot: LabelledPlace) -> Object:
         "location": spot.place._asdict(),
         "mlir_location": spot.checked._asdict(),
         "source_location": spot.source._asdict() if spot.source else None,
+        "calls": [place._asdict() for place in spot.calls],
     }
 
 
@@ -40,6 +42,14 @@ def _fix(fix: Fix, path: str) -> Object:
     return {"title": fix.title, "edits": edits}
 
 
+def _build(build: Build) -> Object:
+    # JSON has no infinity.
+    constants = {
+        name: str(v) if isinstance(v, float) and not isfinite(v) else v for name, v in build.constants
+    }
+    return build._asdict() | {"constants": constants, "configuration": dict(build.configuration)}
+
+
 def _finding(entry: ReportedFinding) -> Object:
     finding = entry.finding
     return {
@@ -56,6 +66,8 @@ def _finding(entry: ReportedFinding) -> Object:
         "witness": _witness(finding.witness) if finding.witness else None,
         "remedy": finding.remedy,
         "fix": _fix(finding.fix, entry.primary.checked.path) if finding.fix else None,
+        "copies": finding.copies,
+        "builds": [_build(build) for build in finding.builds],
         "fingerprint": entry.fingerprint,
     }
 
@@ -73,8 +85,8 @@ def _kernel(kernel: Kernel, spot: LabelledPlace) -> Object:
 def write(report: Report) -> str:
     files = [
         {
-            "path": file.path,
-            "kernels": [_kernel(kernel, report.spot(file.path, kernel.location)) for kernel in file.kernels],
+            "path": file.source or file.path,
+            "kernels": [_kernel(kernel, report.spot(file, kernel.location)) for kernel in file.kernels],
             "findings": [_finding(entry) for entry in report.entries_of(file)],
         }
         for file in report.files

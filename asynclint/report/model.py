@@ -1,16 +1,14 @@
 """What every format is written from: findings in report order, each with its places settled."""
 
-import os
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from asynclint.checks.finding import FileResult, Finding, Related, Role
-from asynclint.report.places import Place, ReadLines, Workspace, frontend_of_lines
+from asynclint.checks.finding import FileResult, Finding, Kernel, Related, Role
+from asynclint.report.places import Place, ReadLines, Workspace
+from asynclint.report.presenting import presented
+from asynclint.report.source_view import SourceView
 from asynclint.source.text import Location
-
-_LINE = re.compile(r"\bline (\d+)\b(?! of BEFORE)")
 
 
 class LabelledPlace(NamedTuple):
@@ -18,9 +16,12 @@ class LabelledPlace(NamedTuple):
 
     place: Place  # where it is reported
     checked: Place  # in the checked file
-    source: Place | None  # its Python line, if that file is there
+    source: Place | None  # its source line, if that file is there
     role: Role
     label: str
+    # With `--source-locations`, if the op has a source line of its own:
+    calls: tuple[Place, ...] = ()  # the chain of calls that leads to it, outermost first
+    shown: Place | None = None  # the one of them that lies in the function which orders the finding's ops
 
 
 class ReportedFinding(NamedTuple):
@@ -41,9 +42,9 @@ class Report:
         source_locations: bool,
         problems: Sequence[str] = (),
     ) -> None:
-        self.files = files
-        self.problems = problems  # why the run is incomplete, such as a file that could not be read
         self.workspace = Workspace(read_lines)
+        self.files = presented(files, self.workspace.lines, source_locations)
+        self.problems = problems  # why the run is incomplete, such as a file that could not be read
         self.colour = colour
         self.source_locations = source_locations
 
@@ -58,54 +59,44 @@ class Report:
         # hashlib takes milliseconds to load, which a clean run need not pay.
         from asynclint.report.fingerprint import fingerprints
 
-        def spots(steps: Sequence[Related]) -> tuple[LabelledPlace, ...]:
-            return tuple(self.spot(file.path, s.location, s.role, s.label or s.role) for s in steps)
+        names = fingerprints(file, self.workspace.lines(file.path))
+        entries = (self._entry(file, each, name) for each, name in zip(file.findings, names, strict=True))
+        return sorted(entries, key=lambda entry: (entry.primary.checked, entry.finding.rule))
 
-        lines = self.workspace.lines(file.path)
-        names, language = fingerprints(file, lines), frontend_of_lines(file.path, lines or ()).title
-        entries = (
-            ReportedFinding(
-                f, self.spot(file.path, f.location, "other", f.label), spots(f.related), spots(f.flow), name
-            )
-            for f, name in zip(file.findings, names, strict=True)
-        )
-        reworded = (_reworded(entry, language) for entry in entries)
-        return sorted(reworded, key=lambda entry: (entry.primary.checked, entry.finding.rule))
+    def _entry(self, file: FileResult, finding: Finding, fingerprint: str) -> ReportedFinding:
+        view = SourceView(self.workspace, file, finding)
 
-    def spot(self, path: str, location: Location, role: Role = "other", label: str = "") -> LabelledPlace:
-        checked, source = Place.of(path, location), self.workspace.origin(path, location)
+        def step(location: Location, role: Role, label: str) -> LabelledPlace:
+            spot = self.spot(file, location, role, label, view.kernel)
+            if not self.source_locations:
+                return spot
+            note = " (the compiler made it)" if view.is_generated(location, role) else ""
+            return spot._replace(label=label + note, calls=view.calls(location), shown=view.shown(location))
+
+        def steps(each: Sequence[Related]) -> tuple[LabelledPlace, ...]:
+            return tuple(step(location, role, label or role) for location, role, label in each)
+
+        primary = step(finding.location, "other", finding.label)
+        is_in_source = self.source_locations and (primary.source or file.source)
+        shown = view.reworded() if is_in_source else finding
+        return ReportedFinding(shown, primary, steps(finding.related), steps(finding.flow), fingerprint)
+
+    def spot(
+        self,
+        file: FileResult,
+        location: Location,
+        role: Role = "other",
+        label: str = "",
+        kernel: Kernel | None = None,
+    ) -> LabelledPlace:
+        checked, calls = Place.of(file.path, location), self.workspace.calls(file, location)
+        source = calls[-1] if calls else None
+        if file.source:  # the checked text is in no file
+            fallback = self.workspace.calls(file, kernel.location) if kernel else ()
+            checked = source = source or next(iter(fallback), Place(file.source, 1, 1, 1, 2))
         return LabelledPlace(
             source if source and self.source_locations else checked, checked, source, role, label
         )
-
-
-def _reworded(entry: ReportedFinding, language: str) -> ReportedFinding:
-    """Adds the file to each "line 380" of a finding that is shown at a line of another file."""
-    finding, primary = entry.finding, entry.primary
-    if primary.place == primary.checked:
-        return entry
-    sources: dict[int, set[Place | None]] = {}
-    for spot in (primary, *entry.related, *entry.flow):
-        sources.setdefault(spot.checked.line, set()).add(spot.source)
-
-    def in_checked_file(match: re.Match[str]) -> str:
-        return f"{match[0]} of the {language}"
-
-    def in_python(match: re.Match[str]) -> str:
-        source, *others = sources.get(int(match[1]), {None})
-        return (
-            f"{os.path.basename(source.path)}:{source.line}"
-            if source and not others
-            else in_checked_file(match)
-        )
-
-    return entry._replace(
-        finding=finding._replace(
-            message=_LINE.sub(in_python, finding.message),
-            remedy=_LINE.sub(in_python, finding.remedy),
-            fix=finding.fix and finding.fix._replace(title=_LINE.sub(in_checked_file, finding.fix.title)),
-        )
-    )
 
 
 def foremost(related: Sequence[LabelledPlace], count: int) -> Sequence[LabelledPlace]:

@@ -1,10 +1,12 @@
 """Ranges of named files: where a finding is, in the checked file or in the program that generated it."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from asynclint.checks.finding import FileResult
 from asynclint.report.wording import leading_path
 from asynclint.source.text import STDIN, Location, Origin
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
 ReadLines = Callable[[str], Sequence[str] | None]
 
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
+_CONTROL = re.compile(r"(?:for|while|if|elif|else|with)\b.*: $")
+_MOST_CONTINUED = 12  # lines of one statement
 _SOURCE_SUFFIXES = (
     ".py",
     ".hip",
@@ -87,14 +91,27 @@ class Workspace:
         inside = below(self._root, real) or below(self._root, os.path.abspath(path))
         return (inside or real).replace(os.sep, "/")
 
-    def origin(self, path: str, location: Location) -> Place | None:
-        """The source line behind a location in `path`: the innermost that exists, the user's own first."""
-        found = [place for origin in location.origins if (place := self._find(os.path.dirname(path), origin))]
-        return next(filter(self._is_users, found), found[0]) if found else None
+    def calls(self, file: FileResult, location: Location) -> tuple[Place, ...]:
+        """The source lines behind a location that exist, outermost first. The user's own hide a library's."""
+        folder, is_run = os.path.dirname(file.source or file.path), bool(file.source)
+        found = [place for origin in location.origins if (place := self._find(folder, origin, is_run))]
+        own = [place for place in found if self._is_users(place, is_run)] or found
+        # FlyDSL makes a function of the body of each loop and branch.
+        outer = (place for place in own[1:] if not _CONTROL.match(self.statement(place)))
+        return tuple(dict.fromkeys([*own[:1], *outer]))[::-1]
 
-    def _is_users(self, place: Place) -> bool:
+    def statement(self, place: Place) -> str:
+        """The text from a line's first word to the line that closes its parentheses."""
+        text = ""
+        for line in (self.lines(place.path) or ())[place.line - 1 : place.line + _MOST_CONTINUED]:
+            text += f"{line.strip()} "
+            if text.count("(") <= text.count(")"):
+                break
+        return text
+
+    def _is_users(self, place: Place, is_run: bool) -> bool:
         path = self.repository_path(place.path)
-        return not os.path.isabs(path) and _INSTALLED.isdisjoint(path.split("/"))
+        return (is_run or not os.path.isabs(path)) and _INSTALLED.isdisjoint(path.split("/"))
 
     def _may_quote(self, path: str) -> bool:
         """Whether a source file may be shown. An input must not get just any file quoted into a CI log."""
@@ -103,7 +120,8 @@ class Workspace:
         is_near = below(self._root, real) is not None or not _INSTALLED.isdisjoint(real.split(os.sep))
         return is_near and real.endswith(_SOURCE_SUFFIXES)
 
-    def _find_origin(self, folder: str, origin: Origin) -> Place | None:
+    def _find_origin(self, folder: str, origin: Origin, is_run: bool) -> Place | None:
+        """`is_run` says that the user ran the code that the origin names, so it may be quoted."""
         if not origin.path.endswith(_SOURCE_SUFFIXES) or not origin.path.isprintable():
             return None
         paths = [origin.path, os.path.join(folder, origin.path)]
@@ -112,7 +130,7 @@ class Workspace:
         if os.path.basename(old_folder) == os.path.basename(os.path.abspath(folder)):
             paths.append(os.path.join(folder, name))
         for path in map(os.path.normpath, paths):
-            lines = self.lines(path) if self._may_quote(path) else None
+            lines = self.lines(path) if is_run or self._may_quote(path) else None
             if lines is not None and 1 <= origin.line <= len(lines):
                 # Producers disagree on where columns start, and none gives an end: take the whole line.
                 text = lines[origin.line - 1].rstrip()

@@ -83,11 +83,12 @@ def _location(place: Place, label: str, workspace: Workspace, id: int = -1) -> o
 
 def _related(entry: ReportedFinding) -> list[tuple[Place, str]]:
     """The related ops, then the finding's own op in the file where it is not reported."""
-    pairs = [(spot.place, spot.label) for spot in foremost(entry.related, MOST_LOCATIONS - 2)]
+    pairs = [(spot.place, spot.label) for spot in foremost(entry.related, MOST_LOCATIONS - 2 - _MOST_LINKS)]
     primary = entry.primary
+    pairs += [(place, "a call that leads here") for place in primary.calls[:-1][:_MOST_LINKS]]
     if primary.place != primary.checked:
         pairs.append((primary.checked, "the generated op"))
-    elif primary.source:
+    elif primary.source and primary.source != primary.place:
         pairs.append((primary.source, "the source line"))
     return list(dict.fromkeys(pairs))
 

@@ -1,7 +1,7 @@
 """The closing line of a run."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from asynclint.checks.finding import FileResult
 from asynclint.report.wording import LEVELS, plural
@@ -19,14 +19,19 @@ def totals(files: Sequence[FileResult]) -> dict[str, int]:
     }
 
 
-def summary(files: Sequence[FileResult], left_out: int = 0) -> str:
-    """The closing line, with no newline. A run that saw no transfer says so, and never reads as clean."""
-    total = totals(files)
+def tally(total: Mapping[str, int], is_any_proved: bool = False) -> str:
+    """Words for `totals`, but for the files. A run that checked nothing says so, and never reads as clean."""
     found = ", ".join(plural(total[f"{level}s"], level) for level in LEVELS if total[f"{level}s"])
-    line = (
-        f"Checked {plural(total['files'], 'file')}"
-        f" ({plural(total['kernels'], 'kernel')}, {plural(total['transfers'], 'transfer')},"
+    return (
+        f"({plural(total['kernels'], 'kernel')}, {plural(total['transfers'], 'transfer')},"
         f" {plural(total['undecided_kernels'], 'undecided kernel')}):"
-        f" {found or ('no findings' if total['transfers'] else 'nothing to check')}."
+        f" {found or ('no findings' if total['transfers'] or is_any_proved else 'nothing to check')}."
     )
+
+
+def summary(files: Sequence[FileResult], left_out: int = 0) -> str:
+    """The closing line, with no newline."""
+    total = totals(files)
+    is_any_proved = any(kernel.verdict == "proved" for file in files for kernel in file.kernels)
+    line = f"Checked {plural(total['files'], 'file')} {tally(total, is_any_proved)}"
     return f"{line} Ignore rules left out {plural(left_out, 'file')}." if left_out else line

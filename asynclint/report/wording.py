@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
-from asynclint.checks.finding import Finding, Level, Witness
+from asynclint.checks.finding import Constant, Finding, Level, Witness
 
 LEVELS: tuple[Level, ...] = ("error", "warning", "note")  # most severe first
+_MOST_SETTINGS = 16  # of one list; a FlyDSL kernel can have dozens
 
 # Controls, format characters (bidi overrides among them), surrogates, line and paragraph separators.
 _HIDDEN = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
@@ -51,17 +53,39 @@ def describe(witness: Witness) -> str:
     return ", ".join(parts)
 
 
+def _settings(pairs: Sequence[tuple[str, Constant]]) -> str:
+    shown = [f"{name}={value}" for name, value in pairs if value is not None]
+    rest = [f"and {len(shown) - _MOST_SETTINGS} more"] if len(shown) > _MOST_SETTINGS else []
+    return ", ".join(shown[:_MOST_SETTINGS] + rest)
+
+
+def _builds(finding: Finding) -> list[tuple[str, str]]:
+    """The kernel with what all its faulty builds have in common, then what sets each apart."""
+    builds = [(*each.constants, *each.configuration, ("chip", each.chip)) for each in finding.builds]
+    if not builds:
+        return []
+    common = set(builds[0]).intersection(*builds)
+    first = finding.builds[0]
+    parts = (first.constants, (*first.configuration, ("chip", first.chip)))
+    shared = filter(None, (_settings([pair for pair in part if pair in common]) for part in parts))
+    own = dict.fromkeys(_settings([pair for pair in each if pair not in common]) for each in builds)
+    return [("kernel", "; ".join([finding.function, *shared])), *(("with", each) for each in own)]
+
+
 def details(finding: Finding) -> list[tuple[str, str]]:
     """What follows a finding's message, as printable (heading, text) pairs."""
     pairs = (
         ("witness", describe(finding.witness) if finding.witness else ""),
         ("chipsets", ", ".join(finding.chipsets)),
+        ("copies", f"{finding.copies:,} copies of this line have the fault" if finding.copies > 1 else ""),
+        *_builds(finding),
         ("help", finding.remedy),
     )
     return [(heading, printable(text)) for heading, text in pairs if text]
 
 
 def headline(finding: Finding) -> str:
-    """The printable message, with its chips, for formats that give a finding one line."""
+    """The printable message, with its chips and copies, for formats that give a finding one line."""
     chips = f" (on {', '.join(finding.chipsets)})" if finding.chipsets else ""
-    return printable(finding.message + chips)
+    copies = f" ({finding.copies:,} copies)" if finding.copies > 1 else ""
+    return printable(finding.message + chips + copies)

@@ -11,6 +11,12 @@ MISSING_BARRIER = Rule(
 OVERWRITE_IN_USE = Rule(
     "overwrite-in-use", "error", "overwrites {bytes} while {other} may still be using it", is_fixable=True
 )
+PENDING_AT_BARRIER = Rule(
+    "pending-at-barrier",
+    "error",
+    "{verb} {bytes} while {other} may still be pending, since the barrier between them does not wait for it",
+    is_fixable=True,
+)
 CONFLICTING_WRITES = Rule(
     "conflicting-writes", "error", "writes {bytes} in no fixed order with {other}", is_fixable=True
 )

@@ -9,7 +9,7 @@ UNMARKED_TRANSFER = Rule(
     "unmarked-transfer",
     "warning",
     "no mark covers this transfer, so the wait at {wait} does not complete it",
-    "add `rocdl.asyncmark` after the last transfer of the batch",
+    "add {mark} after the last transfer of the batch",
     is_fixable=True,
 )
 OUTSTANDING_AT_EXIT = Rule(

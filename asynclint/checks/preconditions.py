@@ -1,0 +1,103 @@
+"""Finds the assumption on a kernel's arguments that a witness breaks, such as that a size is positive."""
+
+from bisect import bisect_left
+from functools import cached_property
+
+from asynclint.analysis.inputs import Inputs
+from asynclint.analysis.prove import Outcome, Witnessed
+from asynclint.analysis.replay import replay
+from asynclint.analysis.trace import Record
+from asynclint.checks.reporter import Reporter
+from asynclint.symbolic.terms import Symbol, symbols
+
+_LARGE = 4096  # in units of the argument's divisibility
+_MAX_STEPS = 30_000  # for all trial runs of a kernel
+
+
+class Preconditions:
+    """Reruns a witness with one argument larger. What it finds is an offer, and proves nothing."""
+
+    def __init__(self, reporter: Reporter, outcome: Outcome) -> None:
+        self._reporter, self._outcome = reporter, outcome
+        self._budget = _MAX_STEPS
+        self._runs: dict[Inputs, Record] = {}
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """What an assumption calls each argument."""
+        arguments = enumerate(self._reporter.unit.arguments(self._reporter.function))
+        names = ((each.name, each.name.removeprefix("%"), f"arg{n}") for n, each in arguments)
+        return {name: bare if bare.isidentifier() else numbered for name, bare, numbered in names}
+
+    def offer(self, found: Witnessed) -> str:
+        """What to add to the advice on a hazard."""
+        assumption = self._assumption(found)
+        return assumption and f"; or, if the host guarantees it, pass `--assume '{assumption}'`"
+
+    def _run(self, inputs: Inputs, changes: dict[Symbol, int]) -> Record:
+        """What a run on the changed inputs sees. Past the budget, that is nothing."""
+        inputs = inputs._replace(arguments=tuple((dict(inputs.arguments) | changes).items()))
+        if inputs not in self._runs and self._budget > 0:
+            proof = self._outcome.proof
+            result = replay(proof.program, proof.hints, inputs)
+            self._budget -= 100 + result.steps
+            self._runs[inputs] = result.record
+        return self._runs.get(inputs, Record())
+
+    def _is_gone(self, found: Witnessed, inputs: Inputs, changes: dict[Symbol, int]) -> bool:
+        """Whether the kernel runs to its end on the changed inputs, with no error at the hazard's op.
+
+        A run that only does less than the witness does not count, unless a negative argument is mended.
+        """
+        record = self._run(inputs, changes)
+        was_negative = any(dict(inputs.arguments)[each] < 0 for each in changes)
+        does_less = len(record.trace) < len(found.replay.record.trace) and not was_negative
+        faulty = {each.effect.op for each in record.occurrences if each.is_error}
+        ends = any(event.kind == "exit" for event in record.trace)
+        return ends and not does_less and found.occurrence.hazard.effect.op not in faulty
+
+    def _assumption(self, found: Witnessed) -> str:
+        """Such as `K >= 1` or `last - first >= 3`, or nothing if the hazard needs no small argument."""
+        same = [
+            each
+            for each in self._outcome.tried
+            if all((s.name, value * s.scale) in found.replay.values for s, value in each.arguments)
+        ]
+        if len(same) != 1:
+            return ""
+        inputs, values = same[0], dict(same[0].arguments)
+        deciding = {
+            symbol
+            for hazard, candidates in self._outcome.proof.record.candidates.items()
+            if hazard.identity == found.occurrence.hazard.identity
+            for candidate in candidates
+            for each in candidate.path + candidate.past
+            for symbol in symbols(each.form)
+        }
+        arguments = [each for each in values if each in deciding and each.name in self._names]
+        small = [each for each in arguments if values[each] < _LARGE]
+        # A size is the argument that makes the kernel do most.
+        for size in sorted(small, key=lambda each: -len(self._run(inputs, {each: _LARGE}).trace)):
+            # Two values in a row, since a hazard may only need an even or an odd trip count.
+            larger = ({size: _LARGE}, {size: _LARGE + 1})
+            if all(self._is_gone(found, inputs, each) for each in larger):
+                return self._bound(found, inputs, size, arguments)
+        return ""
+
+    def _bound(self, found: Witnessed, inputs: Inputs, size: Symbol, arguments: list[Symbol]) -> str:
+        """The least value of `size` without the hazard, counted from another argument if that moves it."""
+        values = dict(inputs.arguments)
+        least = values[size] + 1
+        if not self._is_gone(found, inputs, {size: least}):
+            above = range(least, _LARGE)
+            least += bisect_left(above, True, key=lambda value: self._is_gone(found, inputs, {size: value}))
+        if self._budget <= 0:
+            return ""
+        name, bound = self._names[size.name], least * size.scale
+        for start in arguments:
+            if start is not size and start.scale == size.scale:
+                moved = {start: values[start] + _LARGE}
+                is_gone = [self._is_gone(found, inputs, moved | {size: least + _LARGE - n}) for n in (0, 1)]
+                if is_gone == [True, False]:
+                    return f"{name} - {self._names[start.name]} >= {bound - values[start] * start.scale}"
+        return f"{name} >= {bound}"
