@@ -51,6 +51,7 @@ class Hints:
     variable_trip: set[Loop] = field(default_factory=set)  # loops around one whose trip count varies
     irregular: set[Symbol] = field(default_factory=set)  # counters whose step varies
     aperiodic: set[Symbol] = field(default_factory=set)  # carried values that never repeat
+    needs_uses: bool = False  # it matters whether the use of a read's value has completed it
     tracked: set[Transfer] = field(default_factory=set)  # transfers whose global side matters
 
     def period(self, loop: Loop) -> int:

@@ -107,10 +107,13 @@ def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) 
     hints, program = Hints(), earlier.program if earlier else slicer.program()
     if earlier:
         hints = Hints(splits=earlier.hints.splits, tracked=set(earlier.hints.tracked))
+        hints.needs_uses = earlier.stop is not None  # its replays go where no proof has been
     if effort.frugal:
         hints.aperiodic |= program.predicate_only
     for _ in range(_MAX_RESTARTS):
-        if hints.tracked != program.sources.keys():
+        if hints.needs_uses:
+            slicer.follow_uses()
+        if hints.tracked != program.sources.keys() or hints.needs_uses > program.follows_uses:
             program = slicer.program(hints.tracked)
         machine = Machine(program, ProofPolicy(program, effort, hints), {})
         try:
@@ -137,7 +140,7 @@ def _is_better(new: Proof, old: Proof) -> bool:
 def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
     """Whether an effort addresses what kept the best attempt so far from a verdict."""
     proof = outcome.proof
-    if len(proof.record.candidates) >= MAX_HAZARDS:
+    if len(proof.record.candidates) >= MAX_HAZARDS or effort is proof.effort:
         return False
     if proof.stop is not None:
         return effort is not PATIENT
@@ -146,9 +149,12 @@ def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
     return effort is (USUAL if proof.effort is COARSE else PATIENT)
 
 
-def analyse(slicer: Slicer) -> Outcome:
-    """Proves a kernel with rising effort, and looks for a witness of each hazard that remains."""
-    outcome = Outcome(prove(slicer, BRIEF))
+def analyse(slicer: Slicer, like: Proof | None = None) -> Outcome:
+    """Proves a kernel with rising effort, and looks for a witness of each hazard that remains.
+
+    `like` is a proof of the kernel under another model, which tells if a brief attempt would be in vain.
+    """
+    outcome = Outcome(prove(slicer, COARSE if like and like.effort is COARSE else BRIEF))
     program = outcome.proof.program
     outcome.confirm_likely()
     for effort in (COARSE, USUAL, PATIENT):

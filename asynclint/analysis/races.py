@@ -144,6 +144,14 @@ def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAcce
         for wave in members(waves & present & ~entry.known)
         if not (in_order and wave == owner)
     ]
+    if (
+        pairs
+        and isinstance(old.effect, Access)
+        and old.effect.load_result is not None
+        and not machine.program.follows_uses
+    ):
+        machine.policy.hints.needs_uses = True
+        raise Restart
     for wave, owner in sorted(pairs, key=lambda pair: (pair[0] == pair[1], pair)):
         if not _is_duplicate(machine, new, old, wave, owner):
             is_doubtful = wave == owner and _is_sync(new.effect) and _is_sync(old.effect)

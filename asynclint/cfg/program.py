@@ -60,6 +60,7 @@ class Program:
         Symbol
     ]  # carried values that only decide masks, or count up to an input and start again
     as_written: bool  # the backend keeps the order, the counts and the waits that it need not keep
+    follows_uses: bool  # without, reads stay pending for longer than they do
 
     def __post_init__(self) -> None:
         self.steps = [step for block in self.blocks for step in block.steps]

@@ -61,11 +61,11 @@ class Slicer:
         ]
         # The counters in which the number of instructions matters, and not only their order.
         self.counted = {counter for _, wait in waits for counter, count in wait.counts.items() if count}
-        pins = Pins(graph, structure, self.variables)
-        pinned = pins.pinned(self.counted & {Counter.VM, Counter.DS})
+        self._pins = Pins(graph, structure, self.variables)
+        pinned = self._pins.pinned(self.counted & {Counter.VM, Counter.DS})
         self.graph = graph = graph.replacing({each: replace(each, pinned=True) for each in pinned})
         self.is_as_written = False
-        self.load_uses: LoadUses = GuaranteedLoadUses(graph, structure, pins)
+        self.load_uses: LoadUses | None = None
         has_hidden = any(each.hidden and each.load_result is not None for each in graph.of[Access])
         self.hidden = LoadUses(graph, structure, hidden=True) if has_hidden else None
         self.effects = {
@@ -77,6 +77,10 @@ class Slicer:
         self.using = structure.before(
             node for node, effects in self.effects.items() if not effects.kinds.keys().isdisjoint(_SEES_USES)
         )
+
+    def follow_uses(self) -> None:
+        """Lets later slices complete a read where its value is used, at the cost of a pass over all ops."""
+        self.load_uses = self.load_uses or GuaranteedLoadUses(self.graph, self.structure, self._pins)
 
     def as_written(self) -> "Slicer":
         other = copy(self)
@@ -96,10 +100,10 @@ class Slicer:
         return effect.family.counter is Counter.VM and (has_own_waits or is_counted)
 
     def passed(self, edge: Edge) -> tuple[tuple[int, LoadResults], ...]:
-        return self.load_uses.passed(edge) + (self.hidden.passed(edge) if self.hidden else ())
+        return tuple(pair for each in (self.load_uses, self.hidden) if each for pair in each.passed(edge))
 
     def defined_in(self, nodes: set[Block]) -> LoadResults:
-        return self.load_uses.defined_in(nodes) | (self.hidden.defined_in(nodes) if self.hidden else set())
+        return frozenset(n for each in (self.load_uses, self.hidden) if each for n in each.defined_in(nodes))
 
     def every(self, kind: type[_Kind]) -> list[_Kind]:
         return [effect for effects in self.effects.values() for effect in effects[kind]]
@@ -131,8 +135,8 @@ class Slicer:
         accesses: list[Access | GlobalAccess] = [*effects[Access], *effects[GlobalAccess]]
         if any(self._is_counted(each, node) for each in accesses):
             found |= Holds.TICKS
-        uses = node in self.using and not self.load_uses.uses.keys().isdisjoint(node.instructions)
-        uses = uses or (self.hidden is not None and not self.hidden.uses.keys().isdisjoint(node.instructions))
+        followed = (self.load_uses if node in self.using else None, self.hidden)
+        uses = any(not each.uses.keys().isdisjoint(node.instructions) for each in followed if each)
         return found | Holds.EFFECTS if found or kinds or uses else found
 
     def program(self, tracked: Collection[Transfer] = ()) -> Program:
@@ -253,7 +257,7 @@ class _Slice:
     def _steps(self, node: Block) -> list[Effect]:
         """Uses are gathered, and put off to the next effect that can tell."""
         slicer = self.slicer
-        uses, effects = slicer.load_uses.uses, slicer.graph.effects
+        uses, effects = slicer.load_uses.uses if slicer.load_uses else {}, slicer.graph.effects
         steps: list[Effect] = []
         used: set[int] = set()
         last = node.op
@@ -372,6 +376,7 @@ class _Slice:
             self.contents,
             predicate_only,
             self.slicer.is_as_written,
+            self.slicer.load_uses is not None,
         )
 
     def _connect(self, node: Block, blocks: dict[Block, SlicedBlock]) -> None:

@@ -1,6 +1,6 @@
 """An MLIR op as an instruction, which decodes its text only when something asks."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -81,7 +81,7 @@ class MlirInstruction(Instruction):
     def __init__(self, op: Statement, scope: Scope) -> None:
         self.op, self.scope, self._name = op, scope, op.name
         self._form: Form | None = None
-        self._names: list[str] = []  # the SSA names in its text, once that is decoded
+        self._names: Sequence[str] = ()  # the SSA names in its text, once that is decoded
         self._resolved = False
         if op.name in _CALLS:
             self._name = self._intrinsic_name()
@@ -108,7 +108,7 @@ class MlirInstruction(Instruction):
         return self._form
 
     @property
-    def names(self) -> list[str]:
+    def names(self) -> Sequence[str]:
         """The SSA names in its text. Those of an op with regions include the ones that it declares."""
         return self._names if self._form else ssa_names(full_text(self.op))
 
