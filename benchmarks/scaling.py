@@ -17,7 +17,6 @@ from asynclint.source.garbage import collect_seldom
 from tests.fuzz_shapes import SHAPES
 
 MAX_RATIO = 12
-SUPERLINEAR = {"in_flight_waited_singly": 40, "moving_tiles": 20, "in_flight": 13}  # see `docs/limits.md`
 
 
 def seconds(text):
@@ -59,7 +58,7 @@ def main():
         cells = [f"`{name}`", "{:,} and {:,}".format(*sizes)]
         for small, large in (times, peaks):
             cells += [f"{small:.2f}, {large:.2f}", f"{large / small:.1f}"]
-            failed |= not large / small < SUPERLINEAR.get(name, MAX_RATIO)
+            failed |= not large / small < MAX_RATIO
         print(f"| {' | '.join(cells)} |", flush=True)
     return failed
 

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from asynclint.frontends.mlir import control
 from asynclint.frontends.mlir.dialects.vector import masked_op
 from asynclint.frontends.mlir.entry import entry_scope
+from asynclint.frontends.mlir.grid import stated_grid
 from asynclint.frontends.mlir.instruction import MlirInstruction, Scope, result_names
 from asynclint.frontends.mlir.registry import CONTROL, OpSite
 from asynclint.frontends.mlir.syntax.form import ssa_names
@@ -40,6 +41,7 @@ class RegionReader:
         self._entered: set[int] = set()  # the identity of each region that is in the graph
 
     def add_kernel(self, function: Statement) -> None:
+        self.context.grid_bounds.update(stated_grid(self.symbols.decoder.form(function)))
         self._body(
             function, entry_scope(self.context, self.symbols.decoder, function), {}, self.builder.entry
         )
