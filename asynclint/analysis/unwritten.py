@@ -62,7 +62,7 @@ class _Read:
         """The threads in which one of so many equal parts of the value has unwritten bytes."""
         width, rest = divmod(self._flags.shape[-1], of)
         part = self._flags if rest else self._flags[..., number * width : (number + 1) * width]
-        return self.footprint.threads.lanes_of(part.any(axis=-1))
+        return self.footprint.threads.lanes_of(part.max(axis=-1))
 
 
 class _Taint(NamedTuple):

@@ -147,10 +147,12 @@ class _Flow:
 
     def _read(self, instruction: Instruction, load_result: int) -> _Shadow:
         places = _places(instruction)
-        shadow = {place: frozenset((Element(load_result, n, len(places)),)) for n, place in enumerate(places)}
+        shadow: _Shadow = {
+            place: frozenset((Element(load_result, n, len(places)),)) for n, place in enumerate(places)
+        }
         if _MIXES_LANES.search(instruction.opcode):
             return {(): self._moved(instruction, sources=_whole(shadow), kind="mixed")}
-        return dict(shadow)
+        return shadow
 
     def _visit(self, instruction: Instruction) -> None:
         effects = self.graph.effects.get(instruction, ())

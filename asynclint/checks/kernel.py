@@ -41,6 +41,7 @@ class Checked:
     outcome: Outcome | None = None  # None if no legal transfer was analysed
     diagnoses: dict[Finding, Diagnosis | None] = field(default_factory=dict)  # of the races
     fragile: dict[Finding, Diagnosis | None] = field(default_factory=dict)  # and of each `fragile-wait`
+    guaranteed: Outcome | None = None  # leaning only on what LLVM guarantees; it has their witnesses
 
 
 def best_graph(
@@ -69,7 +70,7 @@ def _check(reporter: Reporter, graph: Graph) -> Checked:
     try:
         checked.slicer = Slicer(graph)
         checked.graph = graph = checked.slicer.graph
-        guaranteed = checked.outcome = analyse(checked.slicer)
+        guaranteed = checked.guaranteed = checked.outcome = analyse(checked.slicer)
         if any(checked.slicer.may_complete_as_written(h.earlier or h.effect) for h in guaranteed.hazards):
             checked.slicer = checked.slicer.as_written()
             checked.outcome = analyse(checked.slicer)
