@@ -142,6 +142,10 @@ def test_a_function_does_not_swallow_the_next():
     assert rules(text) == [("syntax-error", 3)]
 
 
+def test_a_global_does_not_swallow_a_function():
+    assert rules(module().replace("define ", "")) == [("syntax-error", 4)]
+
+
 def test_no_prefix_of_a_racy_module_passes():
     text = module(READ)
     for end in range(text.index("(ptr addrspace(1) %in, ptr"), len(text)):

@@ -100,7 +100,9 @@ def _unsigned_ceil(a: Term, b: Term, bits: int) -> Term:
     large = low_bits(large, bits)  # rounding up may reach the sign bit
     if not isinstance(a, Poly) and not isinstance(b, Poly):
         return large
-    return select(either(is_negative(a), is_negative(b)), large, ceil_div(a, b))
+    quotient = select(either(is_negative(a), is_negative(b)), large, ceil_div(a, b))
+    # A divisor above 2 clears the sign bit, which the bounds of the choice do not show.
+    return maximum(quotient, 0) if isinstance(b, int) and b > 2 else quotient
 
 
 def _signed_ceil(a: Term, b: Term, bits: int) -> Term:

@@ -58,6 +58,7 @@ _GAP = re.compile(GAP)
 _BEFORE_PARAMETERS = re.compile(rf'(?:[^@";/]++|{STRING}|{COMMENT}|(?!))*+@({NAME}){GAP}(?=\()')
 _BEFORE_BODY = re.compile(rf'(?:[^{{}}";/!]++|!(?:\{{[^{{}}]*+\}})?|{STRING}|{COMMENT}|(?!))*+\{{')
 _CALLEE = re.compile(rf"@({NAME})\s*\(|asm(?<![-\w$.%@]asm){_WORD_END}")
+_CALL = re.compile(rf"{STRING}|(?<![-\w$.%@!])(call)\s")
 _GROUP = re.compile(r"\s*#(\d+)\s*=(.*)", re.DOTALL)
 _TRIPLE = re.compile(rf"\s*triple\s*=\s*({STRING})")
 _LINE_WITH_WORD = re.compile(r"\n\s*[a-z]")
@@ -104,6 +105,9 @@ class Scanner:
     def _entity(self, match: re.Match[str], end: int) -> None:
         entities, name, keyword = self.entities, match["name"] or "", match["keyword"]
         text = without_comments(self.text[match.start("rest") : end])
+        if "call" in text:  # a function that has lost its `define` must not pass as a part of this
+            for call in (each for each in _CALL.finditer(text) if each[1]):
+                raise InputError("this call is outside any function", match.start("rest") + call.start())
         if name.startswith("!"):
             entities.metadata[name[1:]] = text
         elif name.startswith("%"):
