@@ -72,6 +72,10 @@ def build_graph(module: Module, function: Operation, context: Context) -> Graph:
     bound_grid(context, builder.added, first_block)
     promote_slots(context, builder)
     context.elections = find_elections(context, builder)
+    if any(each.opcode == "asm" for each in builder.added):
+        from asynclint.frontends.amdgcn.inline import add_branches  # and its rules, which take time to load
+
+        add_branches(builder, context)
     _add_effects(context, builder.added)
     return Graph(
         context, function, builder.cfg, builder.entry, builder.exit, builder.returned, context.effects

@@ -93,6 +93,16 @@ class Builder:
             self.link(source, side)
         return sides
 
+    def split(self, block: Block, index: int) -> Block:
+        """Moves a block's instructions from this one on, and its edges, to a new block, and returns that."""
+        tail = Block(self.cfg, block.op, block.depth)
+        block.instructions, tail.instructions = block.instructions[:index], block.instructions[index:]
+        block.condition, tail.condition = None, block.condition
+        for target, arguments in block.edges:
+            self.cfg.remove_edge(block, target)
+            self.cfg.add_edge(tail, target, arguments=arguments)
+        return tail
+
     def leave(self, block: Block, values: Sequence[Instruction] = ()) -> None:
         """Ends a block with a return."""
         if len(self._frames) == 1:

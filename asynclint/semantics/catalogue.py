@@ -7,7 +7,6 @@ from asynclint.ir.instruction import Instruction
 from asynclint.semantics import (  # noqa: F401
     accesses,
     aggregates,
-    assembly,
     barriers,
     descriptors,
     flow,

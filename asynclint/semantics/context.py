@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from functools import partial
 from itertools import count
 from math import inf, lcm
+from typing import Any
 
 from asynclint.ir.builder import Block
 from asynclint.ir.effects import Define, Effect
@@ -37,6 +38,7 @@ class Context:
         self.effects: dict[Instruction, list[Effect]] = {}  # of those that have any, in order
         self.defines: dict[Instruction, list[Define]] = {}  # the variables in each one's value
         self.usages: dict[tuple[str, Usage], list[Instruction]] = defaultdict(list)  # by the op's name
+        self.statements: dict[Instruction, Any] = {}  # each inline assembly, as its front end has read it
         self.load_numbers = count()  # each LDS load takes the next
         # The unknowns that they mention.
         self.allocations: dict[Hashable, Allocation] = {}

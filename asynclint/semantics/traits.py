@@ -6,11 +6,11 @@ from functools import lru_cache
 
 from asynclint.ir.effects import Access, Effect, GlobalAccess, Transfer
 from asynclint.ir.instruction import Instruction
-from asynclint.semantics.assembly import instructions_of
 from asynclint.semantics.context import Context
 from asynclint.semantics.rules import MOVES
 from asynclint.semantics.site import Site
 
+_ASSEMBLY_COMMENT = re.compile(r"/\*.*?\*/|(?:;|//)[^\n]*", re.DOTALL)
 _TAKES_PART = re.compile(
     r"extract|shuffle|select|slice|deinterleave|to_elements|\.gather|maskedload|masked\."
 )
@@ -25,7 +25,9 @@ def is_scheduling_barrier(context: Context, instruction: Instruction) -> bool:
 
 def only_moves(instruction: Instruction) -> bool:
     """Whether it passes a loaded value on without waiting for it."""
-    return instruction.opcode in MOVES or (instruction.opcode == "asm" and not instructions_of(instruction))
+    if instruction.opcode == "asm":
+        return not _ASSEMBLY_COMMENT.sub("", instruction.immediates["text"]).strip()
+    return instruction.opcode in MOVES
 
 
 @lru_cache(maxsize=4096)

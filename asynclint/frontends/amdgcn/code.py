@@ -60,24 +60,19 @@ def _add_steps(builder: Builder, block: Block, steps: list[Step], uses: dict[Ste
     return block
 
 
-def add_flow(builder: Builder, context: Context, flow: Flow, entry: Entry) -> None:
-    """Adds a kernel's code, from the builder's entry on."""
-    pending = Pending(flow, context.chip, entry.may_reach_lds)
-    for load in sorted(
-        {load for loads in pending.uses.values() for load in loads}, key=lambda each: each.index
-    ):
-        entry.load_numbers[load] = next(context.load_numbers)
-    uses = {
-        step: frozenset(map(entry.load_numbers.__getitem__, loads)) for step, loads in pending.uses.items()
-    }
-    blocks = {flow.nodes[0]: builder.entry}
+def add_flow(
+    builder: Builder, context: Context, flow: Flow, entry: Entry, first: Block, last: Block
+) -> RegisterValues:
+    """Adds code between two blocks."""
+    uses = entry.number_uses(Pending(flow, context.chip, entry))
+    blocks = {flow.nodes[0]: first}
     edges: dict[tuple[Node, Node], tuple[Block, Block]] = {}
     # Effects are numbered in the order in which they are added, which is to be that of the text.
     nodes = sorted(
         flow.nodes[1:], key=lambda node: flow.steps[node.start].position if node.end > node.start else 0
     )
     blocks |= {
-        node: builder.block(flow.steps[node.start].op if node.end > node.start else builder.entry.op)
+        node: builder.block(flow.steps[node.start].op if node.end > node.start else first.op)
         for node in nodes
     }
     for node in (flow.nodes[0], *nodes):
@@ -87,8 +82,12 @@ def add_flow(builder: Builder, context: Context, flow: Flow, entry: Entry) -> No
             builder.add(sources[0], condition := Derived(steps[-1].op, partial(_test, steps[-1])))
             sources = list(builder.branch(sources[0], steps[-1].op, condition))
         elif not node.successors:
-            builder.link(sources[0], builder.exit)
+            if not entry.is_kernel and not node.leaves:
+                builder.add(sources[0], Instruction("amdgcn.endpgm", steps[-1].op))
+            builder.link(sources[0], last)
         for source, successor in zip(sources, node.successors, strict=False):
             builder.link(source, blocks[successor])
             edges[node, successor] = source, blocks[successor]
-    RegisterValues(context, flow, entry, edges).settle_exec()
+    registers = RegisterValues(context, flow, entry, edges)
+    registers.settle_exec()
+    return registers

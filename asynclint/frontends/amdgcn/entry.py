@@ -1,6 +1,6 @@
 """What a kernel starts with: the registers that its descriptor asks for, and its arguments in memory."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from asynclint.frontends.amdgcn.flow import Step
 from asynclint.frontends.amdgcn.masks import WORD
@@ -13,7 +13,6 @@ from asynclint.ir.symbols import Argument
 from asynclint.ir.types import GLOBAL, UNKNOWN, Type, integer_type, pointer_in
 from asynclint.ir.values import type_bounds
 from asynclint.semantics.context import Context
-from asynclint.semantics.site import Site
 from asynclint.source.operations import Operation
 from asynclint.symbolic.arithmetic import mod, select
 from asynclint.symbolic.substitution import assign
@@ -22,7 +21,6 @@ from asynclint.symbolic.terms import (
     WAVE,
     WORKGROUP,
     Poly,
-    Symbol,
     Term,
     add,
     atoms_of,
@@ -33,6 +31,9 @@ from asynclint.symbolic.terms import (
     total,
     vector,
 )
+
+if TYPE_CHECKING:
+    from asynclint.frontends.amdgcn.pending import Pending
 
 # The user SGPRs in their order, and how many registers each takes.
 _USER_SGPRS = {
@@ -53,12 +54,15 @@ _MAX_CHOICES = 2
 class Entry:
     """What surrounds some code. This one knows nothing."""
 
+    is_kernel = True  # nothing runs before it, and its LDS addresses are plain numbers
+
     def __init__(self, context: Context) -> None:
         self.context = context
         self.exec: Term = 1
         self.may_reach_lds = True  # whether a flat address can be one of LDS
         self.lds_aperture = new_symbol("opaque", "the high word of flat LDS addresses", WORD_BOUNDS).term
         self.load_numbers: dict[Step, int] = {}  # of the LDS reads whose use is checked
+        self.unwaited: set[Step] = set()  # those that may be pending where inline assembly ends
 
     def value(self, register: int) -> Term:
         if register == VSKIP:
@@ -72,15 +76,17 @@ class Entry:
         """The instruction of the graph at which a step's variables get their values."""
         return step
 
-    def running(self, site: Site, mask: Term) -> Term:
-        """The lanes that are really active where EXEC is taken to be `mask`."""
-        return mask
+    def number_uses(self, pending: "Pending") -> dict[Step, frozenset[int]]:
+        """The numbers of the LDS reads that each step may not have waited for."""
+        loads = {load for loads in pending.uses.values() for load in loads}
+        for load in sorted(loads, key=lambda each: each.index):
+            self.load_numbers[load] = next(self.context.load_numbers)
+        self.unwaited = pending.at_end
+        return {
+            step: frozenset(self.load_numbers[each] for each in loads) for step, loads in pending.uses.items()
+        }
 
-    def may_change(self, symbol: Symbol) -> bool:
-        """Whether a symbol that no step is known to define may differ between iterations."""
-        return False
-
-    def load_fields(self, operands: Operands, fills: bool) -> dict[str, Any]:
+    def load_fields(self, operands: Operands) -> dict[str, Any]:
         """The fields of an `Access` by which its result is followed."""
         return {"load_result": self.load_numbers.get(operands.step)}
 

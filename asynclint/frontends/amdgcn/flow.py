@@ -104,6 +104,7 @@ class Flow:
 
     def __init__(self, text: Text, start: int, decoder: Decoder, chip: Chip, is_inline: bool = False) -> None:
         self.steps: list[Step] = []
+        self.leaves_mode = False  # whether inline assembly may end in another mode than it began in
         self._text, self._decoder, self._chip, self._is_inline = text, decoder, chip, is_inline
         self._entered = set(text.jumps.values())
         self._found: dict[tuple[int, _Mode], Node] = {}
@@ -145,6 +146,7 @@ class Flow:
                 return [self._node(position, mode._replace(runs=False))]
             if not isinstance(item, program.Instruction):
                 node.leaves = item is None and self._is_inline
+                self.leaves_mode |= node.leaves and mode != _Mode()
                 if not node.leaves:
                     self._refuse(node, position, _UNDECODED if item else _NO_END)
                 return []
@@ -233,6 +235,11 @@ class Flow:
                 del node.successors[name.endswith("nz")]
 
     def _order(self, entry: Node) -> None:
+        self.frontiers: dict[Node, set[Node]]
+        if not (only := entry.successors[0]).successors:  # as most inline assembly is
+            self.nodes, self.frontiers = [entry, only], {entry: set(), only: set()}
+            only.rank, only.dominator, only.predecessors = 1, entry, [entry]
+            return
         graph: nx.DiGraph[Node] = nx.DiGraph()
         graph.add_edges_from(
             (node, each) for node in (entry, *self._found.values()) for each in node.successors
@@ -243,7 +250,7 @@ class Flow:
             node.rank, node.dominator = rank, dominators[node] if rank else None
             for successor in node.successors:
                 successor.predecessors.append(node)
-        self.frontiers: dict[Node, set[Node]] = nx.dominance_frontiers(graph, entry)
+        self.frontiers = nx.dominance_frontiers(graph, entry)
         for node in self.nodes:
             for head in (each for each in node.successors if each.rank <= node.rank):
                 if not dominates(head, node):

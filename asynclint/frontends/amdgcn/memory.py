@@ -46,8 +46,10 @@ def _size(name: str) -> tuple[int, bool] | None:
     )
 
 
-def _load(operands: Operands, space: int, address: Term, size: tuple[int, bool], word: int) -> Term:
-    """A word of what a load gives."""
+def _load(operands: Operands, space: int, address: Term, size: tuple[int, bool], word: int) -> Term | None:
+    """A word of what a load gives. In inline assembly, when the load completes is not followed."""
+    if not operands.registers.entry.is_kernel:
+        return None
     bits = 8 * min(size[0], 4)
     is_coherent = any(name in operands.decoded.modifiers for name in ("glc", "sc0", "sc1", "dlc", "scope"))
     value = loaded(operands.site, space, plus(address, 4 * word), integer_type(bits), is_coherent)
@@ -77,7 +79,7 @@ def _lds_access(operands: Operands, writes: bool, pieces: list[Piece], **rest: o
         tuple(pieces),
         pinned=True,
         hidden=True,
-        **operands.registers.entry.load_fields(operands, fills=bool(operands.decoded.row.results)),
+        **operands.registers.entry.load_fields(operands),
         **rest,  # type: ignore[arg-type]
     )
 
@@ -219,7 +221,7 @@ def _flat_effects(verb: str, size: tuple[int, bool] | None, operands: Operands) 
     high = operands.context.varying if has_base else operands.word(first, 1)
     if high == entry.lds_aperture and size is not None:
         piece = Piece(plus(operands.word(first), operands.modifier("offset")), size[0], operands.exec)
-        fields = entry.load_fields(operands, fills=bool(first))
+        fields = entry.load_fields(operands)
         yield Access(operands.op, verb != "load", (piece,), hidden=True, flat=True, **fields)
     elif entry.is_outside_lds(high):
         yield GlobalAccess(operands.op, verb != "load", 0)
@@ -229,19 +231,19 @@ def _flat_effects(verb: str, size: tuple[int, bool] | None, operands: Operands) 
         )
 
 
-def _scalar_value(size: tuple[int, bool], operands: Operands, word: int) -> Term:
+def _scalar_value(size: tuple[int, bool], operands: Operands, word: int) -> Term | None:
     offset = operands.word(2) if len(operands) > 2 else 0
     scale = size[0] if "scale_offset" in operands.decoded.modifiers else 1
     address = plus(operands.word(1), mul(offset, scale), operands.modifier("offset"))
     return _argument_or_load(operands, address, size, word)
 
 
-def _argument_or_load(operands: Operands, address: Term, size: tuple[int, bool], word: int) -> Term:
+def _argument_or_load(operands: Operands, address: Term, size: tuple[int, bool], word: int) -> Term | None:
     known = operands.registers.entry.constant_at(add(address, 4 * word), min(size[0], 4), size[1])
     return _load(operands, GLOBAL, address, size, word) if known is None else known
 
 
-def _global_value(size: tuple[int, bool], operands: Operands, word: int) -> Term:
+def _global_value(size: tuple[int, bool], operands: Operands, word: int) -> Term | None:
     return _argument_or_load(operands, _address("global", size[0], operands)[0], size, word)
 
 
@@ -262,7 +264,9 @@ def _transfer(
         operands.op,
         family,
         family is not Family.STORE,
-        words.lds_base(address) if family is Family.ASSEMBLY else address,
+        words.lds_base(address)
+        if family is Family.ASSEMBLY and operands.registers.entry.is_kernel
+        else address,
         width,
         remote,
         operands.exec,

@@ -170,9 +170,8 @@ class AssemblyModule(Module):
             flow = Flow(self.text, self.bodies[function].start, decoder, context.chip)
         except AssemblyError as error:
             raise self._placed(error) from None
-        add_flow(
-            builder, context, flow, KernelEntry(context, function, kernel, self._may_reach_lds(kernel, flow))
-        )
+        entry = KernelEntry(context, function, kernel, self._may_reach_lds(kernel, flow))
+        add_flow(builder, context, flow, entry, builder.entry, builder.exit)
 
     def _origins(self, item: program.Instruction | program.Undecoded) -> Iterator[Origin]:
         if item.span.file is not None:

@@ -21,6 +21,10 @@ WORD_BOUNDS = (-(1 << 31), (1 << 31) - 1)
 SDWA_PARTS = {"WORD_0": (0, 16), "WORD_1": (16, 16)} | {f"BYTE_{n}": (8 * n, 8) for n in range(4)}
 
 
+class OperandError(InputError):
+    """An instruction lacks an operand, or has one of the wrong kind."""
+
+
 class Operands:
     """Operands are numbered as they are written, from the first destination on."""
 
@@ -49,8 +53,8 @@ class Operands:
         """1 in the active lanes, and else 0."""
         return self.registers.exec_before(self.step)
 
-    def error(self, message: str) -> InputError:
-        return InputError(f"`{self.mnemonic}` {message}", self.op.start)
+    def error(self, message: str) -> "OperandError":
+        return OperandError(f"`{self.mnemonic}` {message}", self.op.start)
 
     def source(self, number: int) -> "Source":
         if number >= len(self.decoded.sources):

@@ -9,6 +9,7 @@ towards pending. Counts stop at the largest that a wait can name, which bounds i
 from heapq import heappop, heappush
 from typing import TypeAlias
 
+from asynclint.frontends.amdgcn.entry import Entry
 from asynclint.frontends.amdgcn.flow import Flow, Node, Step
 from asynclint.frontends.amdgcn.rows import Unit
 from asynclint.frontends.amdgcn.waits import counts_of
@@ -34,15 +35,18 @@ _State: TypeAlias = list[dict[Step | None, int]]
 class Pending:
     """Sets each step's `stale` and `idle_counters`. `uses` has the LDS reads that a step may not wait for."""
 
-    def __init__(self, flow: Flow, chip: Chip, flat_reaches_lds: bool) -> None:
+    def __init__(self, flow: Flow, chip: Chip, entry: Entry) -> None:
         self.uses: dict[Step, set[Step]] = {}
-        self._flow, self._chip, self._flat_reaches_lds = flow, chip, flat_reaches_lds
+        self.at_end: set[Step] = set()  # the LDS reads that inline assembly may leave pending
+        self._flow, self._chip, self._entry = flow, chip, entry
         states: dict[Node, _State] = {flow.nodes[0]: [{}, {}, {}, {}]}
         queue, queued = [0], {0}
         while queue:
             queued.remove(rank := heappop(queue))
             node = flow.nodes[rank]
             after = self._run(node, states[node])
+            if node.leaves:
+                self.at_end.update(filter(None, after[_LDS]))
             for successor in node.successors:
                 old = states.get(successor)
                 states[successor] = after if old is None else list(map(_joined, old, after))
@@ -81,7 +85,7 @@ class Pending:
             counts[_LDS] += unit is Unit.LDS
             if unit is Unit.TRANSFER:
                 scores[_TRANSFER][_LATEST] = counts[_TRANSFER]
-            elif unit is Unit.FLAT and self._flat_reaches_lds:
+            elif unit is Unit.FLAT and self._entry.may_reach_lds:
                 scores[_LDS][_LATEST] = counts[_LDS] + _NEVER  # only a count of 0 covers it
             elif unit in _OWN_QUEUE:
                 own = _OWN_QUEUE[unit]
@@ -97,7 +101,8 @@ class Pending:
     def _wait(self, step: Step, scores: _State, counts: list[int]) -> None:
         waited = counts_of(step.decoded, self._chip) or {}
         followed = (name for name, queue in _FOLLOWED.items() if scores[queue])
-        step.idle_counters = frozenset(waited).difference(followed, _ALWAYS_KEPT)
+        if self._entry.is_kernel:
+            step.idle_counters = frozenset(waited).difference(followed, _ALWAYS_KEPT)
         for name, count in waited.items():
             # Scalar loads return in any order, and have no events: only a count of 0 completes them.
             for queue in _QUEUES.get(name, ()) if 0 <= count <= LARGEST_COUNT else ():

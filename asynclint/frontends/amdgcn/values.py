@@ -100,8 +100,8 @@ class RegisterValues:
     def _is_inductive(self, head: Node) -> bool:
         if self._exec_in[head] is _ExecInLoop.FREE:
             return True
-        first = self._exec_at_end(head.predecessors[0])
-        masks = map(self._exec_at_end, head.predecessors)
+        first = self.exec_at_end(head.predecessors[0])
+        masks = map(self.exec_at_end, head.predecessors)
         if self._exec_in[head] is _ExecInLoop.KEPT:
             return self._is_set_before(first, head) and all(mask == first for mask in masks)
         return self._is_set_before(first, head) and all(implies(mask, first) for mask in masks)
@@ -127,8 +127,8 @@ class RegisterValues:
     def before(self, step: Step, register: int, under: Term) -> Term:
         return self._register(register, step.reads_at, step.node, under)
 
-    def at_end(self, node: Node, register: int) -> Term:
-        return self._register(register, node.end, node, 1)
+    def at_end(self, node: Node, register: int, under: Term) -> Term:
+        return self._register(register, node.end, node, under if is_vector(register) else 1)
 
     def lane_before(self, step: Step, register: int, lane: int) -> Term:
         return self._read((register, lane), step.reads_at, step.node, 1)
@@ -146,8 +146,8 @@ class RegisterValues:
         mask, start = operands.exec, self.context.threads.wave_start
         value = operands.register(register)
         if divergence(value) == LANE:
-            value = read_lane(value, first_active(self.entry.running(operands.site, mask)), start)
-        if any_lane(mask) == 1 or self._has_lanes(operands.step.node, mask):
+            value = read_lane(value, first_active(mask), start)
+        if mask == self.entry.exec or any_lane(mask) == 1 or self._has_lanes(operands.step.node, mask):
             return value
         return select(
             any_lane(mask), value, read_lane(operands.register(register, every_lane=True), 0, start)
@@ -159,7 +159,7 @@ class RegisterValues:
             if node.predecessors == [above] and len(above.successors) == 2:
                 mnemonic = self.flow.steps[above.end - 1].decoded.mnemonic
                 found_lanes = "s_cbranch_execnz" if node is above.successors[0] else "s_cbranch_execz"
-                if mnemonic == found_lanes and implies(self._exec_at_end(above), mask):
+                if mnemonic == found_lanes and implies(self.exec_at_end(above), mask):
                     return True
             node = above
         return False
@@ -218,7 +218,7 @@ class RegisterValues:
             return votes(self._read(_MASK, index, node, 1), WORD * (register - EXEC), self.lane)
         return self._read(register, index, node, under)
 
-    def _exec_at_end(self, node: Node) -> Term:
+    def exec_at_end(self, node: Node) -> Term:
         return self._read(_MASK, node.end, node, 1)
 
     def _read(self, place: _Place, index: int, node: Node, under: Term) -> Term:
@@ -286,7 +286,7 @@ class RegisterValues:
         for symbol in symbols(term):
             steps = (each for each, _ in self.context.definitions.get(symbol, ()) if isinstance(each, Step))
             rank = self._ranks.get(symbol, next((step.node.rank for step in steps), -1))
-            if rank >= head.rank or (rank < 0 and self.entry.may_change(symbol)):
+            if rank >= head.rank:
                 return False
         return True
 
@@ -304,7 +304,7 @@ class RegisterValues:
                 return self._read(place, node.start, node, wider)
             # Each edge brings the lanes that are active on it.
             return self._phi(
-                node, place, lambda each: self._read(place, each.end, each, self._exec_at_end(each))
+                node, place, lambda each: self._read(place, each.end, each, self.exec_at_end(each))
             )
 
         def incoming(register: _Place, source: Node) -> Term:
@@ -338,18 +338,18 @@ class RegisterValues:
         """A phi times a mask that all its values lie in, so that restoring that mask gives it back whole."""
         bound: Term = 1
         if not node.heads_loop:
-            masks = list(map(self._exec_at_end, node.predecessors))
+            masks = list(map(self.exec_at_end, node.predecessors))
             if masks.count(masks[0]) == len(masks):
                 return masks[0]
             above = node.dominator
-            while above is not None and not all(implies(mask, self._exec_at_end(above)) for mask in masks):
+            while above is not None and not all(implies(mask, self.exec_at_end(above)) for mask in masks):
                 above = above.dominator
-            bound = 1 if above is None else self._exec_at_end(above)
+            bound = 1 if above is None else self.exec_at_end(above)
         elif self._exec_in[node] is not _ExecInLoop.FREE:
-            bound = self._exec_at_end(node.predecessors[0])
+            bound = self.exec_at_end(node.predecessors[0])
             if self._exec_in[node] is _ExecInLoop.KEPT:
                 return bound
-        return mul(self._phi(node, _MASK, self._exec_at_end), bound)
+        return mul(self._phi(node, _MASK, self.exec_at_end), bound)
 
     def _phi(self, node: Node, place: _Place, incoming: Callable[[Node], Term]) -> Term:
         """A variable that each edge into a node assigns. Their values are found when the slice needs them."""
