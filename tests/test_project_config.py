@@ -78,7 +78,9 @@ def test_the_llvm_version_decides_whether_a_barrier_drains_plain_dma(project):
 
 
 def test_opt_in_rules(project):
-    project.write("k.mlir", project.kernel().replace("asyncmark 1", "asyncmark 0"))
+    # A wait that guards a store to a transfer's source is not overstrict, so the result goes elsewhere.
+    text = project.kernel().replace("asyncmark 1", "asyncmark 0").replace("%v, %a[", "%v, %out[")
+    project.write("k.mlir", text.replace("(%a: !src)", "(%a: !src, %out: !src)"))
     assert "overstrict-wait" not in project.rules(".")
     project.write("asynclint.toml", 'extend-select = ["overstrict-wait"]')
     assert "overstrict-wait" in project.rules(".")

@@ -1,15 +1,21 @@
 """Finds the assumption on a kernel's arguments that a witness breaks, such as that a size is positive."""
 
+import re
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import cached_property
 
+from asynclint.analysis.effort import Hints
 from asynclint.analysis.inputs import Inputs
+from asynclint.analysis.policies.replay import Memory, ReplayPolicy
 from asynclint.analysis.prove import Outcome, Witnessed
 from asynclint.analysis.replay import replay
 from asynclint.analysis.trace import Record
+from asynclint.cfg.assumptions import argument_names
 from asynclint.checks.reporter import Reporter
 from asynclint.symbolic.terms import Symbol, symbols
 
+_NAME = re.compile(r"[A-Za-z_]\w*(?:\.\w+\[\d+\]|\.offset|\[\d+\])*$")  # that an assumption can spell
 _LARGE = 4096  # in units of the argument's divisibility
 _MAX_STEPS = 30_000  # for all trial runs of a kernel
 
@@ -17,17 +23,26 @@ _MAX_STEPS = 30_000  # for all trial runs of a kernel
 class Preconditions:
     """Reruns a witness with one argument larger. What it finds is an offer, and proves nothing."""
 
-    def __init__(self, reporter: Reporter, outcome: Outcome) -> None:
-        self._reporter, self._outcome = reporter, outcome
+    def __init__(
+        self,
+        reporter: Reporter,
+        outcome: Outcome,
+        policy: Callable[[Hints, Memory], ReplayPolicy] = ReplayPolicy,
+    ) -> None:
+        self._reporter, self._outcome, self._policy = reporter, outcome, policy
         self._budget = _MAX_STEPS
         self._runs: dict[Inputs, Record] = {}
 
     @cached_property
     def _names(self) -> dict[str, str]:
         """What an assumption calls each argument."""
-        arguments = enumerate(self._reporter.unit.arguments(self._reporter.function))
-        names = ((each.name, each.name.removeprefix("%"), f"arg{n}") for n, each in arguments)
-        return {name: bare if bare.isidentifier() else numbered for name, bare, numbered in names}
+        names = argument_names(self._reporter.unit, self._reporter.function)
+        best = {position: name for name, position in reversed(names.items()) if _NAME.match(name)}
+        return {
+            sigil + name: best.get(position, position)
+            for name, position in names.items()
+            for sigil in ("%", "")
+        }
 
     def offer(self, found: Witnessed) -> str:
         """What to add to the advice on a hazard."""
@@ -39,7 +54,7 @@ class Preconditions:
         inputs = inputs._replace(arguments=tuple((dict(inputs.arguments) | changes).items()))
         if inputs not in self._runs and self._budget > 0:
             proof = self._outcome.proof
-            result = replay(proof.program, proof.hints, inputs)
+            result = replay(proof.program, proof.hints, inputs, self._policy)
             self._budget -= 100 + result.steps
             self._runs[inputs] = result.record
         return self._runs.get(inputs, Record())

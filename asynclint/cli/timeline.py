@@ -13,6 +13,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a file that `check` reads, or - for stdin")
     parser.add_argument("-o", "--output", metavar="FILE", help="write the page here, not to stdout")
     parser.add_argument("--function", metavar="NAME", help="draw this kernel only")
+    parser.add_argument(
+        "--source-locations", action="store_true", help="draw against the Python or HIP lines"
+    )
     options.add_target_options(parser)
     options.add_rule_options(parser)
 
@@ -23,10 +26,11 @@ def run(args: Namespace) -> int:
     from asynclint.cli.reporting import refuse_overwriting
     from asynclint.project.plan import Plan
     from asynclint.project.reading import read_text
+    from asynclint.project.run import line_reader
     from asynclint.project.tasks import run_task
     from asynclint.report.pipeline.describe import describe_function
     from asynclint.report.pipeline.model import Pipeline
-    from asynclint.report.timeline.page import render_page
+    from asynclint.report.timeline.page import Drawing, render_drawings
     from asynclint.source.text import STDIN
 
     refuse_overwriting(args.output, [args.file])
@@ -62,6 +66,7 @@ def run(args: Namespace) -> int:
         cause = next((finding for finding in findings if finding.level != "note"), None)
         why = f"line {cause.location.line}: {headline(cause)}" if cause else "no function has a transfer"
         raise UsageError(f"{path} has no pipeline to draw: {why}")
-    emit(render_page(path, text, pipelines, findings), args.output)
+    drawing = Drawing(result._replace(findings=tuple(findings)), pipelines)
+    emit(render_drawings(path, [drawing], line_reader([plan]), in_source=args.source_locations), args.output)
     say(f"Drew {plural(len(pipelines), 'pipeline')}, with {plural(len(findings), 'finding')}.")
     return EXIT_CLEAN

@@ -53,8 +53,8 @@ def describe(witness: Witness) -> str:
     return ", ".join(parts)
 
 
-def _settings(pairs: Sequence[tuple[str, Constant]]) -> str:
-    shown = [f"{name}={value}" for name, value in pairs if value is not None]
+def settings(pairs: Sequence[tuple[str, Constant]]) -> str:
+    shown = [f"{name}={value}" for name, value in pairs if value not in (None, "")]
     rest = [f"and {len(shown) - _MOST_SETTINGS} more"] if len(shown) > _MOST_SETTINGS else []
     return ", ".join(shown[:_MOST_SETTINGS] + rest)
 
@@ -67,8 +67,8 @@ def _builds(finding: Finding) -> list[tuple[str, str]]:
     common = set(builds[0]).intersection(*builds)
     first = finding.builds[0]
     parts = (first.constants, (*first.configuration, ("chip", first.chip)))
-    shared = filter(None, (_settings([pair for pair in part if pair in common]) for part in parts))
-    own = dict.fromkeys(_settings([pair for pair in each if pair not in common]) for each in builds)
+    shared = filter(None, (settings([pair for pair in part if pair in common]) for part in parts))
+    own = dict.fromkeys(settings([pair for pair in each if pair not in common]) for each in builds)
     return [("kernel", "; ".join([finding.function, *shared])), *(("with", each) for each in own)]
 
 

@@ -100,10 +100,11 @@ def _doubt(outcome: Outcome) -> str:
     return outcome.proof.stop.reason if outcome.proof.stop else next(unknown, "")
 
 
-def _describe(reporter: Reporter, outcome: Outcome) -> Pipeline:
+def _describe(reporter: Reporter, outcome: Outcome, fragile: Outcome | None) -> Pipeline:
+    """`fragile` has the witnesses of any `fragile-wait`."""
     program, proof = outcome.proof.program, outcome.proof.record
     chip, waves = program.context.chip, program.context.threads.wave_count
-    replays = choose_runs(outcome)
+    replays = choose_runs(outcome, fragile)
     # A witness may come from an earlier slice of the kernel.
     traced = (event.effect for result in replays for event in result.record.trace if event.effect)
     by_operation = _ops(reporter, dict.fromkeys([*program.steps, *traced]))
@@ -140,7 +141,10 @@ def _describe(reporter: Reporter, outcome: Outcome) -> Pipeline:
 def describe_function(result: CheckedFunction) -> list[Pipeline]:
     """A pipeline for each chip on which it can be analysed. Call within the result's `term_scope`."""
     pipelines = []
-    for outcome in filter(None, (run.outcome for run in result.runs)):
-        with suppress(GaveUp):  # its findings say why
-            pipelines.append(_describe(result.reporter, outcome))
+    for run in result.runs:
+        if run.outcome:
+            with suppress(GaveUp):  # its findings say why
+                pipelines.append(
+                    _describe(result.reporter, run.outcome, run.guaranteed if run.fragile else None)
+                )
     return pipelines

@@ -113,6 +113,10 @@ class _RunBuilder:
     def hazard(self, seen: Occurrence, is_first: bool) -> RunHazard | None:
         """Places a hazard in the run. It occurs just before its op is traced, or else where the run ends."""
         effect = seen.hazard.effect
+        if (
+            isinstance(effect, effects.Use) and seen.hazard.earlier
+        ):  # it is no step, so its read stands for it
+            effect = seen.hazard.earlier
         op, role = self.numbers.get(effect.op), role_of(effect)
         if op is None or role is None:
             return None

@@ -44,7 +44,7 @@ def _iterations(result: Replay) -> int:
     return min(max(indices, default=-1) + 1, _STEADY)
 
 
-def choose_runs(outcome: Outcome) -> list[Replay]:
+def choose_runs(outcome: Outcome, fragile: Outcome | None = None) -> list[Replay]:
     program = outcome.proof.program
     wanted = {step for step in program.steps if isinstance(step, Transfer | Access | MarkWait | CounterWait)}
     has_loops = any(block.loop for block in program.blocks)
@@ -68,7 +68,7 @@ def choose_runs(outcome: Outcome) -> list[Replay]:
             chosen.append(result)
             covered |= reached
     shown = {hazard.identity for result in chosen for hazard in result.record.occurrences}
-    for identity, found in outcome.witnessed.items():
+    for identity, found in chain(outcome.witnessed.items(), fragile.witnessed.items() if fragile else ()):
         if identity not in shown:
             chosen.append(found.replay)
             shown.update(hazard.identity for hazard in found.replay.record.occurrences)

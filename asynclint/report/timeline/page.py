@@ -2,20 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from textwrap import dedent
+from typing import NamedTuple
 
 from asynclint.analysis.trace import RACES
-from asynclint.checks.finding import Finding
+from asynclint.analysis.waits import UNWAITED_RESULT
+from asynclint.checks.finding import Build, FileResult, Finding
+from asynclint.checks.rules import declared_in, ordering
+from asynclint.checks.rules.synchronization import FRAGILE_WAIT
 from asynclint.report.pipeline.model import Pipeline, SampleRun
 from asynclint.report.pipeline.phrases import sampled
+from asynclint.report.places import ReadLines, Workspace
+from asynclint.report.presenting import in_source as worded_for_source
+from asynclint.report.presenting import presented
 from asynclint.report.timeline.chart import LETTERS, Chart, Marked
+from asynclint.report.timeline.listing import Listing, SourceListing
 from asynclint.report.timeline.markup import Markup, join, tag
-from asynclint.report.wording import details, headline, noun, plural
+from asynclint.report.wording import details, headline, noun, plural, settings
 from asynclint.source.text import Location
 
 Anchor = Callable[[int], str]
 
+_RACE_RULES = frozenset(rule.id for rule in declared_in(ordering))
 _WHOLE_LISTING = 150  # lines; a longer kernel shows only those that matter
 _MAX_LINE = 240  # characters
 _HEAD = Markup(
@@ -28,6 +38,14 @@ _KEY = (
     ("drain", "transfer out of LDS"),
     ("fault", "hazard"),
 )
+
+
+class Drawing(NamedTuple):
+    """One checked text."""
+
+    result: FileResult
+    pipelines: Sequence[Pipeline]
+    build: Build | None = None
 
 
 def _by_place(findings: Sequence[Finding]) -> dict[Location, list[Finding]]:
@@ -43,7 +61,8 @@ def _reporting(rule: str, location: Location, near: Sequence[Finding]) -> Findin
     """The finding that reports a hazard, or None if it is suppressed or its rule is off."""
     same = [finding for finding in near if finding.rule == rule]
     # Which race rule applies depends on the path, and one finding stands for several accesses.
-    alike = [finding for finding in near if finding.rule in RACES and rule in RACES]
+    alike = [finding for finding in near if finding.rule in _RACE_RULES and rule in (*RACES, UNWAITED_RESULT)]
+    alike += [finding for finding in near if finding.rule == FRAGILE_WAIT.id and finding.witness]
     return next(iter([finding for finding in same if finding.location == location] + same + alike), None)
 
 
@@ -59,28 +78,32 @@ def _chart(pipeline: Pipeline, run: SampleRun, marked: list[Marked], anchor: Anc
     return join([tag("p", caption, class_="caption"), chart.draw()])
 
 
-def _charts(pipeline: Pipeline, findings: Sequence[Finding], anchor: Anchor) -> Iterator[Markup]:
+def _charts(
+    pipeline: Pipeline, findings: Sequence[Finding], listing: Listing, anchor: Anchor
+) -> Iterator[Markup]:
     """Picks the runs to draw: the first, and each that shows another op or another finding."""
     shown: set[object] = set()
-    near = _by_place(findings)
+    near, listed = _by_place(findings), cache(listing.finding)
     for run in pipeline.runs:
         kinds = {(hazard.rule, hazard.op): pipeline.ops[hazard.op].location for hazard in run.hazards}
         reports = {kind: _reporting(kind[0], place, near[place]) for kind, place in kinds.items()}
-        marked = [Marked(each, found) for each in run.hazards if (found := reports[each.rule, each.op])]
+        marked = [
+            Marked(each, listed(found)) for each in run.hazards if (found := reports[each.rule, each.op])
+        ]
         shows = {*(moment.op for moment in run.moments), *(each.finding for each in marked)}
         if run is pipeline.runs[0] or shows - shown:
             shown |= shows
-            yield _chart(pipeline, run, marked, anchor)
+            yield _chart(listing.pipeline(pipeline), run, marked, anchor)
 
 
-def _findings(findings: Sequence[Finding], anchor: Anchor | None) -> Markup:
+def _findings(findings: Sequence[Finding], anchor: Anchor | None, has_lines: bool = True) -> Markup:
     items = []
     for finding in findings:
         line = finding.location.line
         place = tag("a", f"line {line}", href=f"#{anchor(line)}") if anchor else f"line {line}"
         rest = (tag("div", f"{heading}: {text}", class_="detail") for heading, text in details(finding))
         name = tag("b", f"{finding.level}[{finding.rule}]", class_=finding.level)
-        items.append(tag("li", name, " ", place, ": ", headline(finding), *rest))
+        items.append(tag("li", name, *((" ", place) if has_lines else ()), ": ", headline(finding), *rest))
     return tag("ul", *items, class_="findings")
 
 
@@ -109,47 +132,82 @@ def _listing(pipeline: Pipeline, findings: Sequence[Finding], lines: Sequence[st
     return tag("div", *rows, class_="listing")
 
 
-def _own_findings(pipeline: Pipeline, near: dict[Location, list[Finding]]) -> list[Finding]:
-    places = (pipeline.location, *(op.location for op in pipeline.ops))
-    found = (finding for place in places for finding in near.get(place, ()) if finding.location == place)
-    return [finding for finding in found if not finding.chipsets or pipeline.chipset in finding.chipsets]
+def _own_findings(pipeline: Pipeline, findings: Sequence[Finding]) -> list[Finding]:
+    """Those at one of a pipeline's ops, and those of its function that name one."""
+    places = {pipeline.location, *(op.location for op in pipeline.ops)}
+
+    def is_own(finding: Finding) -> bool:
+        named = finding.related if finding.function == pipeline.function else ()
+        return finding.location in places or any(each.location in places for each in named)
+
+    on_chip = (each for each in findings if not each.chipsets or pipeline.chipset in each.chipsets)
+    return list(filter(is_own, on_chip))
 
 
-def _section(number: int, pipeline: Pipeline, findings: Sequence[Finding], lines: Sequence[str]) -> Markup:
+def _section(
+    name: str, pipeline: Pipeline, findings: Sequence[Finding], listing: Listing, build: str
+) -> Markup:
     def anchor(line: int) -> str:
-        return f"k{number}-L{line}"
+        return f"{name}-L{line}"
 
-    name = f"@{pipeline.function}" if pipeline.function else f"line {pipeline.location.line}"
+    title = f"@{pipeline.function}" if pipeline.function else f"line {pipeline.location.line}"
+    about = filter(None, (pipeline.chipset, plural(pipeline.waves, "wave"), listing.path, build))
+    shown = list(map(listing.finding, findings))
     return tag(
         "section",
-        tag("h2", name, " ", tag("small", f"{pipeline.chipset}, {plural(pipeline.waves, 'wave')}")),
+        tag("h2", title, " ", tag("small", ", ".join(about))),
         tag("p", f"Not all paths were followed: {pipeline.doubt}.", class_="warning")
         if pipeline.doubt
         else "",
-        *_charts(pipeline, findings, anchor),
-        _findings(findings, anchor),
-        _listing(pipeline, findings, lines, anchor),
+        *_charts(pipeline, findings, listing, anchor),
+        _findings(shown, anchor),
+        _listing(listing.pipeline(pipeline), shown, listing.lines, anchor),
     )
 
 
-def render_page(path: str, text: str, pipelines: Sequence[Pipeline], findings: Sequence[Finding]) -> str:
-    lines = text.split("\n")
-    near = _by_place(findings)
-    own = [_own_findings(each, near) for each in pipelines]
+def _parts(name: str, drawing: Drawing, workspace: Workspace, in_source: bool) -> Iterator[Markup]:
+    """The findings that belong to no pipeline, then a section for each pipeline."""
+    (file,) = presented([drawing.result], workspace.lines, in_source)
+    own = [_own_findings(each, file.findings) for each in drawing.pipelines]
     owned = {finding for each in own for finding in each}
-    others = [finding for finding in findings if finding not in owned]
+    if others := [finding for finding in file.findings if finding not in owned]:
+        yield _findings(
+            worded_for_source(file._replace(findings=tuple(others)), workspace.lines).findings
+            if in_source
+            else others,
+            None,
+            has_lines=not file.source,
+        )
+    build = settings(drawing.build.constants + drawing.build.configuration) if drawing.build else ""
+    for number, pipeline in enumerate(drawing.pipelines):
+        listing = SourceListing(workspace, file, pipeline) if in_source else Listing(())
+        if not listing.path:
+            listing = Listing(workspace.lines(file.path) or ())
+        yield _section(f"{name}{number}", pipeline, own[number], listing, build)
+
+
+def render_drawings(
+    title: str, drawings: Sequence[Drawing], read_lines: ReadLines, *, in_source: bool
+) -> str:
+    """One page. With `in_source`, a pipeline whose source lines exist is drawn against those."""
     key = [tag("span", tag("i", class_=kind), words) for kind, words in _KEY]
     key += [
         tag("span", tag("b", letter, class_=f"letter {role}"), " ", noun(role))
         for role, letter in LETTERS.items()
     ]
     style = Markup(Path(__file__).with_name("page.css").read_text(encoding="utf-8"))
-    body = tag(
-        "body",
-        tag("h1", path),
-        tag("p", *key, class_="key"),
-        _findings(others, None) if others else "",
-        *(_section(number, each, own[number], lines) for number, each in enumerate(pipelines)),
+    workspace = Workspace(read_lines)
+    parts = (
+        part
+        for number, drawing in enumerate(drawings)
+        for part in _parts(f"d{number}-k" if number else "k", drawing, workspace, in_source)
     )
-    head = tag("head", _HEAD, tag("title", f"{path}: asynclint timeline"), tag("style", style))
+    body = tag("body", tag("h1", title), tag("p", *key, class_="key"), *parts)
+    head = tag("head", _HEAD, tag("title", f"{title}: asynclint timeline"), tag("style", style))
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def render_page(path: str, text: str, pipelines: Sequence[Pipeline], findings: Sequence[Finding]) -> str:
+    """The page of one text, against its own lines."""
+    drawing = Drawing(FileResult(path, tuple(findings)), pipelines)
+    return render_drawings(path, [drawing], {path: text.split("\n")}.get, in_source=False)
