@@ -109,12 +109,17 @@ def test_each_operation_has_a_place_in_the_stored_digests():
 FRAGILE = example("fragile-wait", "Bad")
 
 
-@pytest.mark.parametrize("select", [None, ["fragile-wait"], ["read-before-wait"]])
-def test_a_fragile_wait_leaves_its_kernel_undecided_whatever_is_selected(select):
-    result = asynclint.check_text(FRAGILE, select=select)
-    assert [each.verdict for each in result.kernels] == ["undecided"]
-    expected = [] if select == ["read-before-wait"] else ["fragile-wait"]
-    assert [each.rule for each in result.findings if each.level != "note"] == expected
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, ["fragile-wait"]),
+        ({"select": ["read-before-wait"]}, ["fragile-wait"]),  # the selected race may hide behind it
+        ({"ignore": ["fragile-wait"]}, []),
+    ],
+)
+def test_a_fragile_wait_leaves_its_kernel_undecided_whatever_is_selected(options, expected):
+    assert [each.verdict for each in asynclint.check_text(FRAGILE, **options).kernels] == ["undecided"]
+    assert [each.rule for each in loud(FRAGILE, **options)] == expected
 
 
 def test_an_accepted_fragile_wait_returns_when_the_traffic_changes(tmp_path):
@@ -229,12 +234,36 @@ def test_no_assumption_is_offered_for_a_race_at_every_size():
     assert "--assume" not in finding.remedy
 
 
-@pytest.mark.parametrize("suffix", ["ll", "s"])
-def test_advice_on_other_languages_names_no_mlir_op(suffix):
-    files = asynclint.check_paths(sorted(FIXTURES.rglob(f"*.{suffix}")))
+def test_advice_on_llvm_ir_names_no_mlir_op():
+    files = asynclint.check_paths(sorted(FIXTURES.rglob("*.ll")))
     remedies = [finding.remedy for file in files for finding in file.findings]
     assert any("`" in each for each in remedies)
     assert [each for each in remedies if re.search(r"`(rocdl|amdgpu|gpu)\.", each)] == []
+
+
+ASSEMBLY = """\
+    .amdgcn_target "amdgcn-amd-amdhsa--gfx950"
+    .text
+    .globl k
+    .type k,@function
+k:
+    v_lshlrev_b32_e32 v1, 2, v0
+    s_mov_b32 m0, 0
+    global_load_lds_dword v1, s[0:1]
+    ds_read_b32 v2, v1
+    s_waitcnt vmcnt(0) lgkmcnt(0)
+    s_endpgm
+    .amdhsa_kernel k
+      .amdhsa_group_segment_fixed_size 256
+      .amdhsa_user_sgpr_kernarg_segment_ptr 1
+    .end_amdhsa_kernel
+"""
+
+
+def test_advice_on_assembly_is_an_instruction_that_mends_it():
+    (finding,) = loud(ASSEMBLY, workgroup_size=64)
+    (wait,) = re.findall("`(.*?)`", finding.remedy)
+    assert loud(ASSEMBLY.replace("ds_read", f"{wait}\n    ds_read"), workgroup_size=64) == []
 
 
 # Advice at source lines
