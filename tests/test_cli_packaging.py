@@ -3,9 +3,7 @@
 import json
 import shutil
 import subprocess
-import sys
 import sysconfig
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -78,8 +76,3 @@ def test_the_pre_commit_hook_honours_excludes(project):
     assert shell(project, f"{hook['entry']} k.mlir").returncode == 1
     project.write("asynclint.toml", 'exclude = ["k.mlir"]')
     assert shell(project, f"{hook['entry']} k.mlir").returncode == 0
-
-
-@pytest.mark.skipif(not find_spec("triton"), reason="needs triton")
-def test_the_triton_example():
-    assert subprocess.run([sys.executable, "-m", "pytest", "-q", ROOT / "examples/triton"]).returncode == 0

@@ -1,14 +1,17 @@
 """Treats one kernel in several forms, such as its LLVM IR and its assembly, as one kernel."""
 
+import glob
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import combinations
 
 from asynclint.checks.finding import FileResult, Finding, Kernel, Verdict
 from asynclint.checks.rules import INCONCLUSIVE_RULES, UNCHECKED_RULES, declared_in, ordering
 from asynclint.project.plan import Plan
 from asynclint.source.text import STDIN, Location
+from asynclint.target.assumptions import Assumption, parse_assumption
 
 _OPEN_RULES = INCONCLUSIVE_RULES - UNCHECKED_RULES  # a proof of another form answers these
 _RACE_RULES = frozenset(rule.id for rule in declared_in(ordering))
@@ -24,6 +27,16 @@ def pair_forms(plans: Sequence[Plan]) -> list[tuple[Plan, Plan]]:
     pairs = (pair for group in namesakes.values() for pair in combinations(group, 2))
     # From the last form back, so that what it shows reaches the first.
     return [(early, late) for early, late in pairs if early.stage < late.stage][::-1]
+
+
+def handed_over(kernels: Sequence[Kernel]) -> tuple[Assumption, ...]:
+    """What the kernels of an IR state about their arguments, each for the kernel of its name only."""
+    found: list[Assumption] = []
+    for name, kernel in _by_name(kernels).items():
+        for text in kernel.stated:
+            with suppress(ValueError):  # too long or too large; to assume less is safe
+                found += parse_assumption(text, glob.escape(name))
+    return tuple(found)
 
 
 def join_forms(early: FileResult, late: FileResult) -> tuple[FileResult, FileResult]:

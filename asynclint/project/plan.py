@@ -17,6 +17,7 @@ from asynclint.project.tasks import Task
 from asynclint.source.chunks import Chunk
 from asynclint.source.suppressions import find_suppressions
 from asynclint.source.text import Location
+from asynclint.target.assumptions import Assumption
 from asynclint.target.hints import run_line_chipsets
 
 
@@ -78,6 +79,13 @@ class Plan:
     def _with_includes(self, chunk: Chunk) -> Chunk:
         names_in = self._frontend.included_names
         return chunk._replace(includes=read_includes(self.path, chunk.text, names_in)) if names_in else chunk
+
+    def assume(self, assumptions: tuple[Assumption, ...]) -> None:
+        """Adds assumptions to the tasks, before they run."""
+        self.tasks = [
+            task._replace(target=task.target._replace(assumptions=task.target.assumptions + assumptions))
+            for task in self.tasks
+        ]
 
     def finish(self, results: Mapping[Task, ChunkResult]) -> FileResult:
         """Joins the tasks' results, and applies the levels, suppressions and selection of rules."""

@@ -9,7 +9,7 @@ from asynclint.checks.finding import ChunkResult, FileResult
 from asynclint.project.cache import Cache
 from asynclint.project.config_resolver import ConfigResolver
 from asynclint.project.errors import UsageError
-from asynclint.project.forms import join_forms, pair_forms
+from asynclint.project.forms import handed_over, join_forms, pair_forms
 from asynclint.project.launches import triton_cache_launch
 from asynclint.project.plan import Plan
 from asynclint.project.pool import run_tasks
@@ -53,23 +53,36 @@ def run_plans(
     forms_apart: bool = False,
 ) -> list[FileResult]:
     """One result for each plan. Unless `forms_apart`, a kernel that two files hold is one kernel."""
-    tasks = dict.fromkeys(task for plan in plans for task in plan.tasks)
-    results = {task: found for task in tasks if cache and (found := cache.get(task)) is not None}
-    missing = [task for task in tasks if task not in results]
+    pairs = [] if forms_apart else pair_forms(plans)
+    heirs = {late for _, late in pairs if late.is_assembly}
+    results: dict[Task, ChunkResult] = {}
+    first = dict.fromkeys(task for plan in plans if plan not in heirs for task in plan.tasks)
+    total = len(first) + len({task for plan in heirs for task in plan.tasks})
 
     def deliver(task: Task, result: ChunkResult) -> None:
         results[task] = result
         if cache:
             cache.put(task, result)
         if progress:
-            progress(len(results), len(tasks))
+            progress(len(results), total)
 
-    with collecting_seldom():
-        run_tasks(missing, jobs, deliver)
-    if cache and missing:
-        cache.prune()
+    def run(tasks: Iterable[Task]) -> None:
+        new = [task for task in dict.fromkeys(tasks) if task not in results]
+        results.update({task: found for task in new if cache and (found := cache.get(task)) is not None})
+        missing = [task for task in new if task not in results]
+        with collecting_seldom():
+            run_tasks(missing, jobs, deliver)
+        if cache and missing:
+            cache.prune()
+
+    run(first)
+    # Assembly waits for its IR, whose assumptions hold for it.
+    for early, late in pairs:
+        if late in heirs:
+            late.assume(handed_over([each for task in early.tasks for each in results[task].kernels]))
+    run(task for plan in plans if plan in heirs for task in plan.tasks)
     files = {plan: plan.finish(results) for plan in plans}
-    for early, late in () if forms_apart else pair_forms(plans):
+    for early, late in pairs:
         files[early], files[late] = join_forms(files[early], files[late])
     return [files[plan] for plan in plans]
 

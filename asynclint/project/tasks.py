@@ -68,13 +68,19 @@ def run_task(task: Task, *observers: "Observer") -> ChunkResult:
     """Checks a chunk. An exception becomes a finding."""
     collect_leftovers()
     extras = _FixesAndTuning(task)
+    stated: dict[str, tuple[str, ...]] = {}
     try:
         from asynclint.checks.chunk import check_chunk
+        from asynclint.checks.stated import stated_assumptions
 
-        result = check_chunk(task.chunk, task.target, (extras.observe, *observers))
+        def note_stated(checked: "CheckedFunction") -> None:
+            stated[checked.reporter.name] = stated_assumptions(checked)
+
+        result = check_chunk(task.chunk, task.target, (extras.observe, note_stated, *observers))
     except Exception as error:
         return _failed(task, error, "is not checked")
-    return extras.add_to(result)
+    kernels = tuple(each._replace(stated=stated.get(each.name, ())) for each in result.kernels)
+    return extras.add_to(result._replace(kernels=kernels))
 
 
 def load_analysis() -> None:
@@ -83,9 +89,11 @@ def load_analysis() -> None:
         import networkx  # noqa: F401
 
         from asynclint.checks import chunk  # noqa: F401
-        from asynclint.frontends.mlir.syntax.grammar import parser
+        from asynclint.frontends.mlir import MLIR
 
-        parser()
+        # Decoding a function's head loads the grammar.
+        module = MLIR.parse(next(MLIR.split("func.func @f(%a: i32) {\n return\n}")))
+        module.arguments(module.ops[0])
 
 
 def is_fixable(result: ChunkResult) -> bool:
