@@ -22,6 +22,7 @@ from asynclint.symbolic.path_condition import Constraint
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import UNBOUNDED, WORKGROUP, Bounds, Divergence, Poly, Symbol, SymbolRole, Term
 from asynclint.symbolic.threads import lowest
+from asynclint.symbolic.widths import WIDE, remainder_in
 
 _MAX_DEPTH = 48  # of a value; with what one op adds, this bounds all recursion over terms
 _MAX_PARTS = 200
@@ -56,8 +57,11 @@ class Machine:
         return substitute(term, self.state.groups[0].env) if isinstance(term, Poly) else term
 
     def pinned(self, term: Term) -> Term:
-        """Evaluates a term as far as a few case splits can."""
-        return self.resolver.pin(self.value(term))
+        """Evaluates an LDS address or size as far as a few case splits can."""
+        value = self.resolver.choose(self.value(term))
+        # An LDS address has 32 bits. A shifted counter and a scaled quotient may cancel only in those.
+        remainder = remainder_in(value, WIDE) if isinstance(value, Poly) else None
+        return self.resolver.pin(value if remainder is None else remainder)
 
     def local(
         self,

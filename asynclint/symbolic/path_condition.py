@@ -110,16 +110,19 @@ def _eliminate(given: Iterable[Term], keep: Callable[[Monomial], bool]) -> dict[
                 defined.add(monomial)
                 pending += _definition(monomial)
     while True:
-        # Unit coefficients go first: only then is rounding to integers exact.
+        # Unit coefficients go first, above all in an equation: only then is rounding to integers exact.
         cost: dict[Monomial, int] = {}
-        for form in system:
+        solved: set[Monomial] = set()
+        for form, (low, high) in system.items():
             for monomial, factor in form.parts:
                 if not keep(monomial):
                     cost[monomial] = cost.get(monomial, 0) + (1 if factor in (1, -1) else 100)
+                    if low == high and factor in (1, -1):
+                        solved.add(monomial)
         Work.done += len(system)
         if not cost:
             return system
-        victim = min(cost, key=lambda monomial: (cost[monomial], monomial))
+        victim = min(cost, key=lambda each: (cost[each] >= 100 and each not in solved, cost[each], each))
         lower: list[tuple[Term, int]] = []
         upper: list[tuple[Term, int]] = []
         for form in [form for form in system if victim in dict(form.parts)]:

@@ -49,6 +49,8 @@ _PACKED_IDS = ("gfx90a", "gfx94", "gfx95", "gfx9-4", "gfx11", "gfx12", "gfx13")
 _SIZES_IN_PACKET, _GRID_IN_PACKET = 4, 12  # offsets in the dispatch packet
 _POINTER_KINDS = ("global_buffer", "image", "sampler", "pipe", "queue")
 _MAX_CHOICES = 2
+_UNDECLARED = "undeclared"
+_LAST_POINTER = 8  # the last SGPR at which a pointer to what the launch has filled can start
 
 
 class Entry:
@@ -198,10 +200,9 @@ class KernelEntry(Entry):
 
         Those that differ between waves come after the user SGPRs and the ids, and need scratch memory.
         """
-        return {
-            register: self.context.unknown_input(f"s{register} at entry", WORD_BOUNDS)
-            for register in range(19)
-        }
+        found = {each: self.context.unknown_input(f"s{each} at entry", WORD_BOUNDS) for each in range(19)}
+        self._segments.update((found[each], _UNDECLARED) for each in range(0, _LAST_POINTER + 1, 2))
+        return found
 
     def _user_word(self, name: str, word: int) -> Term:
         if name in ("dispatch_ptr", "kernarg_segment_ptr", "queue_ptr"):
@@ -229,6 +230,8 @@ class KernelEntry(Entry):
         segment = self._segments.get(base)
         if segment == "kernarg_segment_ptr" and isinstance(offset, int) and offset >= 0:
             return self._kernarg_bytes(offset, size)
+        if segment == _UNDECLARED and isinstance(offset, int) and offset % 4 == 0:
+            return self.context.unknown_input(f"the word at {symbols(base)[0].name} + {offset}", WORD_BOUNDS)
         if segment == "dispatch_ptr" and isinstance(offset, int):
             return self._packet_bytes(offset, size)
         # HIP reads its block size, or that of the last block, by an offset that it selects.

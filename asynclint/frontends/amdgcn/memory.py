@@ -46,13 +46,17 @@ def _size(name: str) -> tuple[int, bool] | None:
     )
 
 
+def _is_coherent(operands: Operands) -> bool:
+    """Whether a load is meant to see the stores of others."""
+    return any(name in operands.decoded.modifiers for name in ("glc", "sc0", "sc1", "dlc", "scope"))
+
+
 def _load(operands: Operands, space: int, address: Term, size: tuple[int, bool], word: int) -> Term | None:
     """A word of what a load gives. In inline assembly, when the load completes is not followed."""
     if not operands.registers.entry.is_kernel:
         return None
     bits = 8 * min(size[0], 4)
-    is_coherent = any(name in operands.decoded.modifiers for name in ("glc", "sc0", "sc1", "dlc", "scope"))
-    value = loaded(operands.site, space, plus(address, 4 * word), integer_type(bits), is_coherent)
+    value = loaded(operands.site, space, plus(address, 4 * word), integer_type(bits), _is_coherent(operands))
     assert isinstance(value, Term)
     return value if bits == 32 or size[1] else mod(value, 1 << bits)
 
@@ -239,7 +243,8 @@ def _scalar_value(size: tuple[int, bool], operands: Operands, word: int) -> Term
 
 
 def _argument_or_load(operands: Operands, address: Term, size: tuple[int, bool], word: int) -> Term | None:
-    known = operands.registers.entry.constant_at(add(address, 4 * word), min(size[0], 4), size[1])
+    entry, place = operands.registers.entry, add(address, 4 * word)
+    known = None if _is_coherent(operands) else entry.constant_at(place, min(size[0], 4), size[1])
     return _load(operands, GLOBAL, address, size, word) if known is None else known
 
 
