@@ -42,6 +42,14 @@ def only(result):
     return finding
 
 
+NARROW = """%y = arith.index_cast %n : index to i32
+%two = arith.constant 2 : i32
+%four = arith.constant 4 : i32
+%z = {} : i32
+%x = arith.index_cast %z : i32 to index
+copy %x, %c0"""
+END = 'llvm.call_intrinsic "llvm.amdgcn.endpgm"() : () -> ()'
+EARLY_END = f"scf.if %p {{ {END} }}\ncopy %n, %c0"
 RING = """%r = scf.for %i = %c0 to %n step %c1 iter_args(%s = %c0) -> index {
   copy %i, %s
   %t = arith.addi %s, %c1 : index
@@ -86,6 +94,11 @@ SAME = {
         "%x = arith.muli %n, %c4 : index\ncopy %x, %c0",
         "%x = arith.shli %n, %c2 : index\ncopy %x, %c0",
     ),
+    "a narrow product as a shift": (
+        NARROW.format("arith.muli %y, %four"),
+        NARROW.format("arith.shli %y, %two"),
+    ),
+    "an early end": (EARLY_END, EARLY_END),
     "needs the solver": (
         "%x = arith.maxsi %n, %m : index\ncopy %x, %c0",
         "%y = arith.minsi %n, %m : index\n%s = arith.addi %n, %m : index\n%x = arith.subi %s, %y : index\n"
@@ -169,6 +182,8 @@ DIFFERENT = {
     "barrier added": (PIPELINE, "gpu.barrier", "gpu.barrier gpu.barrier", 3, "an LDS read"),
     "live load moved": (PIPELINE, "read %c1", "read %c2", 4, "the LDS address is %l + 608, but %l + 320"),
     "guard lost": ("scf.if %p { copy %n, %c0 }", "scf.if %p", "scf.if %true", 0, "BEFORE runs none"),
+    "end lost": (EARLY_END, END, "", None, "the end of the wave"),
+    "end under another guard": (EARLY_END, "%p", "%q", None, "the end of the wave"),
     "guard for one input": (
         "%g = arith.cmpi slt, %n, %c300000 : index\nscf.if %g { copy %n, %c0 }",
         "slt",

@@ -9,6 +9,7 @@ from asynclint.checks.finding import Witness
 from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import Symbol, Term
 from asynclint.verify import trace
+from asynclint.verify.events import Event
 from asynclint.verify.inputs import Side
 from asynclint.verify.matching import Difference, Matcher
 from asynclint.verify.messages import Account, Narrator
@@ -50,19 +51,19 @@ class _Attempt:
 
 
 def _with_leeway(before: Program, after: Program) -> tuple[Program, Program]:
-    """Leaves out what canonicalization may have removed."""
+    """Leaves out what canonicalization may have removed, and assumes that BEFORE's arithmetic is defined."""
     ours, theirs = (Counter(event.kind for event in each.events()) for each in (before, after))
     loads = bool(ours["read"] or theirs["read"])
     repeats = ours["wait"] > theirs["wait"] and (
         ours["barrier"] == theirs["barrier"] or before.waves_agree_on_barriers()
     )
-    if not loads and not repeats:
-        return before, after
-    return Program(before.graph, Leeway(loads, repeats)), Program(after.graph, Leeway(loads))
+    return Program(before.graph, Leeway(loads, repeats, True)), Program(after.graph, Leeway(loads))
 
 
-def _size(*programs: Program) -> int:
-    return sum(1 for each in programs for _ in each.events())
+def _steps(*programs: Program) -> Counter[str]:
+    """How many events of each kind they have, assumptions included."""
+    steps = (step for program in programs for each in program.steps.values() for step in each)
+    return Counter(step.kind for step in steps if isinstance(step, Event))
 
 
 def _witness(shown: Shown, search: Search) -> Witness:
@@ -83,11 +84,11 @@ def _unmodelled(before: Program, after: Program) -> Outcome | None:
 
 
 def compare(first: Graph, second: Graph, line: Callable[[Operation], int]) -> Outcome | None:
-    """None if they are equivalent. `line` places an op of BEFORE. Raises `MlirError` and `GaveUp`."""
+    """None if they are equivalent. `line` places an op of BEFORE. Raises `InputError` and `GaveUp`."""
     prover, strict = Prover(), (Program(first, Leeway()), Program(second, Leeway()))
     attempt = _Attempt(*strict, prover)
     programs = _with_leeway(*strict) if attempt.difference else strict
-    if programs != strict and _size(*programs) < _size(*strict):
+    if attempt.difference and _steps(*programs) != _steps(*strict):
         attempt = _Attempt(*programs, prover)
     if (difference := attempt.difference) is None:
         return _unmodelled(*programs)

@@ -6,19 +6,22 @@ from typing import Literal, NamedTuple
 from asynclint.ir import effects
 from asynclint.ir.effects import Effect
 from asynclint.ir.instruction import inputs_of
-from asynclint.ir.values import View, combine
+from asynclint.ir.values import View, combine, leaves
 from asynclint.semantics import tensor
 from asynclint.semantics.descriptors import evaluated_fields
+from asynclint.semantics.integer import bits_of
 from asynclint.semantics.site import Site
 from asynclint.semantics.traits import is_ordered
 from asynclint.source.operations import Operation
 from asynclint.symbolic.arithmetic import floor_div, is_zero, less, mod, negate, select
 from asynclint.symbolic.closure import reached
 from asynclint.symbolic.terms import Poly, Symbol, Term, add, mul, sub, total
+from asynclint.symbolic.widths import WIDE
 from asynclint.target.queues import Counter, Family, Stage
+from asynclint.verify.division import divisions
 
 Kind = Literal[
-    "transfer", "tensor", "read", "write", "mark", "wait", "barrier", "cell", "trap",
+    "transfer", "tensor", "read", "write", "mark", "wait", "barrier", "cell", "trap", "end",
     "value",  # gives a value that is not modelled
     "unknown",
     "assumption",
@@ -28,6 +31,7 @@ RANGE = "a field's range"  # an assumption that serves only to compare descripto
 SOURCE, LDS_ADDRESS = "global address", "LDS address"
 # The lowering does not cut these to their fields, and a value that overflows one has no meaning.
 _RANGED = {*tensor.TENSOR_DIMS, *tensor.TILE_DIMS, tensor.PAD_AMOUNT, tensor.PAD_INTERVAL}
+_DIVISIONS = ("sdiv", "udiv", "srem", "urem", "floordiv", "sceildiv", "uceildiv")
 
 
 class Place(NamedTuple):
@@ -150,6 +154,29 @@ def descriptor_ranges(site: Site) -> Iterator[Event]:
         yield from _assumed(site.op, total([is_zero(sub(interval, 2 << n)) for n in range(8)]), label=RANGE)
 
 
+def preconditions(site: Site) -> Iterator[Event]:
+    """What an instruction needs for its result to be defined: a valid divisor, or a product that fits.
+
+    It is asked only of those whose value is known already, since no other bears on an event.
+    """
+    values = site.context.values
+    if not isinstance(result := values.get(site.instruction), Poly):
+        return
+    if site.opcode in _DIVISIONS:
+        yield from _assumed(site.op, negate(is_zero(site.term(1))))
+    elif site.opcode == "mul":
+        # Canonicalization makes a shift of a product with a power of two, and a shift drops the top bits.
+        factors, half = (site.term(0), site.term(1)), 1 << bits_of(site.type) - 1
+        if bits_of(site.type) >= WIDE and any(isinstance(n, int) and n.bit_count() == 1 for n in factors):
+            yield from _assumed(site.op, less(-half - 1, result), less(result, half))
+    elif own := divisions(result):
+        # Index maps, which hold their divisions within one op, take only positive divisors.
+        inputs = (values.get(each, 0) for each in site.instruction.known_operands())
+        inherited = {each for value in inputs for leaf in leaves(value) for each in divisions(leaf)}
+        made = (each for each in own if each.kind in ("div", "mod") and each not in inherited)
+        yield from _assumed(site.op, *(less(0, each.args[1]) for each in made))
+
+
 def events_of(site: Site, effect: Effect) -> Iterator[Event]:
     op = site.op
     match effect:
@@ -183,6 +210,8 @@ def events_of(site: Site, effect: Effect) -> Iterator[Event]:
             if site.instruction.name.endswith(("trap", "assert")):
                 yield Event("trap", "a trap", op, guard=negate(effect.condition))
             yield from _assumed(op, effect.condition)
+        case effects.End():
+            yield Event("end", "the end of the wave", op)
         case effects.Unknown():
             # An op that touches no LDS and takes nothing does the same on both sides.
             doubt = None if effect.only_orders and not site.instruction.known_operands() else effect

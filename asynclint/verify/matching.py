@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, takewhile
 from math import inf
 
-from asynclint.symbolic.arithmetic import either, is_zero, negate, truth
+from asynclint.symbolic.arithmetic import either, is_zero, mod, negate, truth
 from asynclint.symbolic.substitution import mentions, substitute
 from asynclint.symbolic.terms import (
     LANE,
@@ -27,10 +27,11 @@ from asynclint.symbolic.terms import (
     symbols,
 )
 from asynclint.verify.descriptors import differences
-from asynclint.verify.events import LDS_ADDRESS, RANGE, Event, dropped
+from asynclint.verify.events import LDS_ADDRESS, RANGE, SOURCE, Event, dropped
 from asynclint.verify.prover import Prover, may_be_zero_always, related
 from asynclint.verify.trace import Carried, Item, Repeat
 
+_ADDRESSES = 1 << 64  # they wrap round
 _MOST_MOVED = 256  # the reads that one may pass
 _MOST_SOLVED = 8  # and those of them whose address may take the solver
 
@@ -249,6 +250,9 @@ class Matcher:
                 # A run has the ranges' values. A proof takes those that bear on this word.
                 conditions = conditions + self.ranges if self.concrete else related(conditions, self.ranges)
             if self.possible(*conditions):
+                is_address = ours.names[field] in (SOURCE, LDS_ADDRESS) and isinstance(gap, Poly)
+                if is_address and self.same(mod(gap, _ADDRESSES), 0, guard):
+                    continue
                 found = self.difference(ours, theirs, *conditions)
                 found.field = field
                 raise found

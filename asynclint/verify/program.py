@@ -15,17 +15,18 @@ from asynclint.semantics.site import Site, evaluate
 from asynclint.symbolic.arithmetic import negate
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import WORKGROUP, Divergence, Lanes, Poly, Symbol, Term, symbols
-from asynclint.verify.events import Event, descriptor_ranges, events_of
+from asynclint.verify.events import Event, descriptor_ranges, events_of, preconditions
 from asynclint.verify.liveness import dead_loads
 
 Step = Event | Define
 
 
 class Leeway(NamedTuple):
-    """What canonicalization may have removed, and so is left out."""
+    """What canonicalization may have removed, and so is left out, or may have relied on."""
 
     loads: bool = False  # those that are dead, or repeat another
     repeats: bool = False  # a barrier or a counter wait right after another
+    arithmetic: bool = False  # that no divisor is 0, and no product overflows
 
 
 def _is_negated(condition: Term) -> bool:
@@ -111,6 +112,12 @@ class Program:
         last: Instruction | None = None  # what the next op may repeat
         for instruction in node.instructions:
             if instruction not in self.graph.effects and instruction.opcode != "tensor.descriptor":
+                if self._leeway.arithmetic and (
+                    needed := list(preconditions(Site(self.context, instruction)))
+                ):
+                    found[instruction] = [
+                        each._replace(terms=(self.expand(each.terms[0]),)) for each in needed
+                    ]
                 continue
             events = self._site_events(instruction, assigned)
             effects = self.graph.effects.get(instruction, ())
@@ -129,6 +136,8 @@ class Program:
                 continue
             found[instruction], last = events, instruction if self._leeway.repeats else None
             earlier += events
+            if events[-1].kind == "end":
+                break
         return found
 
     def waves_agree_on_barriers(self) -> bool:

@@ -23,6 +23,7 @@ from asynclint.symbolic.terms import (
     sub,
     symbols,
 )
+from asynclint.verify.division import with_shared_quotients
 
 _MAX_FAILURES = 8  # questions that z3 gives up on, in one function
 _SAMPLES = 6
@@ -106,7 +107,8 @@ class Prover:
         if terms not in self._answers:
             from asynclint.symbolic.solver import ThreadSolver
 
-            cases = dict.fromkeys(tuple(permute(each, n) for each in terms) for n in _distinct_threads(terms))
+            plain = with_shared_quotients(terms)
+            cases = dict.fromkeys(tuple(permute(each, n) for each in plain) for n in _distinct_threads(plain))
             self._answers[terms] = answer = ThreadSolver().satisfy([case for case in cases if 0 not in case])
             self._failures += answer is True
             if self._failures > _MAX_FAILURES:

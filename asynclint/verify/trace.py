@@ -206,6 +206,13 @@ class _Walker:
             self.region(Arrival(self.program.graph.entry, 1, {}), None)
         except _Stop:
             return Trace(self.items, self.iterations, is_whole=False)
+        # A kernel's waves end there anyway.
+        while (
+            self.program.context.launch.is_kernel
+            and self.items
+            and getattr(self.items[-1], "kind", "") == "end"
+        ):
+            self.items.pop()
         return Trace(self.items, self.iterations)
 
 
