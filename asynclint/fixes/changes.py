@@ -65,13 +65,6 @@ def _as_edits(patches: Iterable[Patch], source: Source) -> tuple[Edit, ...]:
     return tuple(Edit(source.locate(patch.start, patch.end), patch.text) for patch in merged)
 
 
-def _edited_ops(change: Change) -> Sequence[Operation]:
-    """The ops whose text a change alters, or puts something beside."""
-    if isinstance(change, Recount | RemoveBarrier):
-        return [change.op] if isinstance(change, Recount) else change.ops
-    return [change.point.op, *([change.moved] if isinstance(change, AddWait) and change.moved else [])]
-
-
 class Editor:
     """Turns changes into patches of one kernel's text."""
 
@@ -82,7 +75,11 @@ class Editor:
 
     def can_make(self, change: Change) -> bool:
         """False in text that cannot be edited, and for a count whose spelling is not known."""
-        return all(map(self.speller.can_edit, _edited_ops(change))) and any(self._patches(change, 0))
+        if isinstance(change, Recount):
+            return self.speller.can_change(change.op) and any(self._patches(change, 0))
+        if isinstance(change, RemoveBarrier):
+            return all(map(self.speller.can_change, change.ops))
+        return self.speller.can_insert_beside(change.point.op)
 
     def patches(self, changes: Changes) -> list[Patch]:
         ordered = sorted(enumerate(changes), key=lambda pair: _ORDER.index(type(pair[1])))
@@ -129,6 +126,8 @@ class Editor:
                 patches, before = speller.recount(op, queue, number, self._tag(op), is_copy=False)
                 yield from [lines.before(op, before)] if before else []
                 yield from patches
+            case RemoveBarrier(ops) if speller.filler:
+                yield from (Patch(op.start, op.end, speller.filler) for op in ops)
             case RemoveBarrier(ops):
                 yield from map(lines.removal, ops)
 

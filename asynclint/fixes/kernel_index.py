@@ -8,7 +8,7 @@ from typing import NamedTuple
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.slicing import Slicer
 from asynclint.cfg.structure import Structure
-from asynclint.frontends.kernel_ops import KernelOps, following
+from asynclint.frontends.kernel_ops import KernelOps
 from asynclint.ir.builder import Block
 from asynclint.ir.effects import Signal
 from asynclint.source.operations import Operation
@@ -24,12 +24,6 @@ class Point(NamedTuple):
 def enclosing(op: Operation) -> Iterator[Operation]:
     """The op, and the ops around it within its function."""
     return takewhile(lambda each: not each.may_be_kernel, (op, *op.ancestors()))
-
-
-def after(op: Operation) -> Point | None:
-    """The place behind an op. None if it has regions and ends its block, since its end is not recorded."""
-    rest = following(op)
-    return Point(rest[0]) if rest else None if op.regions else Point(op, after=True)
 
 
 def uneven_barriers(slicer: Slicer) -> set[Operation]:

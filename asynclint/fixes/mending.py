@@ -40,6 +40,10 @@ def _fixes(
         if isinstance(problem.op, Operation) and (finding := wanted.get((problem.rule, problem.op))):
             first = targets.get(finding, problem)
             targets[finding] = first._replace(faults=first.faults | problem.faults)
+    # Where the index is at fault, synchronization would only hide it.
+    targets = {
+        key: each for key, each in targets.items() if not (each.diagnosis and each.diagnosis.leaves_view)
+    }
     if len(targets) > _MANY and (joint := _joint_fix(validator, targets)):
         yield joint
         return

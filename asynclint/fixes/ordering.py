@@ -38,7 +38,10 @@ class Ordering:
         self._kernel_index, function = kernel_index, kernel_index.function
         with term_scope():
             graph = best_graph(
-                Reporter(fixer.unit, function), (kernel_index.launch,), fixer.options.llvm_version
+                Reporter(fixer.unit, function),
+                (kernel_index.launch,),
+                fixer.options.llvm_version,
+                fixer.options.assumptions,
             )
             self._traffic = Traffic(graph)
         declared = fixer.unit.arguments(function)

@@ -58,8 +58,8 @@ def _tightened(graph: Graph, *, order_stores: bool) -> Graph:
 
 def _add_transfers(to: dict[Origin, set[Origin]], found: Mapping[Effect, set[Effect]], copy: Copy) -> None:
     for cause, accesses in found.items():
-        transfers = (copy.origin(each.op) for each in accesses if isinstance(each, Transfer))
-        to.setdefault(copy.origin(cause.op), set()).update(transfers)
+        transfers = (copy.exact_origin(each.op) for each in accesses if isinstance(each, Transfer))
+        to.setdefault(copy.exact_origin(cause.op), set()).update(transfers)
 
 
 def _has_hazards(proof: Proof) -> bool:
@@ -88,7 +88,8 @@ def _left_in_flight(trace: list[Event], copy: Copy, wait: Operation) -> Iterator
                 has_waited = False
                 yield len(set(issues.values()))
             has_waited |= (
-                isinstance(event.effect, MarkWait | CounterWait) and copy.origin(event.effect.op) is wait
+                isinstance(event.effect, MarkWait | CounterWait)
+                and copy.exact_origin(event.effect.op) is wait
             )
             if isinstance(event.effect, Transfer) and event.touch:
                 is_more = event.effect is previous and event.iteration == trace[first].iteration
@@ -114,7 +115,9 @@ class Prover:
         options = self._validator.fixer.options
         for kernel in copy.kernels:
             for target in copy.unit.targets_of(kernel, options):
-                graph = best_graph(Reporter(copy.unit, kernel), target.launches, options.llvm_version)
+                graph = best_graph(
+                    Reporter(copy.unit, kernel), target.launches, options.llvm_version, options.assumptions
+                )
                 slicer = Slicer(_tightened(graph, order_stores=order_stores))
                 proof, effort = prove(slicer, BRIEF), self._validator.base.effort
                 # More effort is spent only where the unedited kernel needed it, or no hazard is in sight.

@@ -7,7 +7,7 @@ from itertools import takewhile
 from asynclint.analysis.state.queues import counter_of, stage_of
 from asynclint.checks.diagnosis import Diagnosis
 from asynclint.fixes.changes import AddBarrier, AddMark, AddWait, Change, Changes, Recount
-from asynclint.fixes.kernel_index import Point, after, enclosing
+from asynclint.fixes.kernel_index import Point, enclosing
 from asynclint.fixes.trials import FRAGILE, Origin, Problem, Trial
 from asynclint.fixes.validator import Validator
 from asynclint.frontends.kernel_ops import Queue, block_of, count_in, following, preceding
@@ -46,9 +46,16 @@ class Remedies:
             return Point(self._kernel_index.barrier_ops(origin)[0])
         return origin.point if origin else None
 
+    def _after(self, op: Operation) -> Point | None:
+        """The place behind an op. None if it has regions and ends its block: its end is not recorded."""
+        rest = following(op)
+        if rest and (op.regions or self._validator.editor.speller.code[op.end : rest[0].start].isspace()):
+            return Point(rest[0])
+        return None if op.regions else Point(op, after=True)  # ahead of any label
+
     def _behind(self, effect: Effect | None) -> Point | None:
         origin = self._origin(effect)
-        return after(origin) if isinstance(origin, Operation) else origin.point if origin else None
+        return self._after(origin) if isinstance(origin, Operation) else origin.point if origin else None
 
     def _batch(self, op: Operation, ops: list[Operation]) -> Operation:
         """The farthest of `ops` that does what `op` does, with nothing else to tell them apart."""
@@ -67,7 +74,7 @@ class Remedies:
 
     def _points_after(self, op: Operation | None) -> list[Point]:
         ops = [self._batch(op, following(op)), *enclosing(op)] if op else []
-        return [point for each in dict.fromkeys(ops) if (point := after(each))]
+        return [point for each in dict.fromkeys(ops) if (point := self._after(each))]
 
     def lowered(self, diagnosis: Diagnosis | None) -> Changes | None:
         """With the count that the witness shows to be the highest that can be safe."""

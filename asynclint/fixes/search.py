@@ -148,16 +148,16 @@ class Search:
                 limit = (self._validator.kernel_index.count(change.op, change.queue) or 0) - 1
             else:
                 continue
-            changes = self._raised(changes, index, change, limit)
+            changes = self._raised(changes, index, change, limit, best)
         return changes
 
-    def _raised(self, changes: Changes, index: int, wait: AddWait | Recount, limit: int) -> Changes:
+    def _raised(
+        self, changes: Changes, index: int, wait: AddWait | Recount, limit: int, best: Trial
+    ) -> Changes:
         def with_count(count: int) -> Changes:
             return (*changes[:index], replace(wait, count=count), *changes[index + 1 :])
 
-        return with_count(
-            highest(wait.count, limit, lambda n: self.mends(self._validator.trial(with_count(n))))
-        )
+        return with_count(highest(wait.count, limit, lambda n: self._is_as_good(with_count(n), best)))
 
     def run(self) -> Trial | None:
         best = self._explore()

@@ -13,6 +13,8 @@ from asynclint.checks.chunk import CheckedFunction
 from asynclint.checks.diagnosis import Diagnosis
 from asynclint.checks.finding import Finding
 from asynclint.checks.kernel import Checked
+from asynclint.checks.rules.ordering import CONFLICTING_WRITES, PENDING_AT_BARRIER, READ_BEFORE_WAIT
+from asynclint.checks.rules.synchronization import FRAGILE_WAIT
 from asynclint.fixes.changes import AddBarrier, Addition, AddMark, AddWait, Changes
 from asynclint.fixes.kernel_index import uneven_barriers
 from asynclint.frontends import parse
@@ -24,7 +26,9 @@ from asynclint.source.text import Location
 Origin: TypeAlias = Operation | Addition | None  # of an op in an edited copy
 Fault: TypeAlias = tuple[str, Origin, Origin]  # a hazard, or a finding that has none
 
-FRAGILE = "fragile-wait"
+FRAGILE = FRAGILE_WAIT.id
+# The kinds of hazard that one finding may stand for, where they are not just its own rule.
+_HAZARDS = {READ_BEFORE_WAIT.id: (READ_BEFORE_WAIT.id, CONFLICTING_WRITES.id), PENDING_AT_BARRIER.id: RACES}
 _HARD_PROOF = 10  # as many plain trials as one is worth that needs more than a brief proof
 _STEPS_PER_TRIAL = 3_000  # likewise for replays
 
@@ -36,15 +40,27 @@ class Copy:
         self._original = original
         self._patched = PatchedText(original.source.text, patches)
         self.unit = parse(original.chunk._replace(text=self._patched.text)) if patches else original
-        kernels = self.unit.kernels if patches else sorted(kept, key=attrgetter("start"))
-        self.kernels = [kernel for kernel in kernels if self.origin(kernel) in kept]
+        kernels = (
+            [op for op in self.unit.ops if op.may_be_kernel]
+            if patches
+            else sorted(kept, key=attrgetter("start"))
+        )
+        self.kernels = [kernel for kernel in kernels if self.exact_origin(kernel) in kept]
         self.is_intact = len(self.kernels) == len(kept) and len(self.unit.errors) <= len(original.errors)
 
     def origin(self, op: Operation) -> Origin:
+        """The unedited op, or the change that added it. All uses of a macro's line have one origin."""
         source = self._patched.origin(op.start)
         if isinstance(source, int):
             return self._original.op_at(source)
         return source.cause if isinstance(source.cause, AddMark | AddWait | AddBarrier) else None
+
+    def exact_origin(self, op: Operation) -> Origin:
+        """Like `origin`, but it keeps the uses of a macro apart."""
+        origin, copies = self.origin(op), self.unit.ops_at(op.start)
+        if not isinstance(origin, Operation) or len(copies) == 1:
+            return origin
+        return dict(zip(copies, self._original.ops_at(origin.start), strict=False)).get(op)
 
     def origin_at(self, location: Location) -> Origin:
         op = self.unit.op_at(self.unit.source.offset(location))
@@ -118,8 +134,7 @@ def _problems(copy: Copy, findings: Iterable[Finding], run: Checked | None) -> l
         if rule == FRAGILE:  # one finding stands for many pairs, so it is new as soon as one of its ops is
             each_op = frozenset((rule, each, None) for each in (op, *others))
             return Problem(rule, op, others, each_op, run.fragile.get(finding) if run else None)
-        # Early overwrites are reported with the early read of the same transfer.
-        rules = (rule, "conflicting-writes") if rule == "read-before-wait" else (rule,)
+        rules = _HAZARDS.get(rule, (rule,))
         ops = {op, None, *others}
         faults = frozenset(f for key in product(rules, ops) for f in seen.get(key, ()) if f[2] in ops)
         diagnosis = run.diagnoses.get(finding) if run else None

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from asynclint.checks.chunk import CheckedFunction, check_function
+from asynclint.checks.selection import functions_to_check
 from asynclint.fixes.changes import Changes, Editor
 from asynclint.fixes.kernel_index import KernelIndex
 from asynclint.fixes.trials import Copy, Evidence, Fault, Origin, Problem, Trial, evidence_of, trial_of
@@ -25,14 +26,15 @@ class Fixer:
         self._code = unit.speller.without_comments(unit.source.text) if unit.speller else ""
         self.called: set[Operation] = {callee for _, callee in unit.calls.edges}
         self.kernels: dict[Operation, tuple[KernelIndex, Editor]] = {}  # those to work on
-        self._unedited = Copy(unit, [], set(unit.kernels))
+        kernels = functions_to_check(unit, options)
+        self._unedited = Copy(unit, [], set(kernels))
         self._evidence: dict[Operation, list[Evidence]] = {}  # of unedited kernels
         self._runners: dict[Operation, set[Operation]] = defaultdict(set)  # the kernels that run a function
-        for kernel in unit.kernels:
+        for kernel in kernels:
             for function in unit.run_by(kernel):
                 self._runners[function].add(kernel)
         self._ends: dict[Operation, int] = {}  # of the kernels that can be cut out
-        for parent in {kernel.parent for kernel in unit.kernels}:
+        for parent in {kernel.parent for kernel in kernels}:
             for op, next_op in pairwise(
                 parent.children() if parent else (each for each in unit.ops if each.parent is None)
             ):

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from asynclint.frontends.spelling import SPLIT_NAMES, Respelling, Speller
+from asynclint.frontends.spelling import SPLIT_NAMES, Respelling, Speller, repacked
 from asynclint.source.operations import Operation
 from asynclint.source.patches import Patch
 from asynclint.target.queues import Counter
-from asynclint.target.waits import LARGEST_COUNT, pack_waitcnt, unpack_waitcnt
+from asynclint.target.waits import LARGEST_COUNT, unpack_waitcnt
 
 NUMBER = r"-?(?:0[xX][0-9a-fA-F]+|\d+)"
 _IMMEDIATE = rf"(?:\s|\\09|\\t|[(:])+({NUMBER}|\$\{{?\d+(?::\w+)?\}}?)"
@@ -40,11 +40,8 @@ def _candidates(speller: Speller, op: Operation, counter: Counter, count: int) -
         if "dscnt" in match[0].lower():
             if counter is Counter.DS and bits & LARGEST_COUNT == old:
                 yield replacing(match, bits & ~LARGEST_COUNT | count)
-        elif counter <= Counter.DS:
-            fields = list(unpack_waitcnt(bits, speller.chip))
-            if fields[counter] == old:
-                fields[counter] = count
-                yield replacing(match, pack_waitcnt(speller.chip, *fields))
+        elif counter <= Counter.DS and unpack_waitcnt(bits, speller.chip)[counter] == old:
+            yield replacing(match, repacked(bits, speller.chip, counter, count))
 
 
 def recount_inline(speller: Speller, op: Operation, counter: Counter | None, count: int) -> Respelling:

@@ -1,7 +1,7 @@
 """A parsed chunk, in any language: the functions to check in it, and the targets to check each for."""
 
 from abc import ABC, abstractmethod
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -49,6 +49,10 @@ class Unread(NamedTuple):
     op: Operation
     form: str  # such as "TritonGPU IR"
     instead: str  # what to give
+
+
+def _dynamic_lds(shape: Shape, options: TargetOptions) -> int | None:
+    return options.dynamic_lds_bytes if shape.dynamic_lds_bytes is None else shape.dynamic_lds_bytes
 
 
 class Module(ABC):
@@ -135,10 +139,14 @@ class Module(ABC):
         name = f"{type(self).__module__.rpartition('.')[0]}.spelling"
         return import_module(name).SPELLER if find_spec(name) else None
 
+    def ops_at(self, offset: int) -> Sequence[Operation]:
+        """The ops that start there. A line of a macro has one for each use."""
+        start = attrgetter("start")
+        return self.ops[bisect_left(self.ops, offset, key=start) : bisect_right(self.ops, offset, key=start)]
+
     def op_at(self, offset: int) -> Operation | None:
-        """The op that starts there."""
-        index = bisect_left(self.ops, offset, key=attrgetter("start"))
-        return self.ops[index] if index < len(self.ops) and self.ops[index].start == offset else None
+        """The first op that starts there."""
+        return next(iter(self.ops_at(offset)), None)
 
     def run_by(self, function: Operation) -> set[Operation]:
         """A function, and those that it calls, directly or not."""
@@ -203,7 +211,8 @@ class Module(ABC):
         declared = self.declared(function)
         names = options.chipsets or declared.chipsets or options.run_chipsets or options.fallback_chipsets
         shapes = dict.fromkeys(
-            (*self._shaped(function, shape, options), shape.dynamic_lds_bytes) for shape in declared.shapes
+            (*self._shaped(function, shape, options), _dynamic_lds(shape, options))
+            for shape in declared.shapes
         )
 
         def launch(name: str, size: WorkgroupSize, dynamic_lds: int | None) -> Launch:

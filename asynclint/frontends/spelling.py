@@ -9,10 +9,11 @@ from asynclint.frontends.kernel_ops import KernelOps, Queue
 from asynclint.frontends.module import Module
 from asynclint.ir.effects import BarrierWait, CounterWait, Fence, Mark, MarkWait, Signal
 from asynclint.source.lines import Lines
-from asynclint.source.operations import Operation
+from asynclint.source.operations import Operation, owner_of
 from asynclint.source.patches import Patch, PatchedText
+from asynclint.target.chips import Chip
 from asynclint.target.queues import ASYNC_COUNTERS, Counter, Stage
-from asynclint.target.waits import pack_waitcnt
+from asynclint.target.waits import pack_waitcnt, unpack_waitcnt
 
 PACKED_NAMES = {Counter.VM: "vmcnt", Counter.DS: "lgkmcnt"}  # the fields of an `s_waitcnt`
 SPLIT_NAMES = {
@@ -22,6 +23,13 @@ SPLIT_NAMES = {
     Counter.ASYNC_STORE: "asynccnt",
     Counter.TENSOR: "tensorcnt",
 }
+
+
+def repacked(bits: int, chip: Chip, counter: Counter, count: int) -> int:
+    """The operand of an `s_waitcnt`, with one counter's field replaced."""
+    fields = list(unpack_waitcnt(bits, chip))
+    fields[counter] = count
+    return pack_waitcnt(chip, *fields)
 
 
 class Respelling(NamedTuple):
@@ -38,6 +46,7 @@ class Speller(ABC):
     """
 
     separator = " "  # between two statements that are put into a line which has others
+    filler = ""  # what takes the place of a removed statement
 
     def __init__(self, module: Module, kernel: KernelOps, code: str) -> None:
         """`code` is what `without_comments` gives."""
@@ -89,9 +98,20 @@ class Speller(ABC):
         """Drops what ties a statement to a line of the program that it was generated from."""
         return statement
 
-    def can_edit(self, op: Operation) -> bool:
-        """Whether an edit of the op's text, or beside it, changes this op alone."""
-        return True
+    @cached_property
+    def _functions(self) -> set[Operation]:
+        return self.module.run_by(self.kernel.function)
+
+    def _is_own(self, op: Operation) -> bool:
+        """False in a macro that other kernels use too. An edit there would reach them unchecked."""
+        copies = self.module.ops_at(op.start)
+        return len(copies) == 1 or all((owner_of(each) or each) in self._functions for each in copies)
+
+    def can_change(self, op: Operation) -> bool:
+        return self._is_own(op)
+
+    def can_insert_beside(self, op: Operation) -> bool:
+        return self._is_own(op)
 
     def declarations(self, patches: Iterable[Patch]) -> list[Patch]:
         """What the module must declare for the statements that these patches write."""
