@@ -14,7 +14,8 @@ define amdgpu_kernel void @{name}(ptr addrspace(1) %in, i32 %n) "target-cpu"="{c
   %tid = call i32 @llvm.amdgcn.workitem.id.x()
   %from = getelementptr i32, ptr addrspace(1) %in, i32 %tid
   {assume}
-  call void @llvm.amdgcn.load.async.to.lds.p1(ptr addrspace(1) %from, ptr addrspace(3) @smem, i32 4, i32 0, i32 0)
+  call void @llvm.amdgcn.load.async.to.lds.p1(
+    ptr addrspace(1) %from, ptr addrspace(3) @smem, i32 4, i32 0, i32 0)
   call void @llvm.amdgcn.asyncmark()
   %small = icmp slt i32 %n, {least}
   br i1 %small, label %read, label %wait
@@ -174,7 +175,8 @@ def test_the_users_assumption_reaches_the_assembly_by_the_irs_name(project):
 def test_divisibility_is_stated_in_the_arguments_own_units(project):
     text = """
         llvm.mlir.global external @tile() {addr_space = 3 : i32} : !llvm.array<256 x i8>
-        llvm.func @k(%a: !llvm.ptr<1>, %n: i32 {tt.divisibility = 16 : i32}, %m: i32) attributes {rocdl.kernel} {
+        llvm.func @k(%a: !llvm.ptr<1>, %n: i32 {tt.divisibility = 16 : i32}, %m: i32)
+            attributes {rocdl.kernel} {
           %below = llvm.icmp "slt" %m, %n : i32
           llvm.intr.assume %below : i1
           %tile = llvm.mlir.addressof @tile : !llvm.ptr<3>

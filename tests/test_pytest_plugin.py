@@ -96,7 +96,7 @@ def test_outcomes_with_no_gpu(project):
     assert all("launched no kernel" in outcomes[f"test_{name}"][1] for name in skipped)
     assert all(outcomes[f"test_{name}"][1].count("error[read-before-wait]") == 1 for name in races)
     assert "gluon_ring.py:" in outcomes["test_race"][1]
-    assert "asynclint: checked 7 kernels" in done.stdout
+    assert "asynclint checked this run (7 kernels, " in done.stdout
 
 
 @needs("torch", "triton")
@@ -133,14 +133,14 @@ def test_the_plugin_loads_nothing_unless_it_is_asked_for(project):
     project.write("test_suite.py", textwrap.dedent(suite))
     done, outcomes = run_pytest(project)
     assert kinds(outcomes) == {"modules": "passed"}
-    assert "asynclint:" not in done.stdout
+    assert "asynclint checked" not in done.stdout
 
 
 def test_a_run_that_compiles_nothing_says_so(project):
     project.write("test_suite.py", "def test_nothing(): pass")
     done, _ = run_pytest(project, "--asynclint", "gfx950")
     assert done.returncode == 0
-    assert "asynclint: no kernel was compiled" in done.stdout
+    assert "since no kernel was compiled" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`asynclint run`, on real Triton, Gluon and FlyDSL programs and with no GPU."""
 
 import json
+import re
 import shutil
 import textwrap
 
@@ -48,7 +49,7 @@ def report_of(done):
 )
 def test_a_fault_in_two_builds_and_two_forms_is_one_finding(project, chip, program, width, read):
     launch(project, 1, 2, 3, program=program, width=width)
-    done = project.run("run", "--chipset", chip, "--format", "json", "main.py")
+    done = project.run("run", "--chipset", chip, "--format", "json", "--timeline", "page.html", "main.py")
     (finding,), verdicts = report_of(done)
     assert (done.returncode, verdicts) == (1, ["proved", "faulty", "faulty"])
     assert (finding["rule"], finding["location"]["path"], finding["location"]["line"]) == (
@@ -57,7 +58,27 @@ def test_a_fault_in_two_builds_and_two_forms_is_one_finding(project, chip, progr
         line_of(f"{program}.py", read),
     )
     assert [build["constants"]["IN_FLIGHT"] for build in finding["builds"]] == [2, 3]
-    assert "finished" in done.stderr
+    assert "finished" in done.stderr and "Drew 3 pipelines in page.html." in done.stderr
+    assert read in (project.root / "page.html").read_text()
+
+
+@needs("torch", "triton", "flydsl")
+@BOTH_CHIPS
+@pytest.mark.parametrize(
+    ("program", "width", "wait"), [("gluon_ring", 512, "wait_group"), ("flydsl_ring", 128, "wait_asyncmark")]
+)
+def test_typing_the_advised_count_gives_a_proof(project, chip, program, width, wait):
+    command = ("run", "--chipset", chip, "--format", "json", "main.py")
+    launch(project, 0, program=program, width=width)
+    edit(project, f"{program}.py", f"{wait}(IN_FLIGHT)", f"{wait}(3)")
+    (finding,), _ = report_of(project.run(*command))
+    (advised,) = re.findall(rf"write `({wait}\(\d+\))`", finding["remedy"])
+    assert advised == f"{wait}(1)"  # 0 would mend it too, but leave nothing in flight
+
+    edit(project, f"{program}.py", f"{wait}(3)", advised)
+    shutil.rmtree(project.root / "__pycache__", ignore_errors=True)  # the file has its old size
+    done = project.run(*command)
+    assert (done.returncode, *report_of(done)) == (0, [], ["proved"])
 
 
 @needs("torch", "triton")

@@ -79,7 +79,7 @@ def run(args: Namespace) -> int:
         files,
         line_reader(plans),
         baseline,
-        problems=problems,
+        problems=problems + checking.unmet_options(args, files, resolver),
         remarks=remarks,
         left_out=left_out,
         stdout_is_taken=args.fix and STDIN in paths,
@@ -103,7 +103,7 @@ def _diff(
         return files
 
     code = show_diff(args, paths, resolver, check, baseline, problems)
-    for problem in checking.missing_transfers(args, checked):
+    for problem in checking.unmet_options(args, checked, resolver):
         complain(problem)
         code = EXIT_TROUBLE
     return code

@@ -10,9 +10,12 @@ from asynclint.project.errors import UsageError
 from asynclint.report.wording import plural
 
 if TYPE_CHECKING:
-    from asynclint.checks.finding import FileResult
+    from asynclint.checks.finding import ChunkResult, FileResult
     from asynclint.project.baseline import Baseline
+    from asynclint.project.cache import Cache
+    from asynclint.project.config_resolver import ConfigResolver
     from asynclint.project.plan import Plan
+    from asynclint.project.tasks import Task
     from asynclint.report.places import ReadLines
 
 
@@ -40,24 +43,41 @@ def stored_baseline(args: Namespace) -> "Baseline | None":
     return read_baseline(args.baseline)
 
 
-def check_plans(args: Namespace, plans: "Sequence[Plan]", *, forms_apart: bool = False) -> "list[FileResult]":
+def cache_of(args: Namespace) -> "Cache | None":
+    from asynclint.project.cache import Cache, default_folder
+
+    return None if args.no_cache else Cache(default_folder())
+
+
+def check_plans(
+    args: Namespace,
+    plans: "Sequence[Plan]",
+    *,
+    forms_apart: bool = False,
+    known: "dict[Task, ChunkResult] | None" = None,
+) -> "list[FileResult]":
     from contextlib import closing
 
     from asynclint.cli.progress import ProgressBar
-    from asynclint.project.cache import Cache, default_folder
     from asynclint.project.pool import usable_cores
     from asynclint.project.run import run_plans
 
-    cache = None if args.no_cache else Cache(default_folder())
+    cache = cache_of(args)
     with closing(ProgressBar(enabled=not args.quiet)) as bar:
         jobs = args.jobs or usable_cores()
-        return run_plans(plans, jobs=jobs, cache=cache, progress=bar.update, forms_apart=forms_apart)
+        return run_plans(
+            plans, jobs=jobs, cache=cache, progress=bar.update, forms_apart=forms_apart, known=known
+        )
 
 
-def missing_transfers(args: Namespace, files: "Sequence[FileResult]") -> list[str]:
-    if not args.require_transfers or any(kernel.transfers for file in files for kernel in file.kernels):
-        return []
-    return ["no transfer was checked, and --require-transfers asks for one"]
+def unmet_options(args: Namespace, files: "Sequence[FileResult]", resolver: "ConfigResolver") -> list[str]:
+    """What is wrong with the options, as only the kernels of the whole run show."""
+    from asynclint.project.assumptions import assumption_problems
+
+    problems = assumption_problems(files, resolver)
+    if args.require_transfers and not any(kernel.transfers for file in files for kernel in file.kernels):
+        problems.append("no transfer was checked, and --require-transfers asks for one")
+    return problems
 
 
 def unlaunchable_remarks(plans: "Sequence[Plan]") -> list[str]:
@@ -81,7 +101,7 @@ def conclude(
     from asynclint.project.baseline import write_baseline
     from asynclint.project.builds import merge_builds
 
-    problems = [*problems, *missing_transfers(args, files)]
+    problems = list(problems)
     if args.write_baseline is not None and problems:
         problems.append(f"{args.write_baseline} is not written, since it would be incomplete")
     elif args.write_baseline is not None:

@@ -8,8 +8,13 @@ from asynclint.project.errors import UsageError
 from asynclint.report.wording import plural
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from asynclint.checks.finding import ChunkResult, FileResult
     from asynclint.compilers.program import ProgramRun
     from asynclint.compilers.records import CompiledKernel
+    from asynclint.project.plan import Plan
+    from asynclint.project.tasks import Task
     from asynclint.target.chips import Chip
 
 
@@ -37,54 +42,94 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="PATTERN",
         help="leave out the kernels that these Python files define",
     )
+    group.add_argument("--timeline", metavar="FILE", help="also draw their pipelines, on this HTML page")
     checking.add_work_options(group)
     parser.set_defaults(source_locations=True)
 
 
 def run(args: Namespace) -> int:
+    from contextlib import suppress
+
     from asynclint.cli.reporting import refuse_overwriting
     from asynclint.compilers.checking import plan_kernels
-    from asynclint.compilers.program import run_program
     from asynclint.project.discovery import Discovery
-    from asynclint.project.run import line_reader
+    from asynclint.project.run import line_reader, run_plans
     from asynclint.project.suppressing import apply_source_suppressions
 
     words = args.program[1:] if args.program[:1] == ["--"] else args.program
     if not words:
         raise UsageError("name a script, or a module with -m; see `asynclint run --help`")
-    target, *arguments = words
-    outputs = (args.output, args.write_baseline)
     # What can be refused is refused before the program runs, which may take long.
     baseline, resolver = checking.stored_baseline(args), options.make_resolver(args)
-    resolver.settings(target)
+    resolver.settings(words[0])
+    outputs = (args.output, args.write_baseline, args.timeline)
     for output in outputs:
-        refuse_overwriting(output, [target])
+        refuse_overwriting(output, words[:1])
+    is_excluded = Discovery(resolver, exclude=args.exclude).is_excluded
+    cache = checking.cache_of(args)
+    known: dict[Task, ChunkResult] = {}
 
-    kernels: list[CompiledKernel] = []
-    problems: list[str] = []
+    def check_ahead(kernel: "CompiledKernel") -> None:
+        """Uses the time in which the program compiles the next kernel."""
+        with suppress(UsageError):  # it is raised again below
+            if args.jobs != 1 and not is_excluded(kernel.source):
+                run_plans(plan_kernels([kernel], resolver), cache=cache, known=known)
+
+    kernels, problems = _compile(args, words, check_ahead)
+    sources = {kernel.source for kernel in kernels}
+    for output in outputs:
+        refuse_overwriting(output, sources)
+    excluded = set(filter(is_excluded, sources))
+    plans = plan_kernels((each for each in kernels if each.source not in excluded), resolver)
+    read_lines = line_reader(plans)
+    files = apply_source_suppressions(checking.check_plans(args, plans, known=known), read_lines, resolver)
+    problems += checking.unmet_options(args, files, resolver)
+    remarks = checking.unlaunchable_remarks(plans)
+    if args.timeline is not None:
+        try:
+            remarks.append(_write_timeline(args.timeline, words[0], plans, files))
+        except UsageError as error:
+            problems.append(str(error))
+    return checking.conclude(
+        args, files, read_lines, baseline, problems=problems, remarks=remarks, left_out=len(excluded)
+    )
+
+
+def _compile(
+    args: Namespace, words: list[str], meanwhile: "Callable[[CompiledKernel], None]"
+) -> "tuple[list[CompiledKernel], list[str]]":
+    """Runs the program for each chip. Returns its kernels, and why some may be missing."""
+    from asynclint.compilers.program import run_program
+
+    target, *arguments = words
+    kernels, problems = [], []
     for chip in _chips(args):
         ran = run_program(
-            target, arguments, is_module=args.is_module, chip=chip, environment=args.environment
+            target,
+            arguments,
+            is_module=args.is_module,
+            chip=chip,
+            environment=args.environment,
+            meanwhile=meanwhile,
         )
         kernels += ran.kernels
         problems += _problems(ran, target, chip)
-    for output in outputs:
-        refuse_overwriting(output, {kernel.source for kernel in kernels})
+    return kernels, list(dict.fromkeys(problems))
 
-    discovery = Discovery(resolver, exclude=args.exclude)
-    excluded = {kernel.source for kernel in kernels if discovery.is_excluded(kernel.source)}
-    plans = plan_kernels((each for each in kernels if each.source not in excluded), resolver)
-    read_lines = line_reader(plans)
-    files = apply_source_suppressions(checking.check_plans(args, plans), read_lines, resolver)
-    return checking.conclude(
-        args,
-        files,
-        read_lines,
-        baseline,
-        problems=list(dict.fromkeys(problems)),
-        remarks=checking.unlaunchable_remarks(plans),
-        left_out=len(excluded),
-    )
+
+def _write_timeline(path: str, title: str, plans: "list[Plan]", files: "list[FileResult]") -> str:
+    """Returns a remark on what was drawn."""
+    from asynclint.compilers.drawing import drawings_of
+    from asynclint.project.run import line_reader
+    from asynclint.project.writing import write_file
+    from asynclint.report.timeline.page import render_drawings
+
+    drawings = drawings_of(plans, files)
+    if not drawings:
+        raise UsageError(f"{path} is not written, since no kernel has a pipeline to draw")
+    page = render_drawings(title, drawings, line_reader(plans), in_source=True)
+    write_file(path, page.encode(errors="backslashreplace"))
+    return f"Drew {plural(sum(len(each.pipelines) for each in drawings), 'pipeline')} in {path}."
 
 
 def _chips(args: Namespace) -> "list[Chip | None]":

@@ -11,17 +11,20 @@ import runpy
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from asynclint.compilers.capture import capture
 from asynclint.compilers.records import CompiledKernel, UnsupportedVersionError
 from asynclint.target.chips import Chip, find_chip
 
 _STDERR = 2
+_POLL_SECONDS = 0.02
 _START = f"import sys; sys.path[0] = sys.argv.pop(1); from {__name__} import _main; _main(*sys.argv[1:])"
 # The child never closes this, so that threads and exit handlers which outlast the main module are captured.
 _CAPTURE = ExitStack()
@@ -48,25 +51,50 @@ def run_program(
     is_module: bool = False,
     chip: Chip | None = None,
     environment: Mapping[str, str] | None = None,
+    meanwhile: Callable[[CompiledKernel], None] = lambda _: None,
 ) -> ProgramRun:
-    """Runs a script, or a module as `python -m` does. All of its output goes to standard error."""
+    """Runs a script, or a module as `python -m` does. All of its output goes to standard error.
+
+    `meanwhile` gets one kernel after another, for as long as the program runs.
+    """
     with tempfile.TemporaryDirectory(prefix="asynclint-") as folder:
         log = Path(folder, "events")
         log.touch()
         root = Path(__file__).parents[__name__.count(".")]
         settings = [str(root), str(log), chip.name if chip else "", "module" if is_module else "script"]
         command = [sys.executable, "-c", _START, *settings, target, *arguments]
-        exit_code = subprocess.run(command, stdout=_STDERR, env=environment, check=False).returncode
-        with log.open("rb") as lines:
-            # A process that is killed may leave half a line.
-            events = [json.loads(line) for line in lines if line.endswith(b"\n")]
+        with log.open("rb") as lines, subprocess.Popen(command, stdout=_STDERR, env=environment) as program:
+            try:
+                events = list(_follow(lines, program, meanwhile))
+            except BaseException:
+                program.terminate()
+                raise
 
-    kernels = []
-    for fields in (value for kind, value in events if kind == "kernel"):
-        size = fields.pop("workgroup_size")
-        kernels.append(CompiledKernel(**fields, workgroup_size=size and tuple(size)))
+    kernels = [value for kind, value in events if kind == "kernel"]
     problems = list(dict.fromkeys(value for kind, value in events if kind == "problem"))
-    return ProgramRun(exit_code, kernels, problems, any(kind == "skipped" for kind, _ in events))
+    return ProgramRun(program.returncode, kernels, problems, any(kind == "skipped" for kind, _ in events))
+
+
+def _follow(
+    lines: BinaryIO, program: "subprocess.Popen[bytes]", meanwhile: Callable[[CompiledKernel], None]
+) -> Iterator[tuple[str, Any]]:
+    """Yields the events of a log as it grows. A process that is killed may leave half a line at its end."""
+    line = b""
+    while True:
+        is_running = program.poll() is None
+        line += lines.readline()
+        if line.endswith(b"\n"):
+            (kind, value), line = json.loads(line), b""
+            if kind == "kernel":
+                size = value.pop("workgroup_size")
+                value = CompiledKernel(**value, workgroup_size=size and tuple(size))
+                if is_running:
+                    meanwhile(value)
+            yield kind, value
+        elif is_running:
+            time.sleep(_POLL_SECONDS)
+        else:
+            return
 
 
 def _main(log: str, chip: str, kind: str, target: str, *arguments: str) -> None:

@@ -22,8 +22,8 @@ from asynclint.project.settings import Layer
 from asynclint.project.suppressing import apply_source_suppressions
 from asynclint.report.formats import render
 from asynclint.report.presenting import presented
-from asynclint.report.summary import totals
-from asynclint.report.wording import LEVELS, plural, printable
+from asynclint.report.summary import tally, totals
+from asynclint.report.wording import printable
 from asynclint.target.chips import Chip
 
 _NOT_LAUNCHED = "asynclint launched no kernel, so there are no numbers to compare"
@@ -102,7 +102,8 @@ class CheckedSession:
         except UsageError as error:
             problems.append(str(error))
         text += "".join(f"asynclint: error: {printable(problem)}\n" for problem in problems)
-        counts = totals(files)
+        proved = sum(kernel.verdict == "proved" for file in files for kernel in file.kernels)
+        counts = totals(files) | {"proved": proved}
         return _Checked(text.rstrip(), bool(problems or counts["errors"] or counts["warnings"]), counts)
 
     def _add_findings(self, report: _Report) -> bool:
@@ -184,13 +185,7 @@ class CheckedSession:
         total = self._totals
         if not total["kernels"]:
             terminalreporter.write_line(
-                "asynclint: no kernel was compiled, so none was checked.", yellow=True
+                "asynclint checked nothing, since no kernel was compiled.", yellow=True
             )
             return
-        found = ", ".join(plural(total[f"{level}s"], level) for level in LEVELS if total[f"{level}s"])
-        terminalreporter.write_line(
-            f"asynclint: checked {plural(total['kernels'], 'kernel')}"
-            f" ({plural(total['transfers'], 'transfer')},"
-            f" {plural(total['undecided_kernels'], 'undecided kernel')}):"
-            f" {found or ('no findings' if total['transfers'] else 'nothing to check')}."
-        )
+        terminalreporter.write_line(f"asynclint checked this run {tally(total, bool(total['proved']))}")

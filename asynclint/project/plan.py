@@ -36,7 +36,7 @@ class Plan:
     ) -> None:
         """With a `source`, as in `FileResult`, the text is in no file."""
         self.path = path
-        self._launch = launch
+        self.launch = launch
         self._source = source
         self.tasks: list[Task] = []
         self._settings = launch.apply_to(settings) if launch else settings
@@ -96,12 +96,12 @@ class Plan:
         selected = [finding for finding in kept if finding.rule in self._settings.rules]
         selected.sort(key=lambda finding: (finding.location[:2], finding.rule, finding.message))
         kernels = tuple(kernel for part in parts for kernel in part.kernels)
-        if self._launch:
-            selected = [finding._replace(builds=(self._launch.build,)) for finding in selected]
+        if self.launch:
+            selected = [finding._replace(builds=(self.launch.build,)) for finding in selected]
         if (
-            self._launch and self.is_launchable and not self.tasks
+            self.launch and self.is_launchable and not self.tasks
         ):  # it counts, though its text needed no parse
-            kernels = (Kernel(self._launch.kernel, Location(1, 1, 1, 1), (), 0, "no-transfers"),)
+            kernels = (Kernel(self.launch.kernel, Location(1, 1, 1, 1), (), 0, "no-transfers"),)
         return FileResult(self.path, tuple(selected), kernels, self._source)
 
     def _with_levels(self, result: ChunkResult) -> ChunkResult:

@@ -51,16 +51,21 @@ def run_plans(
     cache: Cache | None = None,
     progress: Progress | None = None,
     forms_apart: bool = False,
+    known: dict[Task, ChunkResult] | None = None,
 ) -> list[FileResult]:
-    """One result for each plan. Unless `forms_apart`, a kernel that two files hold is one kernel."""
+    """One result for each plan. Unless `forms_apart`, a kernel that two files hold is one kernel.
+
+    The tasks in `known` are not run again, and those that are run are added to it.
+    """
     pairs = [] if forms_apart else pair_forms(plans)
     heirs = {late for _, late in pairs if late.is_assembly}
     results: dict[Task, ChunkResult] = {}
+    known = {} if known is None else known
     first = dict.fromkeys(task for plan in plans if plan not in heirs for task in plan.tasks)
     total = len(first) + len({task for plan in heirs for task in plan.tasks})
 
     def deliver(task: Task, result: ChunkResult) -> None:
-        results[task] = result
+        results[task] = known[task] = result
         if cache:
             cache.put(task, result)
         if progress:
@@ -68,7 +73,9 @@ def run_plans(
 
     def run(tasks: Iterable[Task]) -> None:
         new = [task for task in dict.fromkeys(tasks) if task not in results]
-        results.update({task: found for task in new if cache and (found := cache.get(task)) is not None})
+        for task in new:
+            if (found := known.get(task) or (cache and cache.get(task))) is not None:
+                results[task] = known[task] = found
         missing = [task for task in new if task not in results]
         with collecting_seldom():
             run_tasks(missing, jobs, deliver)
