@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from asynclint.checks.finding import FileResult, Finding, Kernel
+from asynclint.project.assumptions import assumption_problems
 from asynclint.project.cache import Cache, default_folder
 from asynclint.project.config_resolver import ConfigResolver
 from asynclint.project.discovery import Discovery
@@ -12,8 +13,9 @@ from asynclint.project.fixing import FixResult, fix_text
 from asynclint.project.lowerings import Input, Lowered, lower_input, verify_inputs
 from asynclint.project.plan import Plan
 from asynclint.project.reading import normalize
-from asynclint.project.run import read_inputs, run_plans
+from asynclint.project.run import line_reader, read_inputs, run_plans
 from asynclint.project.settings import flag_layer
+from asynclint.report.presenting import in_source, presented
 
 __all__ = [
     "FileResult",
@@ -32,6 +34,17 @@ __all__ = [
 StrPath = str | os.PathLike[str]
 
 
+def _finished(
+    files: list[FileResult], plans: list[Plan], resolver: ConfigResolver, source_locations: bool
+) -> list[FileResult]:
+    """Refuses assumptions that fit no kernel, and presents the findings as a report does."""
+    if problems := assumption_problems(files, resolver):
+        raise UsageError("\n".join(problems))
+    read_lines = line_reader(plans)
+    files = presented(files, read_lines, source_locations)
+    return [in_source(file, read_lines) for file in files] if source_locations else files
+
+
 def check_text(
     text: str,
     *,
@@ -43,6 +56,7 @@ def check_text(
     ignore: Iterable[str] = (),
     assume: Iterable[str] = (),
     all_kernels: bool | None = None,
+    source_locations: bool = False,
 ) -> FileResult:
     """Checks the text of a file, under the configuration that a file called `name` would have.
 
@@ -51,7 +65,8 @@ def check_text(
     path = os.fspath(name)
     flags = flag_layer(chipsets, workgroup_size, select, extend_select, ignore, assume, all_kernels)
     resolver = ConfigResolver(flags)
-    return run_plans([Plan(path, normalize(text), resolver.settings(path))])[0]
+    plans = [Plan(path, normalize(text), resolver.settings(path))]
+    return _finished(run_plans(plans), plans, resolver, source_locations)[0]
 
 
 def check_paths(
@@ -64,6 +79,7 @@ def check_paths(
     ignore: Iterable[str] = (),
     assume: Iterable[str] = (),
     all_kernels: bool | None = None,
+    source_locations: bool = False,
     jobs: int = 1,
     cache: bool = False,
 ) -> list[FileResult]:
@@ -82,7 +98,8 @@ def check_paths(
     plans, unreadable = read_inputs(discovery.files(names), resolver)
     if problems := discovery.problems + unreadable:
         raise UsageError("\n".join(problems))
-    return run_plans(plans, jobs=jobs, cache=Cache(default_folder()) if cache else None)
+    files = run_plans(plans, jobs=jobs, cache=Cache(default_folder()) if cache else None)
+    return _finished(files, plans, resolver, source_locations)
 
 
 def lower_text(text: str, *, name: StrPath = "-", chipset: str | None = None) -> Lowered:

@@ -17,14 +17,14 @@ from asynclint.analysis.inputs import likely_inputs, other_inputs
 from asynclint.analysis.layout import Layout
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.policies.replay import Memory, ReplayPolicy
-from asynclint.analysis.prove import Witnessed
+from asynclint.analysis.prove import Outcome, Proof, Witnessed
 from asynclint.analysis.replay import replay
 from asynclint.analysis.state.scoreboard import IssuedAccess
 from asynclint.analysis.state.workgroup import State
 from asynclint.analysis.steps import STEPS
-from asynclint.analysis.trace import Candidate, EventKind, Hazard, Occurrence
+from asynclint.analysis.trace import Candidate, EventKind, Hazard, Occurrence, Record
+from asynclint.cfg.probes.moves import Element, Move, Probe, key_of
 from asynclint.cfg.program import Program
-from asynclint.cfg.value_flow import Element, Move, Probe
 from asynclint.ir.effects import Access, Assume, Effect, Transfer
 from asynclint.symbolic.footprints import Footprint
 from asynclint.symbolic.path_condition import Constraint, constraint
@@ -100,12 +100,12 @@ def _narrowed(threads: Threads, taints: _Taints, lanes: int) -> _Taints:
 class TrackingPolicy(ReplayPolicy):
     """Keeps the bytes that are written so far, and follows the others through the probes."""
 
-    def __init__(self, program: Program, hints: Hints, memory: Memory) -> None:
+    def __init__(self, program: Program, hints: Hints, memory: Memory, follows_values: bool = True) -> None:
         super().__init__(hints, memory)
         self._layout, self._threads = Layout(program.context), program.context.threads
-        self._has_probes = bool(program.of[Probe])  # without them, each value counts as used
+        self._follows_values = follows_values  # or else each value counts as used
         self._written = 0
-        self._taints: dict[Hashable, _Taints] = {}  # by a load result, or the target of a move
+        self._taints: dict[Hashable, _Taints] = {}  # by the key of a read, or the target of a move
 
     def keeps(self, is_certain: bool) -> bool:
         return True  # a write that may happen counts
@@ -136,8 +136,8 @@ class TrackingPolicy(ReplayPolicy):
         elif touch and touch.exact and _is_checked(effect) and (unwritten := touched & ~self._written):
             read = _Read(effect, touch.footprint, unwritten, self.iteration(state), len(self.record.trace))
             found.append(_Taint(read, read.lanes() & active))
-        if self._has_probes and isinstance(effect, Access) and effect.load_result is not None:
-            self._assign(effect.load_result, active, found)
+        if self._follows_values and isinstance(effect, Access):
+            self._assign(key_of(effect), active, found)
         else:
             self._report(found)
 
@@ -157,7 +157,7 @@ class TrackingPolicy(ReplayPolicy):
     def _taints_of(self, source: Hashable) -> _Taints:
         if not isinstance(source, Element):
             return self._taints.get(source, [])
-        whole = self._taints.get(source.load_result, [])
+        whole = self._taints.get(source.read, [])
         return [_Taint(read, lanes & read.lanes(source.number, source.of)) for read, lanes, _ in whole]
 
     def _passed(self, move: Move, lanes: int) -> _Taints:
@@ -175,14 +175,12 @@ class TrackingPolicy(ReplayPolicy):
     def run_probe(self, machine: Machine, probe: Probe, enabled: tuple[int, ...]) -> None:
         """`enabled` has the threads that are sure to make each move."""
         active = machine.group.active.lanes
-        results = [
-            self._passed(move, lanes & active) for move, lanes in zip(probe.moves, enabled, strict=True)
-        ]
-        for move, taints in zip(probe.moves, results, strict=True):
-            if move.target is None:
-                self._report(taints)
-            else:
-                self._assign(move.target, active, taints)
+        results: dict[Hashable, _Taints] = {}
+        for move, lanes in zip(probe.moves, enabled, strict=True):
+            results.setdefault(move.target, []).extend(self._passed(move, lanes & active))
+        self._report(results.pop(None, []))
+        for target, taints in results.items():
+            self._assign(target, active, taints)
 
 
 def _is_checked(effect: Access | Transfer) -> bool:
@@ -214,18 +212,26 @@ def _assumed(program: Program) -> Iterator[Constraint]:
                 yield found
 
 
-def find_unwritten(program: Program, hints: Hints) -> dict[Effect, Witnessed]:
-    """Tries small sizes, random values and then zeros. It proves nothing about other inputs."""
-    candidates = [Candidate(tuple(_assumed(program)), ())]
-    proposed = chain(
-        other_inputs(program.inputs, candidates, program.has_loads), likely_inputs(program.inputs, candidates)
+def find_unwritten(proof: Proof, follows_values: bool = True) -> Outcome:
+    """Replays the program of a proof on small sizes, random values and zeros. It proves nothing."""
+    program, assumed = proof.program, [Candidate(tuple(_assumed(proof.program)), ())]
+    hints = replace(proof.hints, tracked=set())
+    outcome = Outcome(proof._replace(record=Record(), hints=hints), budget=_STEPS)
+    policy = partial(TrackingPolicy, program, follows_values=follows_values)
+    # Any argument may decide which bytes are written.
+    anywhere = [Candidate(tuple(Constraint(each.term, -inf, inf) for each in program.inputs), ())]
+    proposed = (
+        other_inputs(program.inputs, assumed, program.has_loads),
+        likely_inputs(program.inputs, assumed),
     )
-    found: dict[Effect, Witnessed] = {}
-    budget = _STEPS
-    for inputs in dict.fromkeys(proposed):
-        result = replay(program, replace(hints, tracked=set()), inputs, partial(TrackingPolicy, program))
-        for hazard, occurrence in result.record.occurrences.items():
-            found.setdefault(hazard.effect, Witnessed(occurrence, result))
-        if (budget := budget - result.steps) <= 0:
+    for inputs in dict.fromkeys(chain(*proposed)):
+        if outcome.budget <= 0:
             break
-    return found
+        result = replay(program, hints, inputs, policy)
+        outcome.budget -= result.steps
+        for hazard, occurrence in result.record.occurrences.items():
+            if hazard.identity not in outcome.witnessed:
+                outcome.witnessed[hazard.identity] = Witnessed(occurrence, result)
+                outcome.proof.record.candidates[hazard] = anywhere
+                outcome.tried.add(inputs)
+    return outcome

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from asynclint.cfg.assumptions import argument_names
 from asynclint.checks.coverage import Coverage
 from asynclint.checks.doubts import gave_up
 from asynclint.checks.finding import ChunkResult, Finding, Kernel, Verdict, merge_over_chips
@@ -60,16 +61,21 @@ def _merged_findings(result: CheckedFunction) -> list[Finding]:
     return merge_over_chips(by_chip) + result.failures
 
 
-def _kernel(result: CheckedFunction, findings: list[Finding], all_kernels: bool) -> Kernel:
+def _kernel(result: CheckedFunction, findings: list[Finding], options: TargetOptions) -> Kernel:
     reporter = result.reporter
     transfers = len({transfer.op for run in result.runs for transfer in run.graph.of[Transfer]})
     rules = {finding.rule for finding in findings if finding.level != "note"}
     is_analysed = any(run.outcome for run in result.runs)
-    verdict: Verdict = "proved" if transfers or (all_kernels and is_analysed) else "no-transfers"
+    verdict: Verdict = "proved" if transfers or (options.all_kernels and is_analysed) else "no-transfers"
     if rules:
         verdict = "faulty" if rules - INCONCLUSIVE_RULES else "undecided"
     chips = tuple(dict.fromkeys(run.graph.context.chip.name for run in result.runs))
-    return Kernel(reporter.name, reporter.unit.locate(reporter.function), chips, transfers, verdict)
+    arguments = None
+    if options.assumptions and result.runs:
+        arguments = tuple(argument_names(reporter.unit, reporter.function).items())
+    return Kernel(
+        reporter.name, reporter.unit.locate(reporter.function), chips, transfers, verdict, arguments
+    )
 
 
 def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observer] = ()) -> ChunkResult:
@@ -101,7 +107,7 @@ def check_chunk(chunk: Chunk, options: TargetOptions, observers: Sequence[Observ
             if function in unread:
                 result.failures.append(unread[function])
             own = list(_merged_findings(result))
-            kernel = _kernel(result, own, options.all_kernels)
+            kernel = _kernel(result, own, options)
             if kernel.verdict == "no-transfers" and function not in unit.kernels:
                 checked.remove(function)  # it uses no LDS
                 continue

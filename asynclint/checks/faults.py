@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from asynclint.analysis.prove import Outcome
 from asynclint.checks.finding import Finding
+from asynclint.checks.preconditions import Preconditions
 from asynclint.checks.reporter import Reporter, witness_of
 from asynclint.checks.rules import declared_in, execution
 from asynclint.ir.effects import Poll, Signal, Transfer
@@ -13,6 +14,7 @@ _RULES = {rule.id: rule for rule in declared_in(execution)}
 
 
 def check_faults(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
+    offers = Preconditions(reporter, outcome)
     for found in outcome.witnessed.values():
         seen = found.occurrence
         rule, effect = seen.hazard.rule, seen.hazard.effect
@@ -29,4 +31,6 @@ def check_faults(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
             remedy = "let one whole wave of each workgroup signal, and wait before the next signal"
         elif isinstance(effect, Poll):
             remedy = "make each phase's arrivals add up to the cell's count, and check the awaited phase"
-        yield reporter.finding(rule, effect.op, message, witness=witness_of(found), remedy=remedy)
+        yield reporter.finding(
+            rule, effect.op, message, witness=witness_of(found), remedy=remedy + offers.offer(found)
+        )

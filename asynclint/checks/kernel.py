@@ -73,7 +73,7 @@ def _check(reporter: Reporter, graph: Graph) -> Checked:
         guaranteed = checked.guaranteed = checked.outcome = analyse(checked.slicer)
         if any(checked.slicer.may_complete_as_written(h.earlier or h.effect) for h in guaranteed.hazards):
             checked.slicer = checked.slicer.as_written()
-            checked.outcome = analyse(checked.slicer)
+            checked.outcome = analyse(checked.slicer, guaranteed.proof)
     except GaveUp as stop:
         findings.append(gave_up(reporter, stop))
         return checked

@@ -1,15 +1,11 @@
-"""Follows the values of some LDS reads to the ops that use them, and puts probes on the way.
+"""Follows the values of some reads through SSA form, part by part."""
 
-A replay then sees, lane by lane, whether a value gets past each select and branch to a side effect.
-"""
-
-import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
 from itertools import product
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from asynclint.cfg.graph import Graph
+from asynclint.cfg.probes.moves import MIXES_LANES, Element, Move, Sources, key_of
 from asynclint.cfg.structure import Structure
 from asynclint.ir.builder import Block
 from asynclint.ir.effects import Access, Effect, GlobalAccess
@@ -22,42 +18,9 @@ from asynclint.symbolic.arithmetic import less, negate
 from asynclint.symbolic.terms import Term, product_of
 
 Place: TypeAlias = tuple[int, ...]  # in a vector or a struct; the empty one is the whole value
-Sources: TypeAlias = frozenset[Hashable]  # elements of reads, and the targets of moves
 _Shadow: TypeAlias = dict[Place, Sources]  # what each part of a value is made from
 _NONE: Sources = frozenset()
 _MAX_SOURCES = 16  # more are gathered in a move, or an accumulator would list all of them
-_MIXES_LANES = re.compile(
-    r"mfma|wmma|smfmac|swmmac|gpu\.(?:shuffle|rotate|subgroup|all_reduce)|dpp|permlane|permute|swizzle"
-    r"|read(?:first)?lane|ballot|wave\.reduce|\.tr\d|transpose_load"
-)
-
-
-class Element(NamedTuple):
-    """One of the equal parts of what a read gives."""
-
-    load_result: int
-    number: int
-    of: int
-
-
-class Move(NamedTuple):
-    """Passes values on in the lanes where a mask holds. With no target, they are used."""
-
-    target: Hashable
-    sources: Sources
-    mask: Term = 1
-    # `all`: the result is an unknown part of the sources. `mixed`: it is in unknown lanes of the wave.
-    kind: Literal["any", "all", "mixed"] = "any"
-
-
-@dataclass(eq=False, frozen=True, slots=True)
-class Probe(Effect):
-    """Some moves, which happen at once."""
-
-    moves: tuple[Move, ...]
-
-    def terms(self) -> tuple[Term, ...]:
-        return tuple(each.mask for each in self.moves)
 
 
 def _whole(*shadows: _Shadow) -> Sources:
@@ -85,7 +48,7 @@ def _places(instruction: Instruction) -> list[Place]:
 
 
 class _Flow:
-    def __init__(self, graph: Graph, reads: Collection[int]) -> None:
+    def __init__(self, graph: Graph, reads: Collection[Hashable]) -> None:
         self.graph, self.reads = graph, reads
         self.shadows: dict[Instruction, _Shadow] = {}
         self.moves: dict[Instruction | Block, list[Move]] = {}  # after an instruction, or at a block's end
@@ -130,7 +93,7 @@ class _Flow:
             rows, picks = vector_shape(site.first_type)[0], enumerate(site.immediates["mask"])
             parts = ((n, _member(given[pick >= rows], (pick - rows * (pick >= rows),))) for n, pick in picks)
             return {(n, *place): each for n, part in parts for place, each in part.items()}
-        if _MIXES_LANES.search(opcode):
+        if MIXES_LANES.search(opcode):
             return {(): self._moved(instruction, sources=_whole(*given), kind="mixed")}
         if takes_part(opcode):
             return {(): self._moved(instruction, sources=_whole(*given), kind="all")}
@@ -145,12 +108,12 @@ class _Flow:
             )
         return {(): _whole(*given)}
 
-    def _read(self, instruction: Instruction, load_result: int) -> _Shadow:
+    def _read(self, instruction: Instruction, key: Hashable) -> _Shadow:
         places = _places(instruction)
         shadow: _Shadow = {
-            place: frozenset((Element(load_result, n, len(places)),)) for n, place in enumerate(places)
+            place: frozenset((Element(key, n, len(places)),)) for n, place in enumerate(places)
         }
-        if _MIXES_LANES.search(instruction.opcode):
+        if MIXES_LANES.search(instruction.opcode):
             return {(): self._moved(instruction, sources=_whole(shadow), kind="mixed")}
         return shadow
 
@@ -166,8 +129,8 @@ class _Flow:
             for place in [place for place, sources in shadow.items() if len(sources) > _MAX_SOURCES]:
                 shadow = shadow | {place: self._moved(instruction, "joined", place, sources=shadow[place])}
         for each in effects:
-            if isinstance(each, Access) and each.load_result is not None and each.load_result in self.reads:
-                shadow = self._read(instruction, each.load_result)
+            if isinstance(each, Access) and not each.writes and key_of(each) in self.reads:
+                shadow = self._read(instruction, key_of(each))
         if shadow:
             self.shadows[instruction] = shadow
 
@@ -206,14 +169,7 @@ def _storing_lanes(effects: Iterable[Effect]) -> Term:
     return product_of(dict.fromkeys(masks))
 
 
-def with_probes(graph: Graph, reads: Collection[int]) -> Graph:
-    """Adds the probes for the reads with these load results. It changes the blocks of `graph`."""
-    flow, effects = _Flow(graph, reads), dict(graph.effects)
+def value_moves(graph: Graph, reads: Collection[Hashable]) -> dict[Instruction | Block, list[Move]]:
+    flow = _Flow(graph, reads)
     flow.follow()
-    for at, moves in flow.moves.items():
-        if isinstance(at, Block) and moves:
-            at.instructions.append(Instruction("inert", at.op))
-            effects[at.instructions[-1]] = [Probe(at.op, tuple(moves))]
-        elif isinstance(at, Instruction):
-            effects[at] = [*effects.get(at, ()), *(Probe(at.op, (each,)) for each in moves)]
-    return replace(graph, effects=effects)
+    return flow.moves
