@@ -153,3 +153,29 @@ def test_a_witness_chooses_the_size_of_a_tensor():
     bound = "%end = tensor.dim %shape, %c0 : tensor<?xf32>\n"
     loop = f"scf.for %i = %c0 to %end step %c1 {{\n{TRANSFER}{WAIT}{BARRIER}{READ}}}"
     assert witness(bound + loop)["%shape.size[0]"] >= 2
+
+
+@pytest.mark.parametrize(("flag", "expected"), [("%last", "proved"), ("%none", "faulty")])
+def test_a_flag_that_a_loop_loaded_last_is_known_after_it(flag, expected):
+    body = f"""
+    %none = arith.constant false
+    %off = arith.constant 0 : i32
+    %last = scf.for %i = %c0 to %n step %c1 iter_args(%pending = %none) -> i1 {{
+      scf.if %pending {{
+        {WAIT}
+      }}
+      %word = arith.index_cast %i : index to i64
+      %at = llvm.getelementptr %table[%word] : (!llvm.ptr<1>, i64) -> !llvm.ptr<1>, i32
+      %got = llvm.load %at : !llvm.ptr<1> -> i32
+      %wanted = arith.cmpi ne, %got, %off : i32
+      scf.if %wanted {{
+        {TRANSFER}
+      }}
+      scf.yield %wanted : i1
+    }}
+    scf.if {flag} {{
+      {WAIT}
+    }}
+    %own = memref.load %buf[%tid] : !lds
+    """
+    assert verdict(body + WAIT) == expected

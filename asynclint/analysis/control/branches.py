@@ -11,6 +11,7 @@ from asynclint.analysis.state.scoreboard import ACCESSES, PendingAccess
 from asynclint.analysis.state.workgroup import State
 from asynclint.cfg.program import Exit, Holds, SlicedBlock
 from asynclint.symbolic.arithmetic import negate, select
+from asynclint.symbolic.path_condition import path_condition_of
 from asynclint.symbolic.substitution import permute, substitute
 from asynclint.symbolic.terms import WAVE, Poly, Term, mul, symbols
 from asynclint.symbolic.threads import Threads, members
@@ -77,6 +78,10 @@ def _leave_loops(state: State, group: Group, target: SlicedBlock) -> None:
             group.env = {
                 variable: substitute(term, {cycle_count: value}) for variable, term in group.env.items()
             }
+            # What is known of the loop's last loads must follow their new terms.
+            loaded = state.path.without(lambda form: not loads_in(form)).rewritten({cycle_count: value})
+            if loaded.intervals:
+                state.path = path_condition_of(state.path.constraints() + loaded.constraints())
         else:
             for each in state.path.forget({cycle_count}).constraints():
                 state.history.past = (each, state.history.past)
