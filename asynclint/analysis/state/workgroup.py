@@ -160,7 +160,7 @@ class History:
 class State:
     """A workgroup at one point of one path.
 
-    States are never joined. One covers another if their keys are equal and its path condition is weaker.
+    One state covers another if their keys are equal and its path condition is weaker.
     """
 
     groups: list[Group]  # where the waves are; the group that runs is first
