@@ -3,6 +3,7 @@
 from math import inf
 
 from asynclint.analysis.loops.fixpoint import loads_in
+from asynclint.analysis.loops.partners import is_coupled
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.policy import Policy
 from asynclint.analysis.resolver import MAX_CASES
@@ -112,7 +113,8 @@ def expiry_of(context: Context, path: PathCondition, stale: set[Symbol], shift: 
 def forget_trips(state: State, policy: Policy, loop_frame: LoopFrame) -> None:
     """Forgets the inner loops' trip counts, so that states which differ only in them merge."""
     inputs = policy.trip_inputs.get(loop_frame.loop)
-    if inputs and policy.effort.frugal and len(state.groups) == 1:
+    is_alone = len(state.groups) == 1 and not is_coupled(policy.hints, loop_frame.loop)
+    if inputs and policy.effort.frugal and is_alone:
 
         def is_trip_count(form: Poly) -> bool:
             return all(symbol in inputs and symbol.role == "argument" for symbol in form.symbols)

@@ -6,12 +6,19 @@ end after the same number of trips. These are guesses at what to keep, so a wron
 
 from math import inf
 
+from asynclint.analysis.effort import Hints
 from asynclint.analysis.state.group import LoopFrame
 from asynclint.analysis.state.workgroup import State
+from asynclint.cfg.structure import Loop
 from asynclint.symbolic.path_condition import Constraint, PathCondition, constraint
 from asynclint.symbolic.terms import Symbol, sub
 
 _MAX_LEAD = 16  # cycles
+
+
+def is_coupled(hints: Hints, loop: Loop) -> bool:
+    """Whether other groups wait for this loop. How long it runs matters even once they have ended."""
+    return hints.splits and loop.barrier_depth > 0
 
 
 def _lead(path: PathCondition, own: LoopFrame, other: LoopFrame) -> Constraint | None:

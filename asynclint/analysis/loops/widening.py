@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from math import inf
 
 from asynclint.analysis.loops.fixpoint import end_if_covered
-from asynclint.analysis.loops.partners import ends_soon, leads, partners_of
+from asynclint.analysis.loops.partners import ends_soon, is_coupled, leads, partners_of
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.state.group import Env, LoopFrame, Note
 from asynclint.analysis.state.workgroup import State
@@ -99,12 +99,12 @@ def close_cycle(machine: Machine, loop_frame: LoopFrame, pinned: bool) -> None:
     alike = [old for old in earlier if _without_cycle_counts(old, moving).intervals == stable]
     least = state.path.range(cycle_count.term)[0]
     repeats = key in loop_frame.keys
-    if not state.groups[1:]:
+    if not state.groups[1:] and not is_coupled(machine.policy.hints, loop_frame.loop):
         repeats = repeats or any(old.range(cycle_count.term)[0] < least for old in alike)
     elif any(ends_soon(state.path, each) for each in (loop_frame, *partners)):
         repeats = False
     elif partners and machine.policy.effort.frugal:
-        repeats, least = True, 1
+        repeats, least, alike, earlier = True, 1, [], []
     keys = (*loop_frame.keys[-_REMEMBERED_KEYS:], key)
     machine.group.update_loop_frame(machine.group.loop_frames[-1]._replace(keys=keys))
     if (repeats and not pinned and not patient) or overdue:
