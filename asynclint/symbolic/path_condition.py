@@ -9,13 +9,14 @@ unnoticed.
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from asynclint.symbolic.arithmetic import floor_div
 from asynclint.symbolic.closure import tied
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import (
     UNBOUNDED,
+    Atom,
     Bounds,
     Monomial,
     Poly,
@@ -143,17 +144,33 @@ def _probe() -> Symbol:
     return new_symbol("argument", "probe")
 
 
+def _with_products(known: tuple[Constraint, ...], rows: list[Term]) -> list[Term]:
+    """Adds what an equation in cycle counts means for their products with a stride that is not known."""
+    products = (monomial for row in rows if isinstance(row, Poly) for monomial, _ in row.parts)
+    pairs = (pair for each in products if len(each) == 2 for pair in (each, each[::-1]))
+    for stride in dict.fromkeys(other for one, other in pairs if _is_cycle_count(one)):
+        for form, low, high in known:
+            if low == high and all(len(each) == 1 and _is_cycle_count(each[0]) for each, _ in form.parts):
+                rows = rows + _rows(Constraint(cast(Poly, mul(sub(form, int(low)), stride.term)), 0, 0))
+    return rows
+
+
+def _is_cycle_count(factor: Atom) -> bool:
+    return isinstance(factor, Symbol) and factor.role == "cycle_count"
+
+
 @memoized
 def _range(known: tuple[Constraint, ...], form: Poly) -> Bounds | None:
     probe = _probe()
     rows = [row for each in known for row in _rows(each)] + [sub(form, probe.term), sub(probe.term, form)]
-    system = _eliminate(rows, (probe,).__eq__)
+    system = _eliminate(_with_products(known, rows), (probe,).__eq__)
     return None if system is None else system.get(probe.term, UNBOUNDED)
 
 
 @memoized
 def _consistent(known: tuple[Constraint, ...]) -> bool:
-    return _eliminate((row for each in known for row in _rows(each)), lambda _: False) is not None
+    rows = [row for each in known for row in _rows(each)]
+    return _eliminate(_with_products(known, rows), lambda _: False) is not None
 
 
 class PathCondition:

@@ -53,6 +53,11 @@ def generalized(machine: Machine, loop: Loop, variable: Symbol, value: Term) -> 
         if variable in machine.program.predicate_only and machine.policy.effort.frugal
         else machine.policy.hints.modulus
     )
+    if is_coupled(machine.policy.hints, loop) and not is_aperiodic and low >= 0:
+        # A producer may skip its waits in the first round, so later rounds must not look like that one.
+        if high < modulus and not isinstance(value, Poly):
+            return value
+        span = (int(low >= modulus), inf)
     remainder = resolver.pin(mod(add(unknown, least), modulus))
     if not isinstance(remainder, int):
         remainder, modulus = 0, 1

@@ -13,7 +13,7 @@ from asynclint.cfg.structure import Loop
 from asynclint.symbolic.path_condition import Constraint, PathCondition, constraint
 from asynclint.symbolic.terms import Symbol, sub
 
-_MAX_LEAD = 16  # cycles
+MAX_LEAD = 16  # cycles
 
 
 def is_coupled(hints: Hints, loop: Loop) -> bool:
@@ -24,7 +24,7 @@ def is_coupled(hints: Hints, loop: Loop) -> bool:
 def _lead(path: PathCondition, own: LoopFrame, other: LoopFrame) -> Constraint | None:
     apart = sub(own.cycle_count.term, other.cycle_count.term)
     low, high = path.range(apart)
-    found = constraint(apart, low, high) if low == high and abs(low) <= _MAX_LEAD else None
+    found = constraint(apart, low, high) if low == high and abs(low) <= MAX_LEAD else None
     return found if isinstance(found, Constraint) else None
 
 
@@ -60,6 +60,6 @@ def ends_soon(path: PathCondition, loop_frame: LoopFrame) -> bool:
         step = dict(form.parts).get((loop_frame.cycle_count,))
         if isinstance(step, int) and (high if step > 0 else -low) != inf:
             least, most = path.range(form)
-            if (high - least if step > 0 else most - low) <= _MAX_LEAD * abs(step):
+            if (high - least if step > 0 else most - low) <= MAX_LEAD * abs(step):
                 return True
     return False

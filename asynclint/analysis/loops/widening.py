@@ -8,11 +8,11 @@ ends with `n = 2` leave the same transfer in flight. So `n = 2` becomes `n >= 2`
 <= K`. The next cycle ends with `n >= 3` and the same guard, which that covers.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from math import inf
 
 from asynclint.analysis.loops.fixpoint import end_if_covered
-from asynclint.analysis.loops.partners import ends_soon, is_coupled, leads, partners_of
+from asynclint.analysis.loops.partners import MAX_LEAD, ends_soon, is_coupled, leads, partners_of
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.state.group import Env, LoopFrame, Note
 from asynclint.analysis.state.workgroup import State
@@ -80,38 +80,54 @@ def widen(state: State, moving: set[Symbol], earlier: list[PathCondition], guard
     state.path = path_condition_of([*stable.constraints(), *kept])
 
 
-def close_cycle(machine: Machine, loop_frame: LoopFrame, pinned: bool) -> None:
-    """Ends a cycle of a proof: stops if it is covered, widens if it repeats, and else goes on exactly."""
-    state, cycle_count = machine.state, loop_frame.cycle_count
-    key = state.key()
-    earlier = end_if_covered(machine, key)
-    is_short = any(each.form is cycle_count.term and each.high <= _SHORT_LOOP for each in loop_frame.guards)
-    overdue = loop_frame.cycles >= machine.policy.effort.unroll and not is_short
-    patient = is_short and not machine.policy.effort.frugal
-    partners = partners_of(state, loop_frame)
-    others = [each for group in state.groups[1:] for each in group.loop_frames if each.cycles]
+def _widen_with(
+    state: State, own: LoopFrame, along: list[LoopFrame], least: float, earlier: list[PathCondition]
+) -> None:
+    """Widens a loop's cycle count, and those of other groups' loops that advance along with it."""
+    path, moving = state.path, {each.cycle_count for each in (own, *along)}
+    guards = [Constraint(own.cycle_count.term, least, inf), *own.guards, *leads(path, own, along)]
+    for group in state.groups[1:]:
+        guards += guards_of(group.notes, {})
+        for other in group.loop_frames:
+            guards += [Constraint(other.cycle_count.term, 1, inf), *other.guards] if other.cycles else []
+            if other.cycle_count not in moving and ends_soon(path, other):
+                guards += [Constraint(guard.form, *path.range(guard.form)) for guard in other.guards]
+    widen(state, moving, earlier, guards)
+
+
+def _widen_if_due(
+    machine: Machine, own: LoopFrame, pinned: bool, key: Hashable, earlier: list[PathCondition]
+) -> None:
+    state, policy, cycle_count = machine.state, machine.policy, own.cycle_count
+    is_short = any(each.form is cycle_count.term and each.high <= _SHORT_LOOP for each in own.guards)
+    overdue = own.cycles >= policy.effort.unroll and not is_short
+    if not overdue and (pinned or (is_short and not policy.effort.frugal)):
+        return
+    least, partners = state.path.range(cycle_count.term)[0], partners_of(state, own)
+    is_alone = not state.groups[1:] and not is_coupled(policy.hints, own.loop)
+    # While the loops inside are short, when they end depends on the very count.
+    is_early = cycle_count in policy.trip_inputs.get(own.loop, ()) and least < MAX_LEAD
+    if not overdue and not is_alone and (is_early or any(ends_soon(state.path, e) for e in (own, *partners))):
+        return
+    if partners and policy.effort.frugal:
+        _widen_with(state, own, partners, MAX_LEAD if least >= MAX_LEAD else 1, [])
+        return
     # The other groups' loops of the same depth advance with this one. Those around them seldom do.
-    along = partners or [
-        each for each in others if overdue or each.loop.barrier_depth <= loop_frame.loop.barrier_depth
-    ]
-    moving = {each.cycle_count for each in (loop_frame, *along)}
+    others = [each for group in state.groups[1:] for each in group.loop_frames if each.cycles]
+    along = partners or [e for e in others if overdue or e.loop.barrier_depth <= own.loop.barrier_depth]
+    moving = {each.cycle_count for each in (own, *along)}
     stable = _without_cycle_counts(state.path, moving).intervals
     alike = [old for old in earlier if _without_cycle_counts(old, moving).intervals == stable]
-    least = state.path.range(cycle_count.term)[0]
-    repeats = key in loop_frame.keys
-    if not state.groups[1:] and not is_coupled(machine.policy.hints, loop_frame.loop):
-        repeats = repeats or any(old.range(cycle_count.term)[0] < least for old in alike)
-    elif any(ends_soon(state.path, each) for each in (loop_frame, *partners)):
-        repeats = False
-    elif partners and machine.policy.effort.frugal:
-        repeats, least, alike, earlier = True, 1, [], []
+    # Where groups keep step, a state that another path had is no sign yet that this one repeats.
+    was_seen = is_alone and any(old.range(cycle_count.term)[0] < least for old in alike)
+    if overdue or was_seen or key in own.keys:
+        _widen_with(state, own, along, least, alike or earlier[-1:])
+
+
+def close_cycle(machine: Machine, loop_frame: LoopFrame, pinned: bool) -> None:
+    """Ends a cycle of a proof: stops if it is covered, widens if it repeats, and else goes on exactly."""
+    key = machine.state.key()
+    _widen_if_due(machine, loop_frame, pinned, key, end_if_covered(machine, key))
     keys = (*loop_frame.keys[-_REMEMBERED_KEYS:], key)
     machine.group.update_loop_frame(machine.group.loop_frames[-1]._replace(keys=keys))
-    if (repeats and not pinned and not patient) or overdue:
-        guards = [Constraint(cycle_count.term, least, inf), *loop_frame.guards]
-        guards += [guard for other in others for guard in other.guards]
-        guards += [Constraint(other.cycle_count.term, 1, inf) for other in partners]
-        guards += leads(state.path, loop_frame, along)
-        guards += [guard for group in state.groups[1:] for guard in guards_of(group.notes, {})]
-        widen(state, moving, alike or earlier[-1:], guards)
     machine.worklist.remember(key, machine.state)
