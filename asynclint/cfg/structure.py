@@ -40,11 +40,12 @@ class Structure:
         self.rank = {block: number for number, block in enumerate(self.order)}
         cfg = cfg if len(cfg) == len(self.order) else cfg.subgraph(self.order)
         self.predecessors = {block: list(cfg.pred[block]) for block in self.order}
+        self._backward = cfg.reverse(copy=False)
         self.loops: dict[Block, Loop] = {}  # by head
         self.innermost: dict[Block, Loop] = {}
         if back := [(latch, head) for latch, head in cfg.edges if self.rank[head] <= self.rank[latch]]:
             self._find_loops(back, nx.immediate_dominators(cfg, entry))
-        backward, ending = cfg.reverse(copy=False), self.before([self.exit])
+        backward, ending = self._backward, self.before([self.exit])
         if endless := [head for head in self.loops if head not in ending]:
             # They get an exit here, so that all blocks have a post-dominator.
             backward = nx.DiGraph([*backward.edges, *((self.exit, head) for head in endless)])
@@ -60,7 +61,8 @@ class Structure:
             if above is not head:
                 raise GaveUp("this loop has more than one entry", "give it a single header", latch.op)
             body = self.loops.setdefault(head, Loop(head, {head})).body
-            body |= reached([latch], lambda block: () if block in body else self.predecessors[block])  # noqa: B023
+            if latch is not head:
+                body |= {latch, *nx.descendants(nx.restricted_view(self._backward, [head], []), latch)}
         for loop in sorted(self.loops.values(), key=lambda each: self.rank[each.head]):
             loop.parent = self.innermost.get(loop.head)
             self.innermost.update(dict.fromkeys(loop.body, loop))
@@ -71,8 +73,8 @@ class Structure:
 
     def before(self, blocks: Iterable[Block]) -> set[Block]:
         """The blocks from which at least one edge leads on to one of these."""
-        earlier = self.predecessors
-        return reached((each for block in blocks for each in earlier.get(block, ())), earlier.__getitem__)
+        nearest = list({each: None for block in blocks for each in self.predecessors.get(block, ())})
+        return {block for layer in nx.bfs_layers(self._backward, nearest) for block in layer}
 
     def all_control_dependences(self, blocks: Iterable[Block]) -> set[Block]:
         """The branches that decide whether one of these runs, directly or not."""

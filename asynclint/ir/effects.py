@@ -11,7 +11,7 @@ from asynclint.symbolic.terms import Symbol, Term
 from asynclint.target.queues import Counter, Family, Stage
 
 LDS_BARRIER_BYTES = 8
-PHASE_SHIFT, PHASES, INIT_SHIFT = 29, 8, 32  # the fields of a barrier cell
+PHASE_SHIFT, PHASES, INIT_SHIFT = 29, 8, 32  # the fields of an LDS barrier
 LEAVE = -1  # as the barrier of a `Join`: the wave gives up its membership
 
 
@@ -35,7 +35,7 @@ class Tile(NamedTuple):
     step: Term  # elements between iterations
     pad_interval: Term
     pad_amount: Term
-    arrives: Term  # whether completion arrives at `cell`
+    arrives: Term  # whether completion arrives at `lds_barrier`
     lds_barrier: Term
 
 
@@ -94,7 +94,7 @@ class Access(Effect):
     atomic: bool = False
     scopes: Scopes = NO_SCOPES
     load_result: int | None = None  # names the loaded value, for `Use`
-    stored: Callable[[], Term] | None = None  # of a 64-bit store, which may set up a barrier cell
+    stored: Callable[[], Term] | None = None  # of a 64-bit store, which may set up an LDS barrier
     contents: Callable[[], Contents] | None = None  # of a plain store of scalars
     ordered: bool = False  # an atomic load or store
     instructions: int = 1  # as written
@@ -187,7 +187,7 @@ class Join(Effect):
 
 @dataclass(eq=False, frozen=True, slots=True)
 class InitBarrier(Effect):
-    """Sets up a barrier cell or a named barrier, which completes a phase after so many arrivals."""
+    """Sets up an LDS barrier or a named barrier, which completes a phase after so many arrivals."""
 
     lds_barrier: Term
     arrivals: Term
@@ -200,7 +200,7 @@ class InitBarrier(Effect):
 
 @dataclass(eq=False, frozen=True, slots=True)
 class Arrive(Effect):
-    """Each active lane arrives at a cell; with `after_loads`, once its wave's async loads are complete."""
+    """Each active lane arrives at an LDS barrier; with `after_loads`, once its wave's async loads are in."""
 
     lds_barrier: Term
     count: Term
@@ -213,7 +213,7 @@ class Arrive(Effect):
 
 @dataclass(eq=False, frozen=True, slots=True)
 class Poll(Effect):
-    """A load of a cell in a loop that spins until `done`, a term over the cell's state, holds."""
+    """A load of an LDS barrier in a loop that spins until `done`, a term over its state, holds."""
 
     lds_barrier: Term
     state: Symbol
@@ -225,7 +225,7 @@ class Poll(Effect):
 
 @dataclass(eq=False, frozen=True, slots=True)
 class Define(Effect):
-    """Gives a root its value: a term, the active lanes, constant or changing memory, or anything."""
+    """Gives a variable its value: a term, the active lanes, constant or changing memory, or anything."""
 
     symbol: Symbol
     source: Literal["term", "lanes", "load", "data", "opaque"]

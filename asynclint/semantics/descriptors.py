@@ -119,7 +119,7 @@ def descriptor_fields(
 ) -> dict[Field, Term]:
     """What a descriptor op adds to its base, before each value is cut to its field.
 
-    `read` gives an operand's elements, and `cell` is the address of the barrier.
+    `read` gives an operand's elements, and `lds_barrier` is the address of the barrier.
     """
 
     def terms(entries: Sequence[int | Operand]) -> list[Term]:
