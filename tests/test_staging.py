@@ -121,6 +121,11 @@ def test_a_kernel_with_no_lds_is_not_checked():
     )
 
 
+def test_the_code_of_the_host_is_left_out():
+    text = 'target triple = "x86_64-unknown-linux-gnu"\ndefine void @main() {\n  ret void\n}\n'
+    assert outcome(text, all_kernels=True) == ([], [])
+
+
 def test_fixes_mend_such_a_kernel_and_keep_the_barriers_that_it_needs():
     text = (FIXTURES / "staged/through-registers.mlir").read_text()
     fixed = fix_text(text, all_kernels=True, extend_select=["redundant-barrier"])

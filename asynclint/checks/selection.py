@@ -1,12 +1,24 @@
 """Chooses the functions to check: those that run a transfer, or on request all that use LDS."""
 
+from contextlib import suppress
 from operator import attrgetter
 
 from asynclint.cfg.graph import Graph
 from asynclint.frontends.module import Module
 from asynclint.ir.effects import Access, Unknown
+from asynclint.source.errors import GaveUp, InputError
 from asynclint.source.operations import Operation
 from asynclint.target.options import TargetOptions
+
+
+def _is_for_gpu(unit: Module, function: Operation) -> bool:
+    """False for the host's code, which clang writes into the same file."""
+    try:
+        with suppress(InputError):  # its check reports that
+            unit.declared(function)
+    except GaveUp:
+        return False
+    return True
 
 
 def functions_to_check(unit: Module, options: TargetOptions) -> list[Operation]:
@@ -17,7 +29,7 @@ def functions_to_check(unit: Module, options: TargetOptions) -> list[Operation]:
     # A function that holds the code of a kernel is its host.
     bodies = [op for op in unit.ops if op.may_be_kernel and op.has_body]
     hosts = {outer for op in bodies for outer in op.ancestors()}
-    others = (op for op in bodies if op not in called and op not in hosts)
+    others = (op for op in bodies if op not in called and op not in hosts and _is_for_gpu(unit, op))
     return sorted({*unit.kernels, *others}, key=attrgetter("start"))
 
 
