@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from asynclint.analysis.prove import Outcome
 from asynclint.analysis.trace import RACES, Hazard
 from asynclint.checks.finding import Finding, Related
-from asynclint.checks.lost_values import lost_value
+from asynclint.checks.lost_values import LostValue, lost_value
 from asynclint.checks.reporter import Reporter, noun_of
 from asynclint.checks.rules import RULES
 from asynclint.checks.rules.inputs import UNDECIDED
@@ -41,6 +41,18 @@ def _unknowns(reporter: Reporter, unknowns: list[Unknown]) -> Iterator[Finding]:
         )
 
 
+def _blaming(reporter: Reporter, finding: Finding, lost: LostValue | None) -> Finding:
+    """Names the value that kept the analysis from a verdict, and gives the advice on that."""
+    if lost is None:
+        return finding
+    place = reporter.locate(lost.op)
+    clause = lost.clause.format(op=lost.op.name, at=f" at line {place.line}")
+    others = [each for each in finding.related if each.location != place]
+    if place != finding.location:
+        others.insert(1, Related(place, "other", "gives a value that is not known"))
+    return finding._replace(message=f"{finding.message}; {clause}", related=tuple(others), remedy=lost.advice)
+
+
 def _unwitnessed(reporter: Reporter, outcome: Outcome, hazards: list[Hazard]) -> Finding:
     first = min(hazards, key=lambda hazard: hazard.effect.op.start)
     doubt = RULES[first.rule].doubt if first.earlier is None else ""
@@ -53,21 +65,18 @@ def _unwitnessed(reporter: Reporter, outcome: Outcome, hazards: list[Hazard]) ->
         )
         doubt = f"this {noun_of(first.effect)} may race with {other} ({first.rule})"
         related.append(reporter.related(first.earlier, "may touch the same bytes"))
-    cause, remedy = "", "if only the host keeps the arguments in a safe range, give that with `--assume`"
-    if lost := lost_value(outcome.proof.program, [first.effect, *filter(None, [first.earlier])]):
-        cause = "; " + lost.clause.format(op=lost.op.name, at=f" at line {reporter.unit.line(lost.op)}")
-        remedy = lost.advice
-        related.append(Related(reporter.locate(lost.op), "other", "gives a value that is not known"))
     related += [reporter.related(hazard.effect, "is in doubt too") for hazard in hazards]
     tried = f"{len(outcome.tried)} trial {'run' if len(outcome.tried) == 1 else 'runs'}"
-    return reporter.finding(
+    finding = reporter.finding(
         UNDECIDED.id,
         first.effect.op,
-        f"{doubt}: it is not excluded, but {tried} did not show it{cause}",
+        f"{doubt}: it is not excluded, but {tried} did not show it",
         UNDECIDED.level,
         related=related,
-        remedy=remedy,
+        remedy="if only the host keeps the arguments in a safe range, give that with `--assume`",
     )
+    lost = lost_value(outcome.proof.program, [first.effect, *filter(None, [first.earlier])])
+    return _blaming(reporter, finding, lost)
 
 
 def check_doubts(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
@@ -75,7 +84,8 @@ def check_doubts(reporter: Reporter, outcome: Outcome) -> Iterator[Finding]:
     unknowns = proof.program.of[Unknown]
     yield from _unknowns(reporter, [each for each in unknowns if not each.only_orders])
     if proof.stop is not None:
-        yield gave_up(reporter, proof.stop)
+        lost = lost_value(proof.program, []) if proof.steps > proof.effort.steps else None
+        yield _blaming(reporter, gave_up(reporter, proof.stop), lost)
         return
     # A race that is reported lists what else its ops may race with. Other faults account for their own op.
     seen = [found.occurrence.hazard for found in outcome.witnessed.values()]

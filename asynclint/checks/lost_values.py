@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from math import inf
 from typing import NamedTuple
 
 from asynclint.cfg.program import Program
@@ -86,10 +87,12 @@ def _unknowns(context: Context, terms: Iterable[Term]) -> Iterator[tuple[str, Op
 
 def lost_value(program: Program, effects: list[Effect]) -> LostValue | None:
     """The least known value behind the effects' addresses, or else behind the branches that lead to them."""
-    last = max(effect.op.start for effect in effects)
+    last = max((effect.op.start for effect in effects), default=inf)
     subjects = {
         _ADDRESS: [term for effect in effects for term in effect.terms()],
-        "a branch before it": [block.condition for block in program.blocks if block.op.start <= last],
+        "a branch before it" if effects else "a branch": [
+            block.condition for block in program.blocks if block.op.start <= last
+        ],
     }
     found = [
         (kind, op, subject)

@@ -102,7 +102,7 @@ class Preconditions:
     def _bound(self, found: Witnessed, inputs: Inputs, size: Symbol, arguments: list[Symbol]) -> str:
         """The least value of `size` without the hazard, counted from another argument if that moves it."""
         values = dict(inputs.arguments)
-        least = values[size] + 1
+        least = max(values[size] + 1, 0)  # no host promises a negative bound
         if not self._is_gone(found, inputs, {size: least}):
             above = range(least, _LARGE)
             least += bisect_left(above, True, key=lambda value: self._is_gone(found, inputs, {size: value}))

@@ -47,8 +47,11 @@ class SourceView:
 
     def calls(self, location: Location) -> tuple[Place, ...]:
         """The chain of calls to an op. An op with no place of its own stands at the kernel's line."""
-        is_unplaced = self.kernel is not None and location.origins == self.kernel.location.origins
-        return () if is_unplaced else self._workspace.calls(self._file, location)
+        calls = self._workspace.calls(self._file, location)
+        is_kernels = self.kernel is not None and location.origins == self.kernel.location.origins
+        # In assembly, a kernel has no line to compare with.
+        is_heading = len(calls) == 1 and self._workspace.statement(calls[0]).startswith(("@", "def "))
+        return () if is_kernels or is_heading else calls
 
     @cached_property
     def _depth(self) -> int:
