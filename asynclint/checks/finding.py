@@ -120,8 +120,9 @@ def joined(first: Finding, *others: Finding) -> Finding:
     related = {each.location: each for each in first.related}
     for other in others:
         for each in (Related(other.location, "other", "has the same fault"), *other.related):
+            is_side = each in other.flow[:1]  # its label speaks of the other's witness
             if each.location != first.location:
-                related.setdefault(each.location, each)
+                related.setdefault(each.location, each._replace(label="is affected too") if is_side else each)
     return first._replace(
         related=tuple(related.values()),
         covers=tuple(sorted({fault for each in (first, *others) for fault in each.covers})),

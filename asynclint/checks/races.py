@@ -96,7 +96,7 @@ def _remedy(reporter: Reporter, program: Program, diagnosis: Diagnosis) -> str:
     words = reporter.words(program.context.chip)
     wait, earlier, barrier = diagnosis.wait, diagnosis.earlier, diagnosis.barrier
     here = f"this {noun_of(diagnosis.access)}"
-    then = ", and add a barrier after it" if diagnosis.needs_barrier else ""
+    then = f", and add {words.barrier} after it" if diagnosis.needs_barrier else ""
     if wait and diagnosis.cause == "count":
         count, unit = count_of(wait, earlier), "mark" if isinstance(wait, MarkWait) else "instruction"
         leaves = (
@@ -128,7 +128,7 @@ def _remedy(reporter: Reporter, program: Program, diagnosis: Diagnosis) -> str:
         return f"{late}; add {words.vmcnt} before that barrier"
     if wait and isinstance(wait, MarkWait | CounterWait):
         instead = f", or move the wait before the barrier at {reporter.line(barrier)}" if barrier else ""
-        return f"add a barrier between the wait at {reporter.line(wait)} and {here}{instead}"
+        return f"add {words.barrier} between the wait at {reporter.line(wait)} and {here}{instead}"
     return f"add {words.barrier} between the {noun_of(earlier)} at {reporter.line(earlier)} and {here}"
 
 

@@ -2,6 +2,7 @@
 
 import json
 from math import isfinite
+from typing import Any
 
 from asynclint import __version__
 from asynclint.checks.finding import Build, Fix, Kernel, Witness
@@ -83,14 +84,15 @@ def _kernel(kernel: Kernel, spot: LabelledPlace) -> Object:
 
 
 def write(report: Report) -> str:
-    files = [
-        {
-            "path": file.source or file.path,
-            "kernels": [_kernel(kernel, report.spot(file, kernel.location)) for kernel in file.kernels],
-            "findings": [_finding(entry) for entry in report.entries_of(file)],
-        }
-        for file in report.files
-    ]
+    files: list[dict[str, Any]] = []
+    of_source: dict[str, dict[str, Any]] = {}  # the builds of one Python file share an entry
+    for file in report.files:
+        new: dict[str, Any] = {"path": file.source or file.path, "kernels": [], "findings": []}
+        entry = of_source.setdefault(file.source, new) if file.source else new
+        if entry is new:
+            files.append(entry)
+        entry["kernels"] += [_kernel(kernel, report.spot(file, kernel.location)) for kernel in file.kernels]
+        entry["findings"] += map(_finding, report.entries_of(file))
     document = {
         "format_version": FORMAT_VERSION,
         "asynclint_version": __version__,

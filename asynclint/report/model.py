@@ -1,5 +1,6 @@
 """What every format is written from: findings in report order, each with its places settled."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -58,8 +59,11 @@ class Report:
             return []
         # hashlib takes milliseconds to load, which a clean run need not pay.
         from asynclint.report.fingerprint import fingerprints
+        from asynclint.source.digest import digest
 
         names = fingerprints(file, self.workspace.lines(file.path))
+        if file.source:  # its other builds are reported under the same path
+            names = [digest(name, os.path.basename(file.path)) for name in names]
         entries = (self._entry(file, each, name) for each, name in zip(file.findings, names, strict=True))
         return sorted(entries, key=lambda entry: (entry.primary.checked, entry.finding.rule))
 

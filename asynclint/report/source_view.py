@@ -109,15 +109,17 @@ class SourceView:
         role: Role = "barrier" if finding.rule == synchronization.REDUNDANT_BARRIER.id else "wait"
         return is_unplaced or self.is_generated(finding.location, role)
 
-    def _buffer(self) -> str:
-        """The LDS variable that the two sides of a race use, if their lines name just one."""
+    def _buffer(self, spelled: str) -> str:
+        """The LDS variable of a race: the one that its sides name, or that the IR has by its own name."""
         flow = self._finding.flow
-        named = []
+        named, symbol = [], spelled.partition("[")[0].lstrip("@%")
         for calls in (self.calls(step.location) for step in (flow[0], flow[-1])):
             names: set[str] = set()
             for place in calls:
                 above = (self._workspace.lines(place.path) or ())[: place.line]
                 buffers = {found[1] or found[2] for line in above if (found := _ALLOCATION.search(line))}
+                if symbol in buffers:
+                    return f"`{symbol}`"
                 names |= buffers & set(re.findall(r"\w+", self._workspace.statement(place)))
             named.append(names)
         both = (named[0] & named[1]) or (named[0] | named[1])
@@ -171,7 +173,7 @@ class SourceView:
 
         message, witness, fix = _LINE.sub(in_source, finding.message), finding.witness, finding.fix
         if witness and witness.bytes and finding.flow:
-            message = message.replace(witness.bytes, self._buffer())
+            message = message.replace(witness.bytes, self._buffer(witness.bytes))
         if witness:
             witness = witness._replace(
                 values=tuple((re.sub(r"^%(?=\D)", "", n), v) for n, v in witness.values)
