@@ -18,6 +18,10 @@ _GZIP = b"\x1f\x8b"
 _NOT_TEXT = {
     (b"ML\xefR",): "is MLIR bytecode; convert it to text with `mlir-opt FILE -o FILE.mlir`",
     (b"BC\xc0\xde",): "is LLVM bitcode; convert it to text with `llvm-dis FILE -o FILE.ll`",
+    (b"\x7fELF",): "is a code object; give what `llvm-objdump -d -j .text -j .rodata FILE` prints,"
+    " followed by what `llvm-readelf -h --notes FILE` prints",
+    (b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"): "is a bundle of code objects; take one out with"
+    " `clang-offload-bundler --unbundle`, and give what `llvm-objdump -d` prints for it",
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 or UTF-32; convert it to UTF-8",
     (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"PK\x03\x04"): "is compressed, but not with gzip; unpack it",
 }

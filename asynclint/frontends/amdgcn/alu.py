@@ -35,6 +35,7 @@ from asynclint.semantics.integer import binary, compare
 from asynclint.symbolic.arithmetic import either, floor_div, is_zero, maximum, mod, negate, select, wrap
 from asynclint.symbolic.substitution import read_lane
 from asynclint.symbolic.terms import Poly, Term, add, atom, mul, raw, sub, vector
+from asynclint.symbolic.widths import truncate
 
 _Function: TypeAlias = Callable[..., Term | None]
 ROWS: dict[str, Row] = {}
@@ -254,12 +255,15 @@ def _on_constant(function: Callable[[int], int]) -> _Function:
     return lambda word: wrap(function(word % (1 << WORD)), WORD) if isinstance(word, int) else None
 
 
-def _bit_function(count: int, read: Callable[[Operands, int], Term]) -> Callable[[Operands], Term]:
-    def function(operands: Operands) -> Term:
-        sources = [read(operands, 1 + number) for number in range(count)]
-        return words.bit_function(operands.modifier("bitop3") & 0xFF, *sources, *[0] * (3 - count))
+def _bit_operation(letters: str, operands: Operands, word: int) -> Term | None:
+    """The modifier `bitop3` is its truth table. A third source that is missing is 0."""
 
-    return function
+    def function(a: Term, b: Term, c: Term = 0) -> Term:
+        return words.bit_function(operands.modifier("bitop3") & 0xFF, a, b, c)
+
+    return (_half(letters, function, clears=False) if "h" in letters else _word(letters, function))(
+        operands, word
+    )
 
 
 def _lower_lanes(first: int) -> Result:
@@ -287,7 +291,11 @@ def _read_lane(operands: Operands, word: int) -> Term:
     lane = mod(operands.word(2), threads.wave_size)
     if not registers or not is_vector(registers.start):
         return operands.word(1)
-    if isinstance(operands.written(2), int) and isinstance(lane, int) and not operands.step.stale:
+    if (
+        isinstance(operands.written(2), int)
+        and isinstance(lane, int)
+        and not operands.step.stale >> registers.start & 1
+    ):
         return operands.registers.lane_before(operands.step, registers.start, lane)
     return read_lane(operands.register(registers.start, every_lane=True), lane, threads.wave_start)
 
@@ -309,7 +317,11 @@ def _packed_move(operands: Operands, word: int) -> Term | None:
     ):
         return None
     pick = picks[word]
-    return operands.word(1 + word, pick) if pick == 0 or (pick == 1 and operands.size(1 + word)) else None
+    return (
+        operands.word(1 + word, int(pick == 1))
+        if pick == 0 or (pick == 1 and operands.size(1 + word))
+        else None
+    )
 
 
 def pure(operands: Operands, word: int, span: tuple[int, int] = WORD_BOUNDS) -> Term | None:
@@ -395,13 +407,7 @@ def _add_scalar_rows() -> None:
             # The guides differ on SCC for equal sources of a maximum.
             scc = _word("ii", partial(compare, sign + test)) if name == "min" else unknown
             _scalar(f"s_{name}_{kind}32", _word("ii", _in_words(sign + opcode)), scc)
-    _tested(
-        "s_abs_i32",
-        _word(
-            "i",
-            lambda a: wrap(maximum(a, mul(a, -1)), WORD) if isinstance(a, int) else maximum(a, mul(a, -1)),
-        ),
-    )
+    _tested("s_abs_i32", _word("i", lambda a: truncate(maximum(a, mul(a, -1)), WORD)))
     _tested("s_lshl_b32", _word("ii", shifted_left))
     _tested("s_lshr_b32", _word("ii", shifted_right))
     _tested("s_ashr_i32", _word("ii", shifted_right_signed))
@@ -433,7 +439,8 @@ def _add_carry_rows() -> None:
         ("subrev", _swapped(minus), _swapped(words.borrow)),
     ):
         _vector(f"v_{name}_u32 v_{name}_i32", _word("ii", function))
-        _vector(f"v_{name}_u16 v_{name}_i16", _half("hh", function))
+        _vector(f"v_{name}_u16", _half("hh", function))
+        _vector(f"v_{name}_i16", _half("hh", function, clears=False))
         results = (_word("ii", function), _mask("ii", flag))
         ROWS[f"v_{name}_co_u32"] = Row(Unit.VECTOR, results, operands=4, optional_vcc=(1,))
         results = (_word("iim", function), _mask("iim", flag))
@@ -508,18 +515,9 @@ def _add_vector_rows() -> None:
     _vector("v_bfm_b32", _word("ii", _field_mask))
     _vector("v_alignbit_b32", _word("iii", _funnel))
     _vector("v_perm_b32", _word("iii", words.permuted_bytes))
-    for count in (2, 3):
-        function = _bit_function(count, Operands.word)
-        _vector(
-            f"v_bitop{count}_b32",
-            partial(lambda f, operands, _: f(operands) if _is_plain(operands) else None, function),
-        )
-    _vector(
-        "v_bitop3_b16",
-        lambda operands, word: _half("", partial(_bit_function(3, Operands.half), operands), clears=False)(
-            operands, word
-        ),
-    )
+    _vector("v_bitop2_b32", partial(_bit_operation, "ii"))
+    _vector("v_bitop3_b32", partial(_bit_operation, "iii"))
+    _vector("v_bitop3_b16", partial(_bit_operation, "hhh"))
     _vector("v_mbcnt_lo_u32_b32", _lower_lanes(0))
     _vector("v_mbcnt_hi_u32_b32", _lower_lanes(WORD))
     for bits, result in ((32, _word("iim", _pick)), (16, _half("hhm", _pick))):

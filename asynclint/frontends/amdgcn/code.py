@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+from asynclint.frontends.amdgcn.blocks import Node, Step
 from asynclint.frontends.amdgcn.entry import Entry
-from asynclint.frontends.amdgcn.flow import Flow, Node, Step
+from asynclint.frontends.amdgcn.flow import Flow
 from asynclint.frontends.amdgcn.operands import Operands
 from asynclint.frontends.amdgcn.pending import Pending
 from asynclint.frontends.amdgcn.values import RegisterValues

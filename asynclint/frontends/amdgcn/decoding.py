@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from asynclint.frontends.amdgcn.memory import spill_slots, spilled
 from asynclint.frontends.amdgcn.registers import (
     AGPR,
     EXEC,
@@ -118,12 +119,15 @@ class Decoder:
             reads |= source.bits
         if fills >> EXEC & 3 and unknown in row.results:
             return Decoded(mnemonic, NOT_MODELLED)
-        if "tfe" in modifiers and row.unit is Unit.LOAD:  # one more register gets a status
+        if "tfe" in modifiers and row.unit is Unit.LOAD:  # its last register gets a status
             writes = [(registers, unknown) for registers, _ in writes]
         for register, result in row.implicit:
             words = self._mask_words if register == EXEC else 1
             writes.append((range(register, register + words), result))
-        return Decoded(mnemonic, row, tuple(sources), modifiers, tuple(writes), reads, fills)
+        decoded = Decoded(mnemonic, row, tuple(sources), modifiers, tuple(writes), reads, fills)
+        if mnemonic.startswith("scratch_store") and (slots := spill_slots(decoded)):
+            return decoded._replace(writes=((slots, spilled),))
+        return decoded
 
 
 def _returns(modifiers: Mapping[str, Value]) -> bool:

@@ -2,11 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from asynclint.frontends.amdgcn.flow import Step
+from asynclint.frontends.amdgcn.blocks import Step
+from asynclint.frontends.amdgcn.decoding import Decoded
+from asynclint.frontends.amdgcn.flow import Flow
 from asynclint.frontends.amdgcn.masks import WORD
 from asynclint.frontends.amdgcn.operands import WORD_BOUNDS, Operands
 from asynclint.frontends.amdgcn.registers import SCC, TTMP, VGPR, VSKIP, is_vector, name_of
+from asynclint.frontends.amdgcn.rows import Unit
 from asynclint.frontends.amdgcn.syntax import program
+from asynclint.frontends.amdgcn.syntax.values import Call, SpecialRegister, Symbol
 from asynclint.frontends.amdgcn.words import field, half_of, plus, shifted_left
 from asynclint.ir.instruction import Instruction
 from asynclint.ir.symbols import Argument
@@ -49,6 +53,7 @@ _PACKED_IDS = ("gfx90a", "gfx94", "gfx95", "gfx9-4", "gfx11", "gfx12", "gfx13")
 _SIZES_IN_PACKET, _GRID_IN_PACKET = 4, 12  # offsets in the dispatch packet
 _POINTER_KINDS = ("global_buffer", "image", "sampler", "pipe", "queue")
 _MAX_CHOICES = 2
+_APERTURES = 15  # the hardware register that has them
 _UNDECLARED = "undeclared"
 _LAST_POINTER = 8  # the last SGPR at which a pointer to what the launch has filled can start
 
@@ -62,6 +67,7 @@ class Entry:
         self.context = context
         self.exec: Term = 1
         self.may_reach_lds = True  # whether a flat address can be one of LDS
+        self.follows_spills = False  # whether scratch memory changes only by stores to fixed places
         self.lds_aperture = new_symbol("opaque", "the high word of flat LDS addresses", WORD_BOUNDS).term
         self.load_numbers: dict[Step, int] = {}  # of the LDS reads whose use is checked
         self.unwaited: set[Step] = set()  # those that may be pending where inline assembly ends
@@ -131,14 +137,41 @@ def explicit_arguments(kernel: program.Kernel) -> list[tuple[program.Argument, A
     ]
 
 
+def _reads_apertures(decoded: Decoded) -> bool:
+    operand = decoded.sources[-1].written if decoded.mnemonic == "s_getreg_b32" else None
+    if operand is None or not isinstance(operand.value, Call) or not operand.value.arguments:
+        return operand is not None
+    name = operand.value.arguments[0]
+    return "MEM_BASES" in name.name if isinstance(name, Symbol) else name == _APERTURES
+
+
+def _has_aperture(flow: Flow, kernel: program.Kernel, space: str) -> bool:
+    """Whether a kernel has flat accesses, and can know which flat addresses are `shared` or `private`."""
+    if not any(step.decoded.row.unit is Unit.FLAT for step in flow.steps):
+        return False
+    values = {
+        source.written.value for step in flow.steps for source in step.decoded.sources if source.written
+    }
+    kinds = {argument.kind for argument in kernel.arguments or ()}
+    return (
+        not values.isdisjoint(map(SpecialRegister, (f"{space}_base", f"{space}_limit")))
+        or any(_reads_apertures(step.decoded) for step in flow.steps)
+        or f"hidden_{space}_base" in kinds
+    )
+
+
 class KernelEntry(Entry):
-    def __init__(
-        self, context: Context, owner: Operation, kernel: program.Kernel, may_reach_lds: bool
-    ) -> None:
+    def __init__(self, context: Context, owner: Operation, kernel: program.Kernel, flow: Flow) -> None:
         super().__init__(context)
         threads = context.threads
         self.exec = vector(threads.slots < threads.count)
-        self.may_reach_lds = may_reach_lds
+        self.may_reach_lds = _has_aperture(flow, kernel, "shared")
+        stores = (each.decoded for each in flow.steps if each.decoded.row.unit is Unit.STORE)
+        self.follows_spills = not (
+            any(each.mnemonic.startswith("scratch_store") and not each.writes for each in stores)
+            or _has_aperture(flow, kernel, "private")
+            or (kernel.descriptor or {}).get("user_sgpr_private_segment_buffer", kernel.descriptor is None)
+        )
         self._owner, self._kernel = owner, kernel
         self._arguments = dict(explicit_arguments(kernel))
         self._segments: dict[Term, str] = {}  # the name of each pointer that the launch gives
@@ -292,6 +325,8 @@ class KernelEntry(Entry):
         if kind[:-1] == "block_count_" and kind[-1] in "xyz":
             return context.grid_value(f"grid size {kind[-1]}", 1)
         name = self._arguments[argument].name if argument in self._arguments else argument.kind
+        if argument.kind == "dynamic_shared_pointer":  # the runtime places it, so no witness may choose it
+            return context.unknown_input(name, WORD_BOUNDS, "opaque")
         if argument.kind in _POINTER_KINDS and word < 2:
             return self._pointer(name, word)
         type_ = _type_of(argument)

@@ -4,11 +4,9 @@ The code of a subroutine is copied for each call. So is code that runs in severa
 as `s_set_vgpr_msb` changes which registers an instruction means.
 """
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-import networkx as nx
-
+from asynclint.frontends.amdgcn.blocks import Blocks, Node, Step
 from asynclint.frontends.amdgcn.decoding import Decoded, Decoder, indexed
 from asynclint.frontends.amdgcn.operands import Operands
 from asynclint.frontends.amdgcn.registers import EXEC
@@ -19,16 +17,9 @@ from asynclint.frontends.amdgcn.table import SKIP_TEST, mode_bits, return_addres
 from asynclint.frontends.amdgcn.text import Text
 from asynclint.ir.builder import MAX_INLINED_OPS
 from asynclint.ir.effects import Effect, Unknown
-from asynclint.ir.instruction import Details, Instruction
 from asynclint.source.errors import GaveUp
-from asynclint.source.operations import Operation
 from asynclint.target.chips import Chip
 
-if TYPE_CHECKING:
-    from asynclint.frontends.amdgcn.values import RegisterValues
-
-_NO_DETAILS = Details()
-_NO_OPERANDS: list[Instruction] = []
 _INDEXED_OPERANDS = {Symbol("SRC0"): 1, Symbol("SRC1"): 2, Symbol("SRC2"): 4, Symbol("DST"): 8}
 _UNDECODED = refusal("these bytes are not decoded, and may be any instruction", "spell them as instructions")
 _NO_END = refusal(
@@ -37,42 +28,6 @@ _NO_END = refusal(
 _NO_TARGET = refusal("where this {} goes is not known", "branch to a label of this file")
 _RECURSION = refusal("this subroutine calls itself", "write the recursion as a loop")
 _NO_MODE = refusal("the mode that this {} sets is not a constant", "write it as a number")
-
-
-class Step(Instruction):
-    """One copy of an instruction. Its operands are registers, whose values `RegisterValues` gives."""
-
-    __slots__ = ("decoded", "idle_counters", "index", "node", "position", "reads_at", "registers", "stale")
-    registers: "RegisterValues"
-
-    def __init__(self, op: Operation, decoded: Decoded, position: int, index: int, node: "Node") -> None:
-        self.opcode = "machine" if decoded.row.effects else "inert"
-        self.op, self._operands, self._details = op, _NO_OPERANDS, _NO_DETAILS
-        self.decoded = decoded
-        self.position = position  # in the text
-        self.index = self.reads_at = index  # among the steps; both halves of a VOPD pair read at the first
-        self.node = node
-        self.stale = 0  # a bitset of the registers that a load from memory may still be filling
-        self.idle_counters: frozenset[str] = (
-            frozenset()
-        )  # of a wait: those in which it has nothing to complete
-
-
-@dataclass(eq=False, slots=True)
-class Node:
-    """A basic block. With two successors, its last step is a branch, which takes the first."""
-
-    start: int = 0  # its steps
-    end: int = 0
-    successors: list["Node"] = field(default_factory=list)
-    predecessors: list["Node"] = field(default_factory=list)
-    dominator: "Node | None" = None
-    rank: int = 0  # its place in reverse postorder
-    leaves: bool = False  # it runs off the end of inline assembly
-
-    @property
-    def heads_loop(self) -> bool:
-        return any(each.rank >= self.rank for each in self.predecessors)
 
 
 class _Mode(NamedTuple):
@@ -99,11 +54,11 @@ def _indexed_operands(value: Value) -> int:
     return value if isinstance(value, int) else -1
 
 
-class Flow:
-    """`nodes` are in reverse postorder, and the first is empty. Raises `AssemblyError` and `GaveUp`."""
+class Flow(Blocks):
+    """Raises `AssemblyError` and `GaveUp`."""
 
     def __init__(self, text: Text, start: int, decoder: Decoder, chip: Chip, is_inline: bool = False) -> None:
-        self.steps: list[Step] = []
+        super().__init__()
         self.leaves_mode = False  # whether inline assembly may end in another mode than it began in
         self._text, self._decoder, self._chip, self._is_inline = text, decoder, chip, is_inline
         self._entered = set(text.jumps.values())
@@ -113,7 +68,7 @@ class Flow:
         while self._pending:
             self._read(*self._pending.pop())
         self._drop_idle_branches()
-        self._order(entry)
+        self.order(entry)
 
     def _node(self, position: int, mode: _Mode) -> Node:
         if (position, mode) not in self._found:
@@ -233,35 +188,3 @@ class Flow:
                 "s_cbranch_exec"
             ):
                 del node.successors[name.endswith("nz")]
-
-    def _order(self, entry: Node) -> None:
-        self.frontiers: dict[Node, set[Node]]
-        if not (only := entry.successors[0]).successors:  # as most inline assembly is
-            self.nodes, self.frontiers = [entry, only], {entry: set(), only: set()}
-            only.rank, only.dominator, only.predecessors = 1, entry, [entry]
-            return
-        graph: nx.DiGraph[Node] = nx.DiGraph()
-        graph.add_edges_from(
-            (node, each) for node in (entry, *self._found.values()) for each in node.successors
-        )
-        self.nodes = list(nx.dfs_postorder_nodes(graph, entry))[::-1]
-        dominators = nx.immediate_dominators(graph, entry)
-        for rank, node in enumerate(self.nodes):
-            node.rank, node.dominator = rank, dominators[node] if rank else None
-            for successor in node.successors:
-                successor.predecessors.append(node)
-        self.frontiers = nx.dominance_frontiers(graph, entry)
-        for node in self.nodes:
-            for head in (each for each in node.successors if each.rank <= node.rank):
-                if not dominates(head, node):
-                    op = self.steps[max(node.end - 1, 0)].op
-                    raise GaveUp("this loop has more than one entry", "give it a single header", op)
-
-    def reachable_steps(self) -> list[Step]:
-        return [step for node in self.nodes for step in self.steps[node.start : node.end]]
-
-
-def dominates(above: Node, node: Node) -> bool:
-    while node.rank > above.rank and node.dominator is not None:
-        node = node.dominator
-    return node is above

@@ -12,11 +12,12 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from asynclint.frontends.amdgcn.blocks import Node, Step
 from asynclint.frontends.amdgcn.code import add_flow
 from asynclint.frontends.amdgcn.constraints import Binding, bind
 from asynclint.frontends.amdgcn.decoding import Decoder
 from asynclint.frontends.amdgcn.entry import Entry
-from asynclint.frontends.amdgcn.flow import Flow, Node, Step
+from asynclint.frontends.amdgcn.flow import Flow
 from asynclint.frontends.amdgcn.jumps import resolve_jumps
 from asynclint.frontends.amdgcn.masks import implies
 from asynclint.frontends.amdgcn.operands import WORD_BOUNDS, OperandError, Operands

@@ -6,8 +6,10 @@ has two words; `first` is the lane of a word's lowest bit, and `lane` is each th
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from asynclint.symbolic.arithmetic import (
     CONSTRUCTORS,
@@ -24,7 +26,6 @@ from asynclint.symbolic.substitution import CROSS_LANE, assign
 from asynclint.symbolic.terms import (
     LANE,
     WAVE,
-    Array,
     Atom,
     Known,
     Lanes,
@@ -47,7 +48,7 @@ _ON_TRUTHS: dict[str, Callable[[Term, Term], Term]] = {"and": mul, "or": either,
 _MAX_FLAGS = 4  # uniform conditions in a mask whose cases are gone through
 
 
-def _per_wave(values: Array, like: Array) -> Known:
+def _per_wave(values: Any, like: NDArray[Any]) -> Known:
     return vector(np.broadcast_to(values[:, None], like.shape))
 
 

@@ -1,13 +1,15 @@
 """The rows of the instructions that reach memory: LDS accesses, transfers, and loads and stores."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 from asynclint.frontends.amdgcn import words
 from asynclint.frontends.amdgcn.operands import Operands
-from asynclint.frontends.amdgcn.registers import M0
+from asynclint.frontends.amdgcn.registers import M0, NO_REGISTERS, SPILLS
 from asynclint.frontends.amdgcn.rows import NOT_MODELLED, Result, Row, Unit, unknown
+from asynclint.frontends.amdgcn.syntax.values import SpecialRegister
 from asynclint.frontends.amdgcn.words import field, plus
 from asynclint.ir.effects import Access, Arrive, Contents, Effect, GlobalAccess, Piece, Transfer, Unknown
 from asynclint.ir.types import GLOBAL, LDS, integer_type
@@ -19,6 +21,9 @@ from asynclint.symbolic.arithmetic import floor_div, mod
 from asynclint.symbolic.substitution import read_lane
 from asynclint.symbolic.terms import Term, add, mul
 from asynclint.target.queues import Family
+
+if TYPE_CHECKING:
+    from asynclint.frontends.amdgcn.decoding import Decoded
 
 _LDS_ACCESS = re.compile(
     r"ds_(read|load|write|store)(2|_2addr)?(st64|_stride64)?(_addtid)?_(tr\d+_)?([biu])(8|16|32|64|96|128)"
@@ -185,6 +190,10 @@ def _buffer_address(operands: Operands, vector: int) -> tuple[Term, ...]:
     return (start, *resource[1:], *(each for each in indices if each != 0))
 
 
+def _scratch_address(operands: Operands) -> tuple[Term, ...]:
+    return (add(operands.registers.entry.scratch, operands.context.varying),)
+
+
 def _address(space: str, width: int, operands: Operands) -> tuple[Term, ...]:
     """Of a load, a store or an atomic in a buffer or in global memory."""
     if space.endswith("buffer"):
@@ -235,6 +244,30 @@ def _flat_effects(verb: str, size: tuple[int, bool] | None, operands: Operands) 
         )
 
 
+def spill_slots(decoded: "Decoded") -> range:
+    """The dwords of scratch memory that a load or a store takes, as registers, if its text fixes them."""
+    match, offset = _VECTOR_MEMORY.fullmatch(decoded.mnemonic), decoded.modifiers.get("offset", 0)
+    size = _size(match[3]) if match and match[1] == "scratch" and match[2] != "atomic" else None
+    addresses = [each.written.value for each in decoded.sources if each.written and not each.registers]
+    is_fixed = len(decoded.sources) == 3 and addresses == [SpecialRegister("off")] * 2
+    if not is_fixed or size is None or not isinstance(offset, int) or offset < 0 or (offset | size[0]) % 4:
+        return NO_REGISTERS
+    return range(SPILLS + offset // 4, SPILLS + (offset + size[0]) // 4)
+
+
+def spilled(operands: Operands, word: int) -> Term:
+    return operands.word(1, word)
+
+
+def _reloaded(operands: Operands, word: int) -> Term | None:
+    slots = spill_slots(operands.decoded)
+    return (
+        operands.register(slots[word])
+        if word < len(slots) and operands.registers.entry.follows_spills
+        else None
+    )
+
+
 def _scalar_value(size: tuple[int, bool], operands: Operands, word: int) -> Term | None:
     offset = operands.word(2) if len(operands) > 2 else 0
     scale = size[0] if "scale_offset" in operands.decoded.modifiers else 1
@@ -260,7 +293,7 @@ def _scalar_store(operands: Operands) -> Iterator[Effect]:
 
 
 def _transfer(
-    operands: Operands, family: Family, address: Term, width: int, remote: "partial[tuple[Term, ...]]"
+    operands: Operands, family: Family, address: Term, width: int, remote: Callable[[], tuple[Term, ...]]
 ) -> Iterator[Effect]:
     offset, from_buffer = operands.modifier("offset"), operands.mnemonic.startswith("buffer")
     operands.site.needs(transfer_usage(operands.site, family, width, offset, from_buffer))
@@ -282,13 +315,14 @@ def _transfer(
 
 def _wave_transfer(space: str, width: int, operands: Operands) -> Iterator[Effect]:
     """Older assemblers take a data register too, which is not written."""
+    remote: Callable[[], tuple[Term, ...]]
     if space == "buffer":
         remote = partial(_buffer_address, operands, max(len(operands) - 3, 0))
     elif space == "global":
         first = max(len(operands) - 2, 0)
         remote = partial(_global_address, operands, first, first + 1, width)
     else:
-        remote = partial(lambda: (add(operands.registers.entry.scratch, operands.context.varying),))
+        remote = partial(_scratch_address, operands)
     return _transfer(operands, Family.ASSEMBLY, operands.register(M0), width, remote)
 
 
@@ -318,7 +352,9 @@ def _vector_memory_row(space: str, verb: str, name: str, has_lds: bool, returns:
     results: tuple[Result, ...] = (unknown,) if verb == "load" or (verb == "atomic" and returns) else ()
     if space == "flat":
         return Row(Unit.FLAT, results, effects=partial(_flat_effects, verb, size))
-    if verb == "load" and size and space in ("global", "buffer"):
+    if verb == "load" and size and space == "scratch" and size[0] >= 4:
+        results = (_reloaded,)
+    elif verb == "load" and size and space in ("global", "buffer"):
         results = (
             partial(_global_value, size) if space == "global" else partial(_vector_value, space, size),
         )

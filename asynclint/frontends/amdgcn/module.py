@@ -11,7 +11,9 @@ from asynclint.frontends.amdgcn.decoding import Decoder
 from asynclint.frontends.amdgcn.entry import KernelEntry, explicit_arguments
 from asynclint.frontends.amdgcn.flow import Flow
 from asynclint.frontends.amdgcn.jumps import resolve_jumps
+from asynclint.frontends.amdgcn.registers import registers_of
 from asynclint.frontends.amdgcn.syntax import program
+from asynclint.frontends.amdgcn.syntax.detect import is_other_assembly
 from asynclint.frontends.amdgcn.syntax.errors import AssemblyError
 from asynclint.frontends.amdgcn.syntax.functions import may_precede_function
 from asynclint.frontends.amdgcn.syntax.lines import Span
@@ -29,8 +31,6 @@ from asynclint.target.launch import Declared, Shape, SizeBounds
 from asynclint.target.options import MAX_THREADS
 
 _LDS_WORD = re.compile(r"(?<![a-z])lds(?![a-z0-9])", re.IGNORECASE)
-# From these, code can make a flat address of LDS.
-_APERTURE = re.compile(r"shared_base|sh_mem_bases|hwreg\(\s*15\b", re.IGNORECASE)
 
 
 def _function(op: Operation) -> program.Function:
@@ -48,6 +48,20 @@ def _may_transfer(item: program.Instruction | program.Undecoded | None) -> bool:
     return _LDS_WORD.search(item.operand_text) is not None and bool(
         (flag := item.modifiers.get("lds")) and flag.value
     )
+
+
+def _wave_size(function: program.Function) -> int | None:
+    """What the first lane mask of a function tells, for a file that does not say."""
+    for item in function.body:
+        if isinstance(item, program.Instruction) and item.mnemonic.endswith(("saveexec_b32", "saveexec_b64")):
+            return int(item.mnemonic[-2:])
+        if (
+            isinstance(item, program.Instruction)
+            and item.mnemonic.startswith("v_cmp_")
+            and len(item.operands) == 3
+        ):
+            return 32 * len(registers_of(item.operands[0].value, {})) or None
+    return None
 
 
 class AssemblyModule(Module):
@@ -71,6 +85,8 @@ class AssemblyModule(Module):
         return found.text
 
     def _read(self, chunk: Chunk) -> None:
+        if is_other_assembly(chunk.text):
+            return
         parsed = read(chunk.text, self._include)
         self._chip = parsed.chip
         for function in parsed.functions:
@@ -139,7 +155,11 @@ class AssemblyModule(Module):
         chipsets = (self._chip,) if self._chip else ()
         if kernel is None:
             return Declared(chipsets, (Shape(None, None),), None, is_kernel=False)
-        return Declared(chipsets, (Shape(kernel.workgroup_size, None),), kernel.wave_size, is_kernel=True)
+        try:
+            wave_size = kernel.wave_size or _wave_size(_function(function))
+        except AssemblyError as error:
+            raise self._placed(error) from None
+        return Declared(chipsets, (Shape(kernel.workgroup_size, None),), wave_size, is_kernel=True)
 
     def size_bounds(self, function: Operation, ops: list[Operation]) -> SizeBounds:
         kernel = _function(function).kernel
@@ -148,14 +168,6 @@ class AssemblyModule(Module):
 
     def find_global(self, name: str, user: Operation) -> Global | None:
         return None
-
-    def _may_reach_lds(self, kernel: program.Kernel, flow: Flow) -> bool:
-        """Whether a kernel can know where flat addresses have LDS. Before gfx9, the queue told it."""
-        if not any(step.decoded.mnemonic.startswith("flat_") for step in flow.steps):
-            return False
-        texts = (each.operand_text for each in self.text.items if isinstance(each, program.Instruction))
-        kinds = (argument.kind for argument in kernel.arguments or ())
-        return any(map(_APERTURE.search, (*texts, *kinds)))
 
     def add_code(self, builder: Builder, context: Context, function: Operation) -> None:
         context.is_machine_code = True
@@ -170,7 +182,7 @@ class AssemblyModule(Module):
             flow = Flow(self.text, self.bodies[function].start, decoder, context.chip)
         except AssemblyError as error:
             raise self._placed(error) from None
-        entry = KernelEntry(context, function, kernel, self._may_reach_lds(kernel, flow))
+        entry = KernelEntry(context, function, kernel, flow)
         add_flow(builder, context, flow, entry, builder.entry, builder.exit)
 
     def _origins(self, item: program.Instruction | program.Undecoded) -> Iterator[Origin]:

@@ -8,12 +8,13 @@ from asynclint.frontends.amdgcn.syntax.values import Register, SpecialRegister, 
 from asynclint.frontends.amdgcn.words import field, float_bits, joined
 from asynclint.semantics.site import Site
 from asynclint.source.errors import GaveUp, InputError
+from asynclint.source.operations import Operation
 from asynclint.symbolic.arithmetic import negate
 from asynclint.symbolic.terms import Term, atom, signed
 
 if TYPE_CHECKING:
+    from asynclint.frontends.amdgcn.blocks import Step
     from asynclint.frontends.amdgcn.decoding import Source
-    from asynclint.frontends.amdgcn.flow import Step
     from asynclint.frontends.amdgcn.values import RegisterValues
 
 WORD_BOUNDS = (-(1 << 31), (1 << 31) - 1)
@@ -33,9 +34,9 @@ class Operands:
     def __init__(self, registers: "RegisterValues", step: "Step") -> None:
         self.registers = registers
         self.context = registers.context
-        self.step = step
+        self.step: Step = step
         self.decoded = step.decoded
-        self.op = step.op
+        self.op: Operation = step.op
 
     def __len__(self) -> int:
         return len(self.decoded.sources)
@@ -112,7 +113,8 @@ class Operands:
             if selection not in ("", "DWORD"):
                 if selection not in SDWA_PARTS:
                     raise self.error("selects a part of a register that there is not")
-                return field(value, *SDWA_PARTS[selection], operand.sext)
+                start, width = SDWA_PARTS[selection]
+                return field(value, start, width, operand.sext)
         return value
 
     def _constant(self, value: Value, word: int, is_wide: bool) -> Term:

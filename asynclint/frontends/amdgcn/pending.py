@@ -9,8 +9,9 @@ towards pending. Counts stop at the largest that a wait can name, which bounds i
 from heapq import heappop, heappush
 from typing import TypeAlias
 
+from asynclint.frontends.amdgcn.blocks import Node, Step
 from asynclint.frontends.amdgcn.entry import Entry
-from asynclint.frontends.amdgcn.flow import Flow, Node, Step
+from asynclint.frontends.amdgcn.flow import Flow
 from asynclint.frontends.amdgcn.rows import Unit
 from asynclint.frontends.amdgcn.waits import counts_of
 from asynclint.target.chips import Chip
@@ -69,6 +70,9 @@ class Pending:
                 self.uses.setdefault(step, set()).update(loads)
             if filled[_SCALAR] or filled[_VECTOR]:
                 step.stale = filled[_SCALAR] | filled[_VECTOR]
+            if decoded.row.is_per_lane or (unit is Unit.FLAT and self._entry.may_reach_lds):
+                scores[_LDS][step] = counts[_LDS] + _NEVER  # only a count of 0 is sure to cover it
+                filled[_LDS] |= decoded.fills
             if unit is Unit.VECTOR or unit is Unit.SCALAR:
                 continue
             if unit is Unit.WAIT:
@@ -85,16 +89,14 @@ class Pending:
             counts[_LDS] += unit is Unit.LDS
             if unit is Unit.TRANSFER:
                 scores[_TRANSFER][_LATEST] = counts[_TRANSFER]
-            elif unit is Unit.FLAT and self._entry.may_reach_lds:
-                scores[_LDS][_LATEST] = counts[_LDS] + _NEVER  # only a count of 0 covers it
             elif unit in _OWN_QUEUE:
                 own = _OWN_QUEUE[unit]
-                scores[own][_LATEST] = max(counts[own], scores[own].get(_LATEST, 0))
+                scores[own][_LATEST] = counts[own]
                 if decoded.fills:
                     scores[own][step] = counts[own]
                     filled[own] |= decoded.fills
         return [
-            {load: min(count - score, LARGEST_COUNT) for load, score in each.items()}
+            {load: _age(count - score) for load, score in each.items()}
             for each, count in zip(scores, counts, strict=True)
         ]
 
@@ -109,6 +111,10 @@ class Pending:
                 scores[queue] = {
                     load: at for load, at in scores[queue].items() if count and counts[queue] - at < count
                 }
+
+
+def _age(events: int) -> int:
+    return min(events, LARGEST_COUNT) if events >= 0 else -_NEVER
 
 
 def _filled(loads: dict[Step | None, int]) -> int:

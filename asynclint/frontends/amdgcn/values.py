@@ -12,7 +12,8 @@ from enum import IntEnum
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
-from asynclint.frontends.amdgcn.flow import Flow, Node, Step
+from asynclint.frontends.amdgcn.blocks import Node, Step
+from asynclint.frontends.amdgcn.flow import Flow
 from asynclint.frontends.amdgcn.masks import WORD, any_lane, implies, lane_bit, votes
 from asynclint.frontends.amdgcn.operands import WORD_BOUNDS, Operands
 from asynclint.frontends.amdgcn.registers import EXEC, SCC, VSKIP, is_vector, name_of
