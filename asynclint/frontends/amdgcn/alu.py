@@ -454,6 +454,8 @@ def _add_vector_rows() -> None:
     _vector(f"{moves} v_accvgpr_read v_accvgpr_write", _by_word(lambda a: a, 1))
     _vector("v_pk_mov_b32", _packed_move)
     _vector("v_mov_b16", _half("h", lambda a: a))
+    _vector("v_cvt_u32_u16", _word("h", lambda a: a))
+    _vector("v_cvt_i32_i16", _word("g", lambda a: a))
     _vector("v_not_b32", _word("i", invert))
     _vector("v_bfrev_b32", _word("i", _reversed))
     for name in ("and", "or", "xor", "xnor"):

@@ -30,7 +30,7 @@ class Step(Instruction):
         self.opcode = "machine" if decoded.row.effects else "inert"
         self.op, self._operands, self._details = op, _NO_OPERANDS, _NO_DETAILS
         self.decoded = decoded
-        self.position = position  # in the text
+        self.position: int = position  # in the text
         self.index = self.reads_at = index  # among the steps; both halves of a VOPD pair read at the first
         self.node = node
         self.stale = 0  # a bitset of the registers that a load from memory may still be filling

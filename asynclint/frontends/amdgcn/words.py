@@ -98,6 +98,8 @@ def shifted_right(word: Term, amount: Term) -> Term:
     word, amount = _before_shift(word, amount), mod(amount, WORD)
     if amount == WORD - 1 and untruncated(word, WORD) == word:
         return is_negative(word)
+    if bounds(word) == (-1, 0) and isinstance(amount, int):  # the sign, as signed division adds it
+        return mul(word, 1 - (_MODULUS >> amount)) if amount else word
     return binary("lshr", word, amount, WORD)
 
 
