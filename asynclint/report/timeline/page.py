@@ -113,7 +113,11 @@ def _listing(pipeline: Pipeline, findings: Sequence[Finding], lines: Sequence[st
     numbers = sorted({n for each in places for n in range(each.line, each.end_line + 1)})
     if numbers[-1] - numbers[0] < _WHOLE_LISTING:
         numbers = list(range(numbers[0], numbers[-1] + 1))
-    roles = {op.location.line: op.role for op in pipeline.ops}
+    # A source line has many ops. Its letter is that of the one that its author asked for.
+    ranked = sorted(
+        pipeline.ops, key=lambda op: (op.role == "transfer", op.role in ("wait", "read", "write"))
+    )
+    roles = {op.location.line: op.role for op in ranked}
     texts = dedent("\n".join(lines[number - 1].expandtabs(2) for number in numbers)).split("\n")
     rows = []
     for previous, number, text in zip([numbers[0] - 1, *numbers], numbers, texts, strict=False):
