@@ -373,6 +373,8 @@ def _divide(kind: str, negative: Term, a: Term, b: Term, bits: Term) -> Term:
         return wrap(_fold(partial(_truncating, kind, bits=bits), a, b), bits)
     span = UNBOUNDED
     if isinstance(b, int) and b > 0:
+        if bounds(a) == (-1, 0):  # a sign, spread over a word
+            return mul(a, mul(_divide(kind, 1, -1, b, bits), -1))
         if kind == "urem" and b & (b - 1) == 0:
             return mod(a, b)
         if negative == 1 and kind[0] == "s":

@@ -9,14 +9,13 @@ unnoticed.
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from operator import attrgetter
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from asynclint.symbolic.arithmetic import floor_div
 from asynclint.symbolic.closure import tied
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import (
     UNBOUNDED,
-    Atom,
     Bounds,
     Monomial,
     Poly,
@@ -145,18 +144,20 @@ def _probe() -> Symbol:
 
 
 def _with_products(known: tuple[Constraint, ...], rows: list[Term]) -> list[Term]:
-    """Adds what an equation in cycle counts means for their products with a stride that is not known."""
-    products = (monomial for row in rows if isinstance(row, Poly) for monomial, _ in row.parts)
-    pairs = (pair for each in products if len(each) == 2 for pair in (each, each[::-1]))
-    for stride in dict.fromkeys(other for one, other in pairs if _is_cycle_count(one)):
-        for form, low, high in known:
-            if low == high and all(len(each) == 1 and _is_cycle_count(each[0]) for each, _ in form.parts):
-                rows = rows + _rows(Constraint(cast(Poly, mul(sub(form, int(low)), stride.term)), 0, 0))
-    return rows
-
-
-def _is_cycle_count(factor: Atom) -> bool:
-    return isinstance(factor, Symbol) and factor.role == "cycle_count"
+    """Adds each linear equation times the unknowns that its own are multiplied by, such as a stride."""
+    equations = [
+        each for each in known if each.low == each.high and all(len(m) == 1 for m, _ in each.form.parts)
+    ]
+    if not equations:
+        return rows
+    monomials = (monomial for row in rows if isinstance(row, Poly) for monomial, _ in row.parts)
+    products = dict.fromkeys(monomial for monomial in monomials if len(monomial) == 2)
+    added: dict[Term, None] = {}
+    for form, value, _ in equations:
+        for (factor,), _ in form.parts:
+            others = (each[each[0] is factor] for each in products if factor in each)
+            added.update(dict.fromkeys(mul(sub(form, int(value)), other.term) for other in others))
+    return [*rows, *added, *(mul(row, -1) for row in added)]
 
 
 @memoized
