@@ -4,7 +4,10 @@ import json
 
 import pytest
 
-from asynclint import check_paths, check_text
+from asynclint import FileResult, Finding, Kernel, check_paths, check_text
+from asynclint.checks.rules import RULES
+from asynclint.project.forms import join_forms
+from asynclint.source.text import Location, Origin
 
 # One wave fills 256 bytes, and reads 256 bytes at `offset`. With a count of 1 it does not wait.
 IR = """\
@@ -130,6 +133,34 @@ def test_two_forms_are_one_kernel(project, early, late, verdict, findings):
     project.write("k.ll", ir(**STATES[early]))
     project.write("k.s", assembly(**STATES[late]))
     assert outcome(project) == ([verdict], findings)
+
+
+def form(verdict, rule=None, *lines):
+    """A result with one finding, at a chain of source lines."""
+    place = Location(1, 1, 1, 2, tuple(Origin("k.py", line, 1) for line in lines))
+    findings = (Finding(rule, RULES[rule].level, "", place, function="k"),) if rule else ()
+    return FileResult("", findings, (Kernel("k", place, ("gfx950",), 1, verdict),))
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "counts"),
+    [
+        (("undecided", "fragile-wait"), ("proved",), [0, 0]),
+        (("undecided", "fragile-wait"), ("faulty", "pending-at-barrier"), [0, 1]),
+        (("undecided", "fragile-wait"), ("faulty", "outstanding-at-exit"), [1, 1]),
+        (("undecided", "fragile-wait"), ("undecided", "undecided"), [1, 1]),
+        (("undecided", "undecided"), ("no-transfers",), [1, 0]),
+        (("undecided", "syntax-error"), ("proved",), [1, 0]),
+        (("proved",), ("proved", "ineffective-wait"), [0, 0]),
+        (("faulty", "read-before-wait", 5, 20), ("faulty", "read-before-wait", 5), [1, 0]),
+        (("faulty", "read-before-wait", 5, 20), ("faulty", "missing-barrier", 5, 20), [1, 0]),
+        (("faulty", "read-before-wait", 5, 20), ("faulty", "read-before-wait", 5, 21), [1, 1]),
+        (("faulty", "read-before-wait", 5), ("faulty", "lds-out-of-bounds", 5), [1, 1]),
+        (("faulty", "read-before-wait", 5), ("faulty", "overwrite-in-use"), [1, 1]),
+    ],
+)
+def test_which_findings_each_form_keeps(early, late, counts):
+    assert [len(file.findings) for file in join_forms(form(*early), form(*late))] == counts
 
 
 @pytest.mark.parametrize(

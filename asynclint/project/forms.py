@@ -9,6 +9,7 @@ from itertools import combinations
 
 from asynclint.checks.finding import FileResult, Finding, Kernel, Verdict
 from asynclint.checks.rules import INCONCLUSIVE_RULES, UNCHECKED_RULES, declared_in, ordering
+from asynclint.checks.rules.synchronization import FRAGILE_WAIT, INEFFECTIVE_WAIT
 from asynclint.project.plan import Plan
 from asynclint.source.text import STDIN, Location
 from asynclint.target.assumptions import Assumption, parse_assumption
@@ -58,21 +59,23 @@ def _by_name(kernels: Sequence[Kernel]) -> dict[str, Kernel]:
 def _join_kernel(
     early: FileResult, first: Kernel, late: FileResult, second: Kernel
 ) -> tuple[FileResult, FileResult]:
-    def is_open(finding: Finding) -> bool:
-        return finding.function == first.name and finding.rule in _OPEN_RULES
-
-    kept = [each for each in early.findings if not (second.verdict == "proved" and is_open(each))]
+    answered = _OPEN_RULES if second.verdict == "proved" else set()
+    if any(each.function == first.name and each.rule in _RACE_RULES for each in late.findings):
+        answered = {FRAGILE_WAIT.id}  # what the backend made of the waits is known, and is reported
+    kept = [each for each in early.findings if each.function != first.name or each.rule not in answered]
     own = [index for index, each in enumerate(kept) if each.function == first.name]
     left = []
     for finding in late.findings:
         twins = (index for index in own if _is_same_fault(kept[index], finding))
-        if finding.function == first.name and (twin := next(twins, None)) is not None:
+        if finding.function != first.name:
+            left.append(finding)
+        elif (twin := next(twins, None)) is not None:
             # A baseline that accepts the one must not thereby accept what is new in the other.
             kept[twin] = kept[twin]._replace(covers=tuple(sorted({*kept[twin].covers, *finding.covers})))
-        elif first.verdict == "proved" and is_open(finding):
+        elif first.verdict == "proved" and finding.rule in _OPEN_RULES:
             message = f"{finding.message}; the kernel's IR is proved"
             left.append(finding._replace(level="note", message=message))
-        else:
+        elif finding.rule != INEFFECTIVE_WAIT.id:  # only the backend could act on that
             left.append(finding)
 
     joined = first._replace(
@@ -94,16 +97,21 @@ def _is_same_fault(early: Finding, late: Finding) -> bool:
     """Whether the rules agree, and the source lines too where both forms have them."""
     if early.level != late.level:
         return False
-    if early.rule != late.rule and not {early.rule, late.rule} <= _RACE_RULES:
-        return False
-    line = _source_line(late.location)
-    if line is None or _source_line(early.location) is None or early.rule in INCONCLUSIVE_RULES:
+    if not _calls(early.location) or not _calls(late.location) or early.rule in INCONCLUSIVE_RULES:
         return early.rule == late.rule
+    if early.rule != late.rule:  # which race rule applies depends on the order that the backend chose
+        return {early.rule, late.rule} <= _RACE_RULES and _is_same_place(early.location, late.location)
     # A finding stands for the accesses that it lists too, and the backend may have put another first.
-    accesses = (each.location for each in early.related if each.role in ("read", "write", "transfer"))
-    return line in map(_source_line, (early.location, *accesses))
+    listed = (each.location for each in early.related if each.role not in ("mark", "wait", "barrier"))
+    return any(_is_same_place(each, late.location) for each in (early.location, *listed))
 
 
-def _source_line(location: Location) -> tuple[str, int] | None:
-    """The innermost one, which is all that assembly may give. Forms differ in how they spell folders."""
-    return next(((os.path.basename(each.path), each.line) for each in location.origins if each.line), None)
+def _is_same_place(early: Location, late: Location) -> bool:
+    """Compares the calls that both give. Assembly may give only the innermost."""
+    pairs = list(zip(_calls(early), _calls(late), strict=False))
+    return bool(pairs) and all(ours == theirs for ours, theirs in pairs)
+
+
+def _calls(location: Location) -> list[tuple[str, int]]:
+    """Its source lines, innermost first. Forms differ in how they spell folders."""
+    return [(os.path.basename(each.path), each.line) for each in location.origins if each.line]

@@ -74,7 +74,7 @@ def run_plans(
     def run(tasks: Iterable[Task]) -> None:
         new = [task for task in dict.fromkeys(tasks) if task not in results]
         for task in new:
-            if (found := known.get(task) or (cache and cache.get(task))) is not None:
+            if (found := known.get(task) or (cache.get(task) if cache else None)) is not None:
                 results[task] = known[task] = found
         missing = [task for task in new if task not in results]
         with collecting_seldom():
