@@ -102,7 +102,10 @@ def spots(layout: Layout, threads: Threads, pointer: Pointer) -> list[Spot]:
     """Splits a pointer by the allocations that its lanes may point into."""
     (unknown, constant) = split_constant(pointer.address)
     located = pointer.lanes
-    if unknown != 0 and layout.addresses:
+    if unknown != 0 and not layout.addresses:
+        # The known part alone may be negative, which does not switch a lane off.
+        return [Spot(layout.slots[0], constant, unknown, located, pointer.guard)]
+    if unknown != 0:
         # An allocation's address is in the known part. Without one, the pointer may be into any.
         array = threads.array(constant)[threads.mask(located)]
         if min(layout.region(array.min()), layout.region(array.max())) <= 0:

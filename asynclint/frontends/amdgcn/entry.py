@@ -102,13 +102,19 @@ class Entry:
         """What a load of up to a word gives, if it is from memory that the launch has filled."""
         return None
 
-    def is_outside_lds(self, high: Term) -> bool:
-        """Whether the high word of a flat address is sure not to be that of LDS."""
-        return (
-            bool(symbols(high))
-            and all(each.role in ("pointer", "argument") for each in symbols(high))
-            and not (isinstance(high, Poly) and high.opaque)
-        )
+    def is_in_lds(self, high: Term) -> Term | None:
+        """1 where the high word of a flat address is that of LDS, and else 0. None if that is not known."""
+        if high == self.lds_aperture:
+            return 1
+        if not isinstance(high, Poly):
+            return None
+        if all(each.role in ("pointer", "argument") for each in high.symbols) and not high.opaque:
+            return 0
+        if high.atom is None or high.atom.kind != "select":
+            return None
+        condition, *arms = high.atom.args
+        first, second = map(self.is_in_lds, arms)
+        return None if first is None or second is None else select(condition, first, second)
 
     @property
     def scratch(self) -> Term:

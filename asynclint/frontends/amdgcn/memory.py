@@ -230,18 +230,20 @@ def _flat_effects(verb: str, size: tuple[int, bool] | None, operands: Operands) 
     if not entry.may_reach_lds:
         yield GlobalAccess(operands.op, verb != "load", 0)
         return
-    has_base = len(operands) > first + 1 + (verb != "load") and not operands.is_off(len(operands) - 1)
-    high = operands.context.varying if has_base else operands.word(first, 1)
-    if high == entry.lds_aperture and size is not None:
-        piece = Piece(plus(operands.word(first), operands.modifier("offset")), size[0], operands.exec)
-        fields = entry.load_fields(operands)
-        yield Access(operands.op, verb != "load", (piece,), hidden=True, flat=True, **fields)
-    elif entry.is_outside_lds(high):
+    low, high = _global_address(operands, first, first + 1 + (verb != "load"), size[0] if size else 1)
+    in_lds = entry.is_in_lds(high)
+    if in_lds != 1:
         yield GlobalAccess(operands.op, verb != "load", 0)
-    else:
+    if in_lds == 0:
+        return
+    if in_lds is None or size is None:
         yield Unknown(
             operands.op, "this flat address may point into LDS", "use `ds_` or `global_` instructions"
         )
+        return
+    piece = Piece(low, size[0], mul(in_lds, operands.exec))
+    fields = entry.load_fields(operands)
+    yield Access(operands.op, verb != "load", (piece,), hidden=True, flat=True, **fields)
 
 
 def spill_slots(decoded: "Decoded") -> range:

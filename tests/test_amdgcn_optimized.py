@@ -1,0 +1,66 @@
+"""What LLVM's optimizer makes of addresses and conditions, each in a correct and in a racy kernel."""
+
+import pytest
+
+from asynclint.api import check_text
+
+# One wave fills LDS[0..256), and runs the body before it waits. s[2:3] is any value, and s[4:5] a pointer.
+KERNEL = """
+.amdgcn_target "amdgcn-amd-amdhsa--gfx950"
+kernel:
+  s_load_dwordx4 s[4:7], s[0:1], 0x0
+  s_waitcnt lgkmcnt(0)
+  s_mov_b64 s[2:3], s[6:7]
+  v_lshlrev_b32 v0, 2, v0
+  s_mov_b32 m0, 0
+  global_load_lds_dword v0, s[4:5]
+{body}
+  s_waitcnt vmcnt(0) lgkmcnt(0)
+  s_endpgm
+.amdhsa_kernel kernel
+  .amdhsa_user_sgpr_kernarg_segment_ptr 1
+.end_amdhsa_kernel
+.amdgpu_metadata
+amdhsa.kernels:
+  - .name: kernel
+    .reqd_workgroup_size: [64, 1, 1]
+    .args:
+      - {{.offset: 0, .size: 8, .value_kind: global_buffer}}
+      - {{.offset: 8, .size: 8, .value_kind: by_value}}
+.end_amdgpu_metadata
+"""
+
+
+def verdict(body):
+    (kernel,) = check_text(KERNEL.format(body=body), name="kernel.s").kernels
+    return kernel.verdict
+
+
+@pytest.mark.parametrize(("offset", "expected"), [(-1024, "faulty"), (-768, "proved")])
+def test_an_unknown_address_may_have_a_negative_constant(offset, expected):
+    body = f"""
+      s_and_b32 s2, s2, 0xfffc
+      s_max_i32 s2, s2, 1024
+      s_add_i32 s2, s2, {offset}
+      v_add_u32 v1, s2, v0
+      ds_read_b32 v1, v1"""
+    assert verdict(body) == expected
+
+
+def test_an_address_that_is_not_modelled_is_not_proved():
+    assert verdict("v_cvt_u32_f16 v1, v0\n v_lshlrev_b32 v1, 2, v1\n ds_read_b32 v1, v1") == "undecided"
+
+
+@pytest.mark.parametrize(("test", "expected"), [("eq", "faulty"), ("lg", "proved")])
+def test_a_flat_address_is_selected_from_lds_and_global_memory(test, expected):
+    """The low word is that of the transfer's bytes only if the argument is 1."""
+    body = f"""
+      s_mov_b64 s[8:9], src_shared_base
+      s_cmp_eq_u32 s2, 1
+      s_cselect_b32 s8, 0, 0x100
+      s_cmp_{test}_u32 s2, 1
+      s_cselect_b64 s[8:9], s[8:9], s[4:5]
+      v_mov_b32 v1, 0
+      v_lshl_add_u64 v[0:1], s[8:9], 0, v[0:1]
+      flat_load_dword v0, v[0:1]"""
+    assert verdict(body) == expected
