@@ -6,10 +6,15 @@ from types import SimpleNamespace
 import pytest
 import z3
 
+from asynclint.frontends.mlir import dialects  # noqa: F401
+from asynclint.frontends.mlir.instruction import opcode_of
+from asynclint.ir.instruction import Details, Instruction
 from asynclint.ir.types import Type
 from asynclint.ir.values import type_bounds
 from asynclint.semantics import catalogue  # noqa: F401
-from asynclint.semantics.site import VALUES
+from asynclint.semantics.rules import VALUES
+from asynclint.semantics.site import Site
+from asynclint.source.operations import Operation
 from asynclint.symbolic.arithmetic import possible_bits, wrap
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import bounds, new_symbol, term_scope
@@ -73,23 +78,16 @@ def sample(random, bits):
     return wrap(random.choice([random.getrandbits(bits), random.randint(-3, 9), edge, edge - 1, -edge]), bits)
 
 
-def result_of(name, operands, before, after, head):
-    form = SimpleNamespace(
-        inputs=(integer(before),), result=integer(after), keywords=(), attributes={}, head=head, items=head
-    )
-    return VALUES[name](
-        SimpleNamespace(
-            name=name,
-            form=form,
-            operands=operands,
-            value=operands.__getitem__,
-            operand=lambda _: SimpleNamespace(name=""),
-        )
-    )
+def result_of(name, terms, before, after, head):
+    op = Operation("%r", name, 0, 0)
+    operands = [Instruction("fresh", op) for _ in terms]
+    details = Details(integer(after), [integer(before)], {"predicate": head[0]} if head else {})
+    context = SimpleNamespace(values=dict(zip(operands, terms, strict=True)))
+    return VALUES[opcode_of(name)](Site(context, Instruction(opcode_of(name), op, operands, details)))
 
 
 def agrees(name, values, expected, before, after, head=()):
-    """With each operand known, an argument, or a root that an argument is given to."""
+    """With each operand known, an argument, or a variable that an argument is given to."""
     wanted = wrap(z3.simplify(expected).as_long(), after)
     span = type_bounds(integer(before))
     with term_scope():

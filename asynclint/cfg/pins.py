@@ -11,12 +11,13 @@ from asynclint.cfg.graph import Graph
 from asynclint.cfg.structure import Structure
 from asynclint.cfg.variables import Variables
 from asynclint.ir.builder import Block
-from asynclint.ir.effects import Access, Effect, GlobalAccess, Transfer
+from asynclint.ir.effects import Access, Effect, GlobalAccess, Transfer, Unknown
 from asynclint.ir.instruction import Instruction, inputs_of
+from asynclint.semantics.context import DYNAMIC_LDS
 from asynclint.semantics.provenance import objects_of
 from asynclint.semantics.traits import has_side_effects, is_scheduling_barrier
 from asynclint.symbolic.closure import reached
-from asynclint.symbolic.terms import LANE, Term, divergence, split_constant, symbols
+from asynclint.symbolic.terms import LANE, Symbol, Term, divergence, split_constant, symbols
 from asynclint.target.queues import Counter
 
 
@@ -25,12 +26,34 @@ class Pins:
         self.graph, self.structure, self.variables = graph, structure, variables
         self._anchored: dict[Block, set[Instruction]] = {}
 
+    @cached_property
+    def _observed(self) -> set[Symbol] | None:
+        """The allocations whose contents something may see. None if that may be any."""
+        context, of = self.graph.context, self.graph.of
+        reads = (each for each in of[Access] if each.load_result is not None)
+        addresses = {piece.address for each in reads for piece in each.pieces[:1]}
+        found = [objects_of(context, each) for each in addresses | {each.address for each in of[Transfer]}]
+        if None in found or of[Unknown]:
+            return None
+        shared = (
+            each.symbol for key, each in context.allocations.items() if key == DYNAMIC_LDS or each.is_argument
+        )
+        return set(shared).union(*filter(None, found))
+
+    def _is_dead(self, effect: Effect) -> bool:
+        """Whether it is a store to an LDS variable that nothing reads, which LLVM deletes."""
+        if not isinstance(effect, Access) or not effect.writes or effect.pinned or not effect.pieces:
+            return False
+        objects = objects_of(self.graph.context, effect.pieces[0].address)
+        return objects is not None and self._observed is not None and self._observed.isdisjoint(objects)
+
+    def stays(self, instruction: Instruction, surely: bool = False) -> bool:
+        """Whether LLVM must keep an instruction. With `surely`, each lane that runs it needs its operands."""
+        effects = self.graph.effects.get(instruction, ())
+        return has_side_effects(instruction, effects, surely) and not any(map(self._is_dead, effects))
+
     def _acting(self, block: Block) -> list[Instruction]:
-        return [
-            instruction
-            for instruction in block.instructions
-            if has_side_effects(instruction, self.graph.effects.get(instruction, ()))
-        ]
+        return list(filter(self.stays, block.instructions))
 
     @cached_property
     def _live(self) -> set[Instruction]:
