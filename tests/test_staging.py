@@ -138,3 +138,24 @@ def test_the_flag_beats_the_setting(project):
     assert [project.run("check", ".", *flags).returncode for flags in ([], ["--all-kernels"])] == [0, 1]
     project.write("asynclint.toml", "all-kernels = true")
     assert [project.run("check", ".", *flags).returncode for flags in ([], ["--no-all-kernels"])] == [1, 0]
+
+
+def test_a_block_past_the_first_counts_only_in_a_stated_grid():
+    text = """gpu.module @m [#rocdl.target<chip = "gfx942">] {
+      gpu.func @k(%out: memref<1xf32>) workgroup(%cell: memref<1xf32, 3>) kernel
+          attributes {known_block_size = array<i32: 1, 1, 1>} {
+        %c0 = arith.constant 0 : index
+        %one = arith.constant 1.0 : f32
+        %block = gpu.block_id x
+        %is_first = arith.cmpi eq, %block, %c0 : index
+        scf.if %is_first {
+          memref.store %one, %cell[%c0] : memref<1xf32, 3>
+        }
+        %v = memref.load %cell[%c0] : memref<1xf32, 3>
+        memref.store %v, %out[%c0] : memref<1xf32>
+        gpu.return
+      }
+    }"""
+    assert outcome(text, **EVERYTHING)[1] == []
+    stated = text.replace("attributes {", "attributes {known_grid_size = array<i32: 2, 1, 1>, ")
+    assert outcome(stated, **EVERYTHING)[1] == ["unwritten-read"]

@@ -5,13 +5,11 @@ from math import inf
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.trace import Hazard, Occurrence
 from asynclint.ir.effects import Transfer
-from asynclint.semantics.extents import FLAT, is_block_id
+from asynclint.semantics.extents import ANY_GRID, FLAT, is_block_id
 from asynclint.symbolic.path_condition import Constraint, constraint, path_condition_of
 from asynclint.symbolic.substitution import can_permute, permute, substitute
 from asynclint.symbolic.terms import Atom, Poly, Symbol, memoized
 from asynclint.symbolic.threads import lowest, members
-
-_ANY_GRID = 0xFFFE  # a bound on a block id from here on is the chip's limit, and not the size of a grid
 
 
 def _model(*constraints: Constraint | bool) -> dict[Atom, int] | None:
@@ -30,7 +28,7 @@ def _overrun(index: Poly, size: int, known: tuple[Constraint, ...]) -> tuple[Con
     if (model := _model(*outside)) is None:
         return None
     if any(
-        _model(*outside, constraint(each.term, _ANY_GRID, inf)) for each in index.symbols if is_block_id(each)
+        _model(*outside, constraint(each.term, ANY_GRID, inf)) for each in index.symbols if is_block_id(each)
     ):
         return None
     return tuple(constraint(atom.term, n, n) for atom, n in model.items() if isinstance(atom, Symbol))

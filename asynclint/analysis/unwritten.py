@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from asynclint.analysis.control.skew import perform
 from asynclint.analysis.effort import Hints
-from asynclint.analysis.inputs import likely_inputs, other_inputs
+from asynclint.analysis.inputs import Inputs, likely_inputs, other_inputs
 from asynclint.analysis.layout import Layout
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.policies.replay import Memory, ReplayPolicy
@@ -26,6 +26,7 @@ from asynclint.analysis.trace import Candidate, EventKind, Hazard, Occurrence, R
 from asynclint.cfg.probes.moves import Element, Move, Probe, key_of
 from asynclint.cfg.program import Program
 from asynclint.ir.effects import Access, Assume, Effect, Transfer
+from asynclint.semantics.extents import ANY_GRID, is_block_id
 from asynclint.symbolic.footprints import Footprint
 from asynclint.symbolic.path_condition import Constraint, constraint
 from asynclint.symbolic.substitution import assign
@@ -33,6 +34,7 @@ from asynclint.symbolic.terms import Poly, atoms_of, mul
 from asynclint.symbolic.threads import Threads, lowest, members
 
 RULE = "unwritten-read"
+_LARGE = 1024
 _STEPS = 150_000  # for all replays of one search
 
 
@@ -212,6 +214,13 @@ def _assumed(program: Program) -> Iterator[Constraint]:
                 yield found
 
 
+def _launched(inputs: Inputs) -> Inputs:
+    """Moves to the first block, unless the grid is stated: a block past its end has nothing to load."""
+    chosen = dict(inputs.arguments)
+    first = {each: int(each.bounds[0]) for each in chosen if is_block_id(each) and each.bounds[1] >= ANY_GRID}
+    return inputs._replace(arguments=tuple((chosen | first).items()))
+
+
 def find_unwritten(proof: Proof, follows_values: bool = True) -> Outcome:
     """Replays the program of a proof on small sizes, random values and zeros. It proves nothing."""
     program, assumed = proof.program, [Candidate(tuple(_assumed(proof.program)), ())]
@@ -224,7 +233,7 @@ def find_unwritten(proof: Proof, follows_values: bool = True) -> Outcome:
         other_inputs(program.inputs, assumed, program.has_loads),
         likely_inputs(program.inputs, assumed),
     )
-    for inputs in dict.fromkeys(chain(*proposed)):
+    for inputs in dict.fromkeys(map(_launched, chain(*proposed))):
         if outcome.budget <= 0:
             break
         result = replay(program, hints, inputs, policy)
@@ -235,3 +244,17 @@ def find_unwritten(proof: Proof, follows_values: bool = True) -> Outcome:
                 outcome.proof.record.candidates[hazard] = anywhere
                 outcome.tried.add(inputs)
     return outcome
+
+
+def needs_small_sizes(search: Outcome, hazard: Hazard) -> bool:
+    """Whether a read takes only written bytes once each argument of the witnesses is large."""
+    program, policy = search.proof.program, partial(TrackingPolicy, search.proof.program)
+    larger = {
+        old._replace(arguments=tuple((each, n if is_block_id(each) else _LARGE) for each, n in old.arguments))
+        for old in search.tried
+    }
+    records = (replay(program, search.proof.hints, each, policy).record for each in larger)
+    return all(
+        hazard not in record.occurrences and any(each.effect is hazard.effect for each in record.trace)
+        for record in records
+    )

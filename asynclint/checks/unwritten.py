@@ -5,7 +5,7 @@ from functools import partial
 
 from asynclint.analysis.effort import Hints
 from asynclint.analysis.prove import Outcome, Witnessed
-from asynclint.analysis.unwritten import TrackingPolicy, find_unwritten
+from asynclint.analysis.unwritten import TrackingPolicy, find_unwritten, needs_small_sizes
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.probes import with_probes
 from asynclint.cfg.probes.moves import key_of
@@ -48,6 +48,11 @@ def check_unwritten(
             by_allocation.setdefault(found.occurrence.bytes.rpartition("[")[0], []).append(found)
     for first, *rest in by_allocation.values():
         seen, others = first.occurrence, (each.occurrence.hazard.effect for each in rest)
+        offer = offers.offer(first)
+        if not offer and needs_small_sizes(search, seen.hazard):
+            offer = (
+                "; large sizes do not show it, so if the host passes no small ones, say so with `--assume`"
+            )
         yield reporter.finding(
             UNWRITTEN_READ.id,
             seen.hazard.effect.op,
@@ -55,5 +60,5 @@ def check_unwritten(
             UNWRITTEN_READ.level,
             related=[reporter.related(each, "reads such bytes too") for each in others],
             witness=witness_of(first),
-            remedy=UNWRITTEN_READ.remedy + offers.offer(first),
+            remedy=UNWRITTEN_READ.remedy + offer,
         )

@@ -12,6 +12,7 @@ from asynclint.symbolic.terms import Symbol, Term, add, bounds, mul, product_of,
 if TYPE_CHECKING:
     from asynclint.semantics.descriptors import DescriptorOperands
 
+ANY_GRID = 0xFFFE  # a bound on a block id from here on is the chip's limit, and not the size of a grid
 FLAT = -1  # as a dimension: the memref's elements, counted through all of its dimensions
 
 
