@@ -25,6 +25,7 @@ def _search(outcome: Outcome, new_graph: Callable[[], Graph]) -> Outcome:
     if not reads:
         return found
     slicer = Slicer(with_probes(new_graph(), reads))
+    slicer.follow_uses()  # or a replay stops at the first race that a use may prevent
     tracked = {each.op for each in proof.hints.tracked}
     program = slicer.program([each for each in slicer.graph.of[Transfer] if each.op in tracked])
     return find_unwritten(proof._replace(program=program, hints=Hints(splits=proof.hints.splits)))
