@@ -64,3 +64,29 @@ def test_a_flat_address_is_selected_from_lds_and_global_memory(test, expected):
       v_lshl_add_u64 v[0:1], s[8:9], 0, v[0:1]
       flat_load_dword v0, v[0:1]"""
     assert verdict(body) == expected
+
+
+# Each leaves in v1 the address 256 past that in v0, if `good` is 1, and else sometimes not.
+ADDRESSES = {
+    "a half is extended": "v_add_u16 v1, {good} * 256, v0\n v_cvt_u32_u16 v1, v1",
+    "a bit of a pair is tested": """
+      s_mov_b32 s3, 2
+      s_bitcmp1_b64 s[2:3], 1 + 32 * {good}
+      s_cselect_b32 s2, 256, 0
+      v_add_u32 v1, s2, v0""",
+    "the greater of two pairs": """
+      s_and_b32 s2, s2, 256
+      s_mov_b32 s3, 0
+      v_max_u64 v[2:3], 256 * {good}, s[2:3]
+      v_add_u32 v1, v2, v0""",
+    "a truth table has a constant": """
+      s_and_b32 s2, s2, 512 - 256 * (1 - {good})
+      v_mov_b32 v1, 256
+      v_bitop3_b32 v1, s2, v1, v0 bitop3:0x26""",
+}
+
+
+@pytest.mark.parametrize("idiom", ADDRESSES)
+def test_an_address_is_followed_where(idiom):
+    bodies = (ADDRESSES[idiom].format(good=good) + "\n ds_read_b32 v1, v1" for good in (1, 0))
+    assert list(map(verdict, bodies)) == ["proved", "faulty"]

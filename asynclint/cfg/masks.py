@@ -8,7 +8,7 @@ from asynclint.cfg.variables import Variables
 from asynclint.ir.effects import Access, Assume, Define, Effect, Piece, Transfer
 from asynclint.semantics.site import term_of
 from asynclint.symbolic.arithmetic import negate
-from asynclint.symbolic.substitution import assign
+from asynclint.symbolic.substitution import assign, mentions
 from asynclint.symbolic.terms import LANE, Atom, Poly, Symbol, Term, atoms_of, mul, split_constant, symbols
 from asynclint.target.queues import Counter
 
@@ -80,6 +80,18 @@ def _restarts_at_input(variable: Symbol, variables: Variables) -> bool:
     return any(variable in test.symbols and any(s.role == "argument" for s in test.symbols) for test in tests)
 
 
+def _restarts_with(variable: Symbol, others: set[Symbol], variables: Variables) -> bool:
+    """Whether a variable counts up until a test of one of the others sets it back."""
+    choices = (value.atom for _, _, value in variables.moves(variable) if isinstance(value, Poly))
+    return any(
+        variable not in symbols(choice.args[0])
+        and mentions(choice.args[0], others)
+        and {split_constant(side)[0] for side in choice.args[1:]} == {0, variable.term}
+        for choice in choices
+        if choice is not None and choice.kind == "select"
+    )
+
+
 def predicate_only_variables(
     blocks: list[SlicedBlock], variables: Variables, sources: dict[Transfer, tuple[Term, ...]]
 ) -> set[Symbol]:
@@ -105,8 +117,6 @@ def predicate_only_variables(
                         if each.condition
                     ),
                 ]
-    return {
-        variable
-        for variable in carried
-        if variable not in address_relevant or _restarts_at_input(variable, variables)
-    }
+    restarting = {variable for variable in carried if _restarts_at_input(variable, variables)}
+    restarting |= {variable for variable in carried if _restarts_with(variable, restarting, variables)}
+    return restarting | (carried - address_relevant)

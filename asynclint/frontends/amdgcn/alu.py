@@ -371,6 +371,12 @@ def _old_exec(operands: Operands, word: int) -> Term:
     return operands.register(EXEC + word)
 
 
+def _wide_bit_test(is_set: _Function, operands: Operands, _: int) -> Term | None:
+    low, high = (operands.word(0, word, is_wide=True) for word in (0, 1))
+    place = operands.word(1)
+    return is_set(select(field(place, 5, 1), high, low), place)
+
+
 def _add_scalar_rows() -> None:
     _scalar("s_mov_b32 s_mov_b64", _by_word(lambda a: a, 1))
     _scalar("s_movk_i32", _word("k", lambda a: a))
@@ -426,7 +432,7 @@ def _add_scalar_rows() -> None:
     for bit in (0, 1):
         is_set = partial(lambda wanted, a, n: is_zero(sub(field(a, mod(n, WORD), 1), wanted)), bit)
         ROWS[f"s_bitcmp{bit}_b32"] = Row(Unit.SCALAR, implicit=((SCC, _word("ii", is_set)),))
-        ROWS[f"s_bitcmp{bit}_b64"] = Row(Unit.SCALAR, implicit=((SCC, unknown),))
+        ROWS[f"s_bitcmp{bit}_b64"] = Row(Unit.SCALAR, implicit=((SCC, partial(_wide_bit_test, is_set)),))
 
 
 _reversed = _on_constant(lambda word: int(f"{word:032b}"[::-1], 2))
@@ -478,6 +484,7 @@ def _add_vector_rows() -> None:
         for name, pick in (("min", low), ("max", high)):
             _vector(f"v_{name}_{kind}32", _word("ii", pick))
             _vector(f"v_{name}_{kind}16", _half("gg" if kind == "i" else "hh", pick))
+            _vector(f"v_{name}_{kind}64", _pair("ww", partial(binary, sign + name, bits=64)))
             _vector(f"v_{name}3_{kind}32", _word("iii", partial(lambda f, a, b, c: f(f(a, b), c), pick)))
         median = partial(lambda least, most, a, b, c: most(least(b, c), least(most(b, c), a)), low, high)
         _vector(f"v_med3_{kind}32", _word("iii", median))

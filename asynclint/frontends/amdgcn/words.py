@@ -142,6 +142,15 @@ def permuted_bytes(high: Term, low: Term, selectors: Term) -> Term | None:
     return plus(*parts)
 
 
+def _halves(table: int, rows: int, number: int) -> list[int]:
+    """The truth tables of the other words, where one word's bit is clear and where it is set."""
+    bit = rows >> number + 1
+    return [
+        sum((table >> row & 1) << n for n, row in enumerate(r for r in range(rows) if r & bit == side))
+        for side in (0, bit)
+    ]
+
+
 def bit_function(table: int, *words: Term) -> Term:
     """The function whose truth table has the first word as the highest bit of its index."""
     rows = 1 << len(words)
@@ -149,11 +158,8 @@ def bit_function(table: int, *words: Term) -> Term:
     if table in (0, (1 << rows) - 1):
         return -bool(table)
     for number, word in enumerate(words):
-        bit, others = rows >> number + 1, (*words[:number], *words[number + 1 :])
-        clear, set_ = (
-            sum((table >> row & 1) << n for n, row in enumerate(r for r in range(rows) if r & bit == side))
-            for side in (0, bit)
-        )
+        others = (*words[:number], *words[number + 1 :])
+        clear, set_ = _halves(table, rows, number)
         if clear == set_:
             return bit_function(clear, *others)
         if clear == 0:
@@ -162,11 +168,19 @@ def bit_function(table: int, *words: Term) -> Term:
             return one_of(word, bit_function(clear, *others))
         if clear ^ set_ == full:
             return one_only(word, bit_function(clear, *others))
-    first, *others_ = words
-    return one_of(
-        both(first, bit_function(table >> rows // 2, *others_)),
-        both(invert(first), bit_function(table & full, *others_)),
+    # Under a constant's ones and under its zeros, some of the other words may vanish.
+    number = next((n for n, word in enumerate(words) if isinstance(word, int)), 0)
+    others = (*words[:number], *words[number + 1 :])
+    parts = (
+        both(
+            mask,
+            bit_function(half, *(both(mask, each) if isinstance(mask, int) else each for each in others)),
+        )
+        for mask, half in zip(
+            (invert(words[number]), words[number]), _halves(table, rows, number), strict=True
+        )
     )
+    return one_of(*parts)
 
 
 def joined(low: Term, high: Term) -> Term:
