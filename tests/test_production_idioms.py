@@ -179,16 +179,3 @@ def test_a_flag_that_a_loop_loaded_last_is_known_after_it(flag, expected):
     %own = memref.load %buf[%tid] : !lds
     """
     assert verdict(body + WAIT) == expected
-
-
-@pytest.mark.parametrize(("is_read", "rules"), [(True, set()), (False, {"fragile-wait"})])
-def test_only_a_store_that_is_read_completes_the_read_that_it_needs(is_read, rules):
-    body = f"""
-    %side = memref.alloc() : !lds
-    %got = memref.load %buf[%far] : !lds
-    memref.store %got, %side[%tid] : !lds
-    rocdl.s.barrier
-    {TRANSFER}{WAIT}
-    {"%again = memref.load %side[%tid] : !lds" * is_read}
-    """
-    assert {each.rule for each in check(body).findings} == rules

@@ -14,7 +14,7 @@ from asynclint.cfg.structure import Structure
 from asynclint.ir.builder import Block, Edge
 from asynclint.ir.effects import Access
 from asynclint.ir.instruction import Instruction, Phi
-from asynclint.semantics.traits import is_scheduling_barrier, only_moves, takes_part
+from asynclint.semantics.traits import has_side_effects, is_scheduling_barrier, only_moves, takes_part
 from asynclint.symbolic.closure import reached
 
 LoadResults: TypeAlias = frozenset[int]
@@ -137,8 +137,9 @@ class GuaranteedLoadUses(LoadUses):
             self._computed.setdefault(block, []).append(instruction)
 
     def _take(self, instruction: Instruction, held: LoadResults) -> None:
-        if self._pins.stays(instruction, surely=True):
-            self.uses[instruction] = held
+        if has_side_effects(instruction, self.graph.effects.get(instruction, ()), surely=True):
+            if instruction not in self._pins.deleted:
+                self.uses[instruction] = held
         elif not takes_part(instruction.opcode):
             latest = held if len(held) <= _MAX_FOLLOWED else frozenset(sorted(held)[-_MAX_FOLLOWED:])
             self._carried[instruction] = {None: latest}

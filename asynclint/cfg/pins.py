@@ -11,9 +11,8 @@ from asynclint.cfg.graph import Graph
 from asynclint.cfg.structure import Structure
 from asynclint.cfg.variables import Variables
 from asynclint.ir.builder import Block
-from asynclint.ir.effects import Access, Effect, GlobalAccess, Transfer, Unknown
+from asynclint.ir.effects import Access, Effect, GlobalAccess, Transfer
 from asynclint.ir.instruction import Instruction, inputs_of
-from asynclint.semantics.context import DYNAMIC_LDS
 from asynclint.semantics.provenance import objects_of
 from asynclint.semantics.traits import has_side_effects, is_scheduling_barrier
 from asynclint.symbolic.closure import reached
@@ -26,40 +25,66 @@ class Pins:
         self.graph, self.structure, self.variables = graph, structure, variables
         self._anchored: dict[Block, set[Instruction]] = {}
 
-    @cached_property
-    def _observed(self) -> set[Symbol] | None:
-        """The allocations whose contents something may see. None if that may be any."""
-        context, of = self.graph.context, self.graph.of
-        reads = (each for each in of[Access] if each.load_result is not None)
-        addresses = {piece.address for each in reads for piece in each.pieces[:1]}
-        found = [objects_of(context, each) for each in addresses | {each.address for each in of[Transfer]}]
-        if None in found or of[Unknown]:
-            return None
-        shared = (
-            each.symbol for key, each in context.allocations.items() if key == DYNAMIC_LDS or each.is_argument
+    def _acting(self, block: Block, deleted: set[Instruction]) -> list[Instruction]:
+        return [
+            instruction
+            for instruction in block.instructions
+            if has_side_effects(instruction, self.graph.effects.get(instruction, ()))
+            and instruction not in deleted
+        ]
+
+    def _needed(self, deleted: set[Instruction]) -> set[Instruction]:
+        return reached(
+            (each for block in self.structure.order for each in self._acting(block, deleted)), inputs_of
         )
-        return set(shared).union(*filter(None, found))
-
-    def _is_dead(self, effect: Effect) -> bool:
-        """Whether it is a store to an LDS variable that nothing reads, which LLVM deletes."""
-        if not isinstance(effect, Access) or not effect.writes or effect.pinned or not effect.pieces:
-            return False
-        objects = objects_of(self.graph.context, effect.pieces[0].address)
-        return objects is not None and self._observed is not None and self._observed.isdisjoint(objects)
-
-    def stays(self, instruction: Instruction, surely: bool = False) -> bool:
-        """Whether LLVM must keep an instruction. With `surely`, each lane that runs it needs its operands."""
-        effects = self.graph.effects.get(instruction, ())
-        return has_side_effects(instruction, effects, surely) and not any(map(self._is_dead, effects))
-
-    def _acting(self, block: Block) -> list[Instruction]:
-        return list(filter(self.stays, block.instructions))
 
     @cached_property
     def _live(self) -> set[Instruction]:
-        return reached(
-            (instruction for block in self.structure.order for instruction in self._acting(block)), inputs_of
+        return self._needed(self.deleted)
+
+    def _lds_variables(self, effect: Access | Transfer) -> set[Symbol]:
+        pointers = (
+            [effect.address] if isinstance(effect, Transfer) else [each.address for each in effect.pieces[:1]]
         )
+        return {each for pointer in pointers for each in objects_of(self.graph.context, pointer) or ()}
+
+    @cached_property
+    def deleted(self) -> set[Instruction]:
+        """The stores to an LDS variable that nothing reads, and the reads of one that nothing writes."""
+        allocations = self.graph.context.allocations.values()
+        doubtful = {each.symbol for each in allocations if each.size is not None and not each.is_argument}
+        for transfer in self.graph.of[Transfer]:
+            doubtful -= self._lds_variables(transfer)
+        accesses = [
+            (instruction, effect, self._lds_variables(effect))
+            for instruction, effects in (self.graph.effects.items() if doubtful else ())
+            for effect in effects
+            if isinstance(effect, Access)
+        ]
+        for _, effect, variables in accesses:
+            if effect.atomic or effect.ordered or effect.pinned or effect.hidden:
+                doubtful -= variables
+        plain = [each for each in accesses if not doubtful.isdisjoint(each[2])]
+        deleted: set[Instruction] = set()
+        while plain:  # to delete a store may leave a read unused, and so another variable unread
+            live = self._needed(deleted)
+            kept = [each for each in plain if each[0] in live and each[0] not in deleted]
+            read, written = (
+                {
+                    variable
+                    for _, effect, variables in kept
+                    if effect.writes == writes
+                    for variable in variables
+                }
+                for writes in (False, True)
+            )
+            more = {
+                instruction for instruction, _, variables in kept if variables & doubtful - (read & written)
+            }
+            if not more:
+                break
+            deleted |= more
+        return deleted
 
     def anchored(self, block: Block) -> set[Instruction]:
         """The ops that their own block needs. LLVM drops the others, or sinks them into a later block."""
@@ -67,7 +92,7 @@ class Pins:
             own = set(block.instructions)
             passed = [value for edge in block.edges for taker, value in edge.arguments if taker in self._live]
             self._anchored[block] = reached(
-                self._acting(block) + passed,
+                self._acting(block, self.deleted) + passed,
                 lambda instruction: instruction.known_operands() if instruction in own else (),
             )
         return self._anchored[block]
@@ -114,6 +139,7 @@ class Pins:
                         if (
                             counter in free
                             and instruction in self.anchored(block)
+                            and instruction not in self.deleted
                             and self._is_kept(effect, block)
                         ):
                             found.append(effect)
