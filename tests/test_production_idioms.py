@@ -179,3 +179,27 @@ def test_a_flag_that_a_loop_loaded_last_is_known_after_it(flag, expected):
     %own = memref.load %buf[%tid] : !lds
     """
     assert verdict(body + WAIT) == expected
+
+
+@pytest.mark.parametrize(("role", "expected"), [(2, "proved"), (1, "faulty")])
+def test_a_role_that_was_stored_with_its_neighbours_is_forwarded(role, expected):
+    body = f"""
+    %roles = memref.alloc() : memref<4xi8, 3>
+    %all = arith.constant 0xff0000 : i32
+    %leads = arith.cmpi eq, %tid, %c0 : index
+    scf.if %leads {{
+      %word = memref.extract_aligned_pointer_as_index %roles : memref<4xi8, 3> -> index
+      %low = arith.index_cast %word : index to i32
+      %pointer = llvm.inttoptr %low : i32 to !llvm.ptr<3>
+      llvm.store %all, %pointer : i32, !llvm.ptr<3>
+    }}
+    {BARRIER}{TRANSFER}{WAIT}
+    %at = arith.constant {role} : index
+    %mine = memref.load %roles[%at] : memref<4xi8, 3>
+    %on = arith.constant -1 : i8
+    %meets = arith.cmpi eq, %mine, %on : i8
+    scf.if %meets {{
+      {BARRIER}
+    }}
+    """
+    assert verdict(body + READ) == expected

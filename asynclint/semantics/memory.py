@@ -114,9 +114,14 @@ def buffer_access(site: Site) -> Iterator[Effect]:
 
 
 def scalar_parts(type_: Type, start: int = 0) -> list[tuple[int, int]]:
-    """The offset and size of each leaf of an integer, a pointer or a struct of them. Else nothing."""
+    """The offset and size of each leaf of an integer, a pointer, or a struct or short vector of them."""
     if type_.kind in ("integer", "pointer"):
         return [(start, type_.size)]
+    if type_.kind == "vector" and type_.element.kind == "integer" and type_.element.bits % 8 == 0:
+        size = type_.element.size
+        return (
+            [(start + n * size, size) for n in range(type_.count)] if type_.size <= _INSTRUCTION_BYTES else []
+        )
     fields = type_.fields if type_.kind == "struct" and len(type_.fields) <= _MAX_FIELDS else ()
     found = [scalar_parts(field, start + type_.field_offset(n)) for n, field in enumerate(fields)]
     return [part for parts in found for part in parts] if all(found) else []

@@ -14,7 +14,7 @@ from asynclint.ir.effects import Access, Define
 from asynclint.symbolic.arithmetic import select
 from asynclint.symbolic.footprints import meetings
 from asynclint.symbolic.substitution import can_permute, permute
-from asynclint.symbolic.terms import Poly, Term, divergence
+from asynclint.symbolic.terms import Poly, Term, divergence, signed
 from asynclint.symbolic.threads import members
 
 _MAX_PLACES = 32  # that the threads of one op may name
@@ -77,6 +77,17 @@ def contents(
     return found
 
 
+def _remembered(known: dict[tuple[int, int], Term], start: int, size: int) -> Term | None:
+    """The value of some bytes. The optimizer merges and splits the accesses of constants."""
+    if (start, size) in known:
+        return known[start, size]
+    constants = ((at, width, value) for (at, width), value in known.items() if isinstance(value, int))
+    bytes_ = {at + n: value >> 8 * n & 0xFF for at, width, value in constants for n in range(width)}
+    if not all(start + n in bytes_ for n in range(size)):
+        return None
+    return signed(sum(bytes_[start + n] << 8 * n for n in range(size)), 8 * size)
+
+
 def receive(machine: Machine, load: Define) -> Term | None:
     """The value of a load from LDS, if each active thread reads what is remembered."""
     forwarded, threads = machine.state.lds_values.known, machine.threads
@@ -86,7 +97,7 @@ def receive(machine: Machine, load: Define) -> Term | None:
     offset, size = load.part
     value: Term | None = None
     for place, lanes in places.items():
-        if (found := forwarded.get((place + offset, size))) is None:
+        if (found := _remembered(forwarded, place + offset, size)) is None:
             return None
         value = found if value is None else select(threads.indicator(lanes), found, value)
     return value
