@@ -1,6 +1,6 @@
 """Times asynclint on compiled kernels, against MLIR's own parser and against llvm-mc.
 
-    python benchmarks/production.py FOLDER [--total 12] [--median 7] [--worst 150] [--llvm-mc PROGRAM]
+    python -m benchmarks.production FOLDER [--total 12] [--median 7] [--worst 150] [--llvm-mc PROGRAM]
 
 It needs the flydsl wheel, whose `Module.parse` is the parser. Both sides are timed by their CPU time, in a
 process that has its modules and dialects loaded, and that has seen none of the files. Exits with 1 if a ratio
@@ -19,10 +19,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 
-import inputs
 from flydsl._mlir import ir
 
 from asynclint.api import check_text
+from tests import fuzz_shapes
 
 _ASSEMBLY_TARGET = 5
 
@@ -89,7 +89,7 @@ def main() -> bool:
     options = parser.parse_args()
     paths = sorted(options.folder.glob("*.mlir"))
     texts = [path.read_text() for path in paths]
-    check_text(inputs.looping_kernel(7, count=1))
+    check_text(fuzz_shapes.ring_loops(1))
     rows = zip(paths, _afresh(_check_times, texts), _afresh(_parse_times, texts), strict=True)
     timed = sorted((row for row in rows if row[2]), key=lambda row: row[1] / row[2])
     lines = sum(path.read_text().count("\n") for path, _, _ in timed)
@@ -101,8 +101,8 @@ def main() -> bool:
         _row(f"The worst ({timed[-1][0].name})", *timed[-1][1:], options.worst),
     ]
     if options.llvm_mc:
-        check_text(inputs.assembly_kernel(100))
-        text = inputs.assembly_kernel(30_000)
+        check_text(fuzz_shapes.assembly(100))
+        text = fuzz_shapes.assembly(30_000)
         ours = median(_afresh(_check_times, [text])[0] for _ in range(3))
         theirs = median(_assemble(options.llvm_mc, text) for _ in range(3))
         missed.append(_row("30,000 instructions of assembly", ours, theirs, _ASSEMBLY_TARGET))

@@ -4,6 +4,7 @@
 
 Run it with the Python of an environment that has asynclint installed (not editable), and
 iree-base-compiler. The inputs are made in WORK on the first run. FOLDER holds other real kernels.
+Exits with 1 if a ratio is above its target.
 """
 
 import argparse
@@ -88,7 +89,7 @@ def _rows(work: Path, real: Path | None, long_loop: Path | None) -> Iterator[Row
     one = kernels[3 * len(kernels) // 4]
     name = f"{len(kernels)} IREE kernels, {sum(path.read_text().count(chr(10)) for path in kernels):,} lines"
     yield Row(f"{name}, cold", check(folder), "`iree-opt` command", verifier(command, *kernels), 1 / 4)
-    yield Row("The same, cold", check(folder), "native binary", verifier(native, *kernels))
+    yield Row("The same, cold", check(folder), "native binary", verifier(native, *kernels), 0.8)
     yield Row(
         "The same, cached", [[tool, "check", folder]], "native binary", verifier(native, *kernels), 1 / 5
     )
@@ -143,7 +144,7 @@ def _rows(work: Path, real: Path | None, long_loop: Path | None) -> Iterator[Row
             yield Row(f"{label}, {size} racy kernel", commands, "`check`", check(path))
 
 
-def main() -> None:
+def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("work", type=Path)
     parser.add_argument("--real", type=Path)
@@ -154,6 +155,7 @@ def main() -> None:
     os.environ["ASYNCLINT_CACHE_DIR"] = str(options.work / "cache")
     _prepare(options.work)
     print("| Work | Against | Time ratio | Target | Seconds | Peak MB |\n|---|---|---|---|---|---|")
+    missed = False
     for row in (row for row in _rows(options.work, options.real, options.loop) if options.only in row.work):
         ours: list[tuple[float, int]] = []
         theirs: list[tuple[float, int]] = []
@@ -162,13 +164,16 @@ def main() -> None:
             ours.append(_time(row.ours))
             theirs.append(_time(row.theirs))
         mine, peer = (median(seconds for seconds, _ in side) for side in (ours, theirs))
-        target = "" if row.most is None else f"{row.most:g}" + " (missed)" * (mine / peer > row.most)
+        is_missed = row.most is not None and mine / peer > row.most
+        target = "" if row.most is None else f"{row.most:g}" + " (missed)" * is_missed
+        missed |= is_missed
         peaks = " / ".join(str(max(peak for _, peak in side) // 1024) for side in (ours, theirs))
         print(
             f"| {row.work} | {row.peer} | {mine / peer:.2f} | {target} | {mine:.2f} / {peer:.2f} | {peaks} |",
             flush=True,
         )
+    return missed
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,4 +1,4 @@
-"""Safe kernels that grow in one direction. Each function takes a size, and gives MLIR text."""
+"""Safe kernels that grow in one direction. Each function takes a size, and gives their text."""
 
 from itertools import cycle, pairwise
 
@@ -149,6 +149,80 @@ def result_chain(size):
 
 
 # With the larger of the two sizes that `benchmarks/scaling.py` compares.
+_LLVM_IR = """\
+target triple = "amdgcn-amd-amdhsa"
+@tile = internal addrspace(3) global [128 x i32] undef
+define amdgpu_kernel void @k(ptr addrspace(1) %in) #0 {{
+  %tid = call i32 @llvm.amdgcn.workitem.id.x()
+  %wave = and i32 %tid, 64
+  %other = xor i32 %tid, 64
+  %to = getelementptr i32, ptr addrspace(3) @tile, i32 %wave
+  %at = getelementptr i32, ptr addrspace(3) @tile, i32 %other
+{body}  ret void
+}}
+attributes #0 = {{ "amdgpu-flat-work-group-size"="128,128" "target-cpu"="gfx950" }}
+"""
+_LLVM_STAGE = """\
+  %row{n} = add i32 %tid, {n}
+  %from{n} = getelementptr i32, ptr addrspace(1) %in, i32 %row{n}
+  call void @llvm.amdgcn.global.load.lds(ptr addrspace(1) %from{n}, ptr addrspace(3) %to, i32 4, i32 0, i32 0)
+  fence syncscope("workgroup") release
+  call void @llvm.amdgcn.s.barrier()
+  %v{n} = load i32, ptr addrspace(3) %at
+  %w{n} = mul i32 %v{n}, %tid
+  store i32 %w{n}, ptr addrspace(1) %from{n}
+  fence syncscope("workgroup") release
+  call void @llvm.amdgcn.s.barrier()
+"""
+
+
+def llvm_ir(size):
+    """Stages of ten instructions, in a straight line."""
+    return _LLVM_IR.format(body=_each(size // 10, lambda n: _LLVM_STAGE.format(n=n)))
+
+
+_ASSEMBLY = """\
+.amdgcn_target "amdgcn-amd-amdhsa--gfx950"
+k:
+  s_load_dwordx2 s[4:5], s[0:1], 0x0
+  v_lshlrev_b32 v1, 4, v0
+  v_xor_b32 v2, 1024, v1
+  s_nop 0
+  v_readfirstlane_b32 s6, v1
+  s_waitcnt lgkmcnt(0)
+{body}  s_endpgm
+.rodata
+.amdhsa_kernel k
+  .amdhsa_user_sgpr_kernarg_segment_ptr 1
+  .amdhsa_group_segment_fixed_size 16384
+  .amdhsa_next_free_vgpr 256
+  .amdhsa_next_free_sgpr 16
+  .amdhsa_accum_offset 128
+.end_amdhsa_kernel
+"""
+
+
+def assembly(size):
+    """An unrolled GEMM's mix: of 50 instructions, 4 are transfers, 8 are reads and 24 are MFMAs."""
+
+    def stage(n):
+        lines = ["s_add_u32 s4, s4, 4096", "s_addc_u32 s5, s5, 0"]
+        for part in range(4):
+            lines += [f"s_add_i32 m0, s6, {4096 * part}", "s_nop 0", "global_load_lds_dwordx4 v1, s[4:5]"]
+        lines += ["s_waitcnt vmcnt(0)", "s_barrier"]
+        lines += [f"ds_read_b128 v[{4 * r + 8}:{4 * r + 11}], v2 offset:{1024 * r}" for r in range(8)]
+        lines += ["s_waitcnt lgkmcnt(0)", "s_barrier"]
+        for m in range(24):
+            left, right = (8 + 4 * each for each in ((m + n) % 8, m // 3))
+            total = f"a[{4 * m}:{4 * m + 3}]"
+            lines.append(
+                f"v_mfma_f32_16x16x32_f16 {total}, v[{left}:{left + 3}], v[{right}:{right + 3}], {total}"
+            )
+        return "".join(f"  {line}\n" for line in lines)
+
+    return _ASSEMBLY.format(body=_each(size // 50, stage))
+
+
 SHAPES = {
     functions: 2_000,
     callers: 2_000,
@@ -164,4 +238,6 @@ SHAPES = {
     argument_chain: 20_000,
     carried_chain: 20_000,
     result_chain: 5_000,
+    llvm_ir: 30_000,
+    assembly: 30_000,
 }
