@@ -9,7 +9,7 @@ unnoticed.
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from asynclint.symbolic.arithmetic import floor_div
 from asynclint.symbolic.closure import tied
@@ -22,6 +22,7 @@ from asynclint.symbolic.terms import (
     Symbol,
     Term,
     add,
+    atoms_of,
     bounds,
     linear_form,
     memoized,
@@ -62,11 +63,12 @@ def constraint(term: Term, low: float, high: float) -> Constraint | bool:
     return Constraint(form, _ceil(low, factor), -_ceil(-high, factor))
 
 
-def _rows(each: Constraint) -> list[Term]:
+@memoized
+def _rows(each: Constraint) -> tuple[Term, ...]:
     """Writes a constraint as terms that are at least zero."""
     form, low, high = each
-    rows = [] if low == -inf else [sub(form, int(low))]
-    return rows if high == inf else [*rows, sub(int(high), form)]
+    rows = () if low == -inf else (sub(form, int(low)),)
+    return rows if high == inf else (*rows, sub(int(high), form))
 
 
 @memoized
@@ -82,59 +84,80 @@ def _definition(monomial: Monomial) -> tuple[Term, ...]:
         if isinstance(divisor, int) and divisor > 0 and not variable.divergence:
             remainder = sub(dividend, mul(floor_div(dividend, divisor), divisor))
             if inner.kind == "div":
-                rows += [remainder, sub(divisor - 1, remainder)]
+                rows += (remainder, sub(divisor - 1, remainder))
             else:
-                rows += [sub(remainder, variable), sub(variable, remainder)]
-    return tuple(rows)
+                rows += (sub(remainder, variable), sub(variable, remainder))
+    return rows
+
+
+@memoized
+def _normal(row: Term) -> Constraint | bool:
+    return constraint(row, 0, inf)
+
+
+@memoized
+def _sides(each: Constraint, variable: Monomial) -> list[tuple[Term, int]]:
+    """The rows of a constraint, each with a variable's coefficient in it."""
+    return [(row, cast(int, dict(cast(Poly, row).parts)[variable])) for row in _rows(each)]
+
+
+class _System:
+    """The constraints that are left in an elimination."""
+
+    def __init__(self, keep: Callable[[Monomial], bool]) -> None:
+        self.keep = keep
+        self.intervals: dict[Poly, Bounds] = {}
+        self.forms: dict[Monomial, dict[Poly, None]] = {}  # that each variable to eliminate stands in
+        # Unit coefficients go first: only then is rounding to integers exact.
+        self.cost: dict[Monomial, int] = {}
+
+    def include(self, row: Term) -> bool:
+        """Adds a row. Returns whether the system may still hold."""
+        if isinstance(normal := _normal(row), bool):
+            return normal
+        form, low, high = normal
+        if old := self.intervals.get(form):
+            low, high = max(low, old[0]), min(high, old[1])
+        else:
+            for monomial, factor in form.parts:
+                if monomial in self.cost or not self.keep(monomial):
+                    self.forms.setdefault(monomial, {})[form] = None
+                    self.cost[monomial] = self.cost.get(monomial, 0) + (1 if factor in (1, -1) else 100)
+        self.intervals[form] = (low, high)
+        return low <= high
+
+    def remove(self, form: Poly) -> Constraint:
+        for monomial, factor in form.parts:
+            if monomial in self.cost:
+                del self.forms[monomial][form]
+                self.cost[monomial] -= 1 if factor in (1, -1) else 100
+                if not self.cost[monomial]:
+                    del self.cost[monomial]
+        return Constraint(form, *self.intervals.pop(form))
 
 
 def _eliminate(given: Iterable[Term], keep: Callable[[Monomial], bool]) -> dict[Poly, Bounds] | None:
     """What the rows imply for the variables to keep, or None if they contradict each other."""
-    system: dict[Poly, Bounds] = {}
-
-    def include(row: Term) -> bool:
-        normal = constraint(row, 0, inf)
-        if isinstance(normal, bool):
-            return normal
-        low, high = system.get(normal.form, UNBOUNDED)
-        low, high = system[normal.form] = (max(low, normal.low), min(high, normal.high))
-        return low <= high
-
-    pending, defined = list(given), set()
+    system, pending, defined = _System(keep), list(given), set()
     while pending:
         row = pending.pop()
-        if not include(row):
+        if not system.include(row):
             return None
         for monomial, _ in row.parts if isinstance(row, Poly) else ():
             if monomial not in defined:
                 defined.add(monomial)
                 pending += _definition(monomial)
     while True:
-        # Unit coefficients go first, above all in an equation: only then is rounding to integers exact.
-        cost: dict[Monomial, int] = {}
-        solved: set[Monomial] = set()
-        for form, (low, high) in system.items():
-            for monomial, factor in form.parts:
-                if not keep(monomial):
-                    cost[monomial] = cost.get(monomial, 0) + (1 if factor in (1, -1) else 100)
-                    if low == high and factor in (1, -1):
-                        solved.add(monomial)
-        Work.done += len(system)
-        if not cost:
-            return system
-        victim = min(cost, key=lambda each: (cost[each] >= 100 and each not in solved, cost[each], each))
-        lower: list[tuple[Term, int]] = []
-        upper: list[tuple[Term, int]] = []
-        for form in [form for form in system if victim in dict(form.parts)]:
-            for row in _rows(Constraint(form, *system.pop(form))):
-                assert isinstance(row, Poly)
-                factor = dict(row.parts)[victim]
-                assert isinstance(factor, int)
-                (lower if factor > 0 else upper).append((row, abs(factor)))
-        if len(system) + len(lower) * len(upper) <= _MAX_ROWS:
+        Work.done += len(system.intervals)
+        if not system.cost:
+            return system.intervals
+        victim = min(zip(system.cost.values(), system.cost, strict=True))[1]
+        sides = [side for form in list(system.forms[victim]) for side in _sides(system.remove(form), victim)]
+        lower, upper = [side for side in sides if side[1] > 0], [side for side in sides if side[1] < 0]
+        if len(system.intervals) + len(lower) * len(upper) <= _MAX_ROWS:
             for first, first_factor in lower:
                 for second, second_factor in upper:
-                    if not include(add(mul(first, second_factor), mul(second, first_factor))):
+                    if not system.include(add(mul(first, -second_factor), mul(second, first_factor))):
                         return None
 
 
@@ -160,8 +183,19 @@ def _with_products(known: tuple[Constraint, ...], rows: list[Term]) -> list[Term
     return [*rows, *added, *(mul(row, -1) for row in added)]
 
 
+def _is_free(variable: Monomial, form: Poly, known: tuple[Constraint, ...]) -> bool:
+    """Whether nothing bounds a variable of a form, which then has no bounds either."""
+    if len(variable) > 1 or _definition(variable):
+        return False
+    others = (each for monomial, _ in form.parts if monomial != variable for each in monomial)
+    terms = (*(each.form for each in known), *(each.term for each in others))
+    return not any(variable[0] in atoms_of(term) for term in terms)
+
+
 @memoized
 def _range(known: tuple[Constraint, ...], form: Poly) -> Bounds | None:
+    if any(_is_free(monomial, form, known) for monomial, _ in form.parts):
+        return UNBOUNDED
     probe = _probe()
     rows = [row for each in known for row in _rows(each)] + [sub(form, probe.term), sub(probe.term, form)]
     system = _eliminate(_with_products(known, rows), (probe,).__eq__)

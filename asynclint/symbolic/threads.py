@@ -47,6 +47,7 @@ class Threads:
         self._masks: dict[int, NDArray[np.bool_]] = {}
         self._sets: dict[Lanes, int] = {}
         self._waves: dict[int, int] = {}
+        self._lanes: dict[int, int] = {}
 
     def array(self, value: Known) -> Array:
         return value.array if isinstance(value, Lanes) else np.full(self.shape, raw(value))
@@ -77,8 +78,10 @@ class Threads:
         return self._waves[lanes]
 
     def lanes_in(self, waves: int) -> int:
-        whole = (1 << self.wave_size) - 1
-        return sum(whole << wave * self.wave_size for wave in members(waves)) & self.all_lanes
+        if waves not in self._lanes:
+            whole = (1 << self.wave_size) - 1
+            self._lanes[waves] = sum(whole << n * self.wave_size for n in members(waves)) & self.all_lanes
+        return self._lanes[waves]
 
     def stand_ins(self, lanes: int) -> Known:
         """For each thread, itself if active, else an active one: of its own wave where there is one."""

@@ -5,7 +5,6 @@ held at a barrier is queued, and done once the barrier opens.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import count, takewhile
 from typing import Any
 
@@ -23,9 +22,10 @@ _MAX_ACTIONS = 1_000
 def _part(threads: Threads, action: Action, waves: int) -> Action:
     """Narrows an action to some waves."""
     active = action.active
-    return replace(
-        action, active=Active(active.lanes & threads.lanes_in(waves), active.guard, active.waves & waves)
-    )
+    part = Active(active.lanes & threads.lanes_in(waves), active.guard, active.waves & waves)
+    if part == active:
+        return action
+    return Action(action.run, action.subject, action.touches, part, action.twin, action.iteration)
 
 
 def _is_queued(skew: Skew, twin: int | None) -> bool:

@@ -3,6 +3,7 @@
 Phases complete only when no wave can go on, and a wave passes a wait at the earliest phase that lets it.
 """
 
+from collections import Counter as Tally
 from collections.abc import Callable, Hashable
 
 import numpy as np
@@ -30,7 +31,7 @@ from asynclint.ir.effects import (
 from asynclint.source.errors import GaveUp
 from asynclint.symbolic.arithmetic import is_zero, negate
 from asynclint.symbolic.substitution import substitute
-from asynclint.symbolic.terms import Known, Poly, Symbol, Term, add, mul, vector
+from asynclint.symbolic.terms import Known, Poly, Symbol, Term, add, mul, signed, vector
 from asynclint.symbolic.threads import Threads, lowest, members
 from asynclint.target.queues import Counter
 
@@ -61,11 +62,10 @@ def by_thread(threads: Threads, group: Group, value: Known) -> list[tuple[int, i
 def by_wave(threads: Threads, group: Group, value: Known) -> dict[int, int]:
     """The value of each active wave's first active lane."""
     lanes = group.active.lanes
-    values = threads.array(value).ravel()
-    return {
-        wave: int(values[lowest(lanes & threads.lanes_in(1 << wave))])
-        for wave in members(threads.waves_with(lanes))
-    }
+    waves = members(threads.waves_with(lanes))
+    if isinstance(value, int):
+        return dict.fromkeys(waves, signed(value))
+    return {wave: value.array.item(lowest(lanes & threads.lanes_in(1 << wave))) for wave in waves}
 
 
 def existing(barriers: Barriers, effect: Effect, name: Hashable) -> Hashable:
@@ -182,14 +182,11 @@ def run_arrive(machine: Machine, effect: Arrive) -> None:
     counts = by_thread(machine.threads, machine.group, known(machine, effect, effect.count, "arrival count"))
     arrivals: Arrivals = {}
     words = {}
-    for (wave, address), (_, count) in zip(addresses, counts, strict=True):
-        name = _lds_barrier_name(machine.state.barriers, effect, address)
-        arrivals.setdefault(name, [0] * machine.threads.wave_count)[wave] += max(count, 0)
-        words[wave] = _state_word(
-            machine.state.barriers,
-            machine.state.barriers.counted[name],
-            machine.state.barriers.counted[name].phase,
-        )
+    barriers = machine.state.barriers
+    for ((wave, address), (_, count)), lanes in Tally(zip(addresses, counts, strict=True)).items():
+        name = _lds_barrier_name(barriers, effect, address)
+        arrivals.setdefault(name, [0] * machine.threads.wave_count)[wave] += max(count, 0) * lanes
+        words[wave] = _state_word(barriers, barriers.counted[name], barriers.counted[name].phase)
     machine.trace(effect, machine.group.active.waves)
     if effect.result is not None:
         _define_state(machine, effect.result, words)
@@ -301,12 +298,17 @@ def run_poll(machine: Machine, poll: Poll) -> bool:
     }
     pending = _pending_count(machine, poll.state)
 
+    outcomes: dict[int, dict[int, int]] = {}  # whether each wave accepts a state word
+
     def accepts(wave: int, lds_barrier: LdsBarrier, lag: int) -> bool:
-        state = add(_state_word(machine.state.barriers, lds_barrier, lds_barrier.phase - lag), pending.term)
-        done = machine.resolver.decide(substitute(poll.done, machine.group.env | {poll.state: state}))
-        return bool(
-            by_wave(machine.threads, machine.group, known(machine, poll, done, "awaited phase"))[wave]
-        )
+        word = _state_word(machine.state.barriers, lds_barrier, lds_barrier.phase - lag)
+        if word not in outcomes:
+            values = machine.group.env | {poll.state: add(word, pending.term)}
+            done = known(
+                machine, poll, machine.resolver.decide(substitute(poll.done, values)), "awaited phase"
+            )
+            outcomes[word] = by_wave(machine.threads, machine.group, done)
+        return bool(outcomes[word][wave])
 
     def word(wave: int, lag: int) -> int:
         lds_barrier = machine.state.barriers.counted[names[wave]]
