@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from asynclint.frontends.amdgcn.flow import Step
+from asynclint.frontends.amdgcn.blocks import Step
 from asynclint.frontends.amdgcn.operands import Operands
 from asynclint.frontends.amdgcn.registers import EXEC
 from asynclint.frontends.amdgcn.rows import Unit
