@@ -304,3 +304,25 @@ def test_on_random_kernels_each_fix_removes_its_finding_and_brings_no_new_kind()
             assert before >= {each.rule for each in after}
     assert len(edited) > 10
     assert_parses(*edited)
+
+
+def test_a_read_that_leaves_its_view_gets_no_fix():
+    view = "memref<128xf32, strided<[1]>, 3>"
+
+    def reading(index):
+        return (
+            'gpu.module @m [#rocdl.target<chip = "gfx942">] {\n'
+            "gpu.func @k(%a: memref<128xf32, 1>) workgroup(%l: memref<256xf32, 3>) kernel\n"
+            "attributes {known_block_size = array<i32: 128, 1, 1>} {\n"
+            "%tid = gpu.thread_id x\n%c64 = arith.constant 64 : index\n%c128 = arith.constant 128 : index\n"
+            "%wave = arith.andi %tid, %c64 : index\n%to = arith.addi %wave, %c128 : index\n"
+            "%peer = arith.xori %tid, %c64 : index\n%far = arith.addi %peer, %c128 : index\n"
+            f"%low = memref.subview %l[0] [128] [1] : memref<256xf32, 3> to {view}\n"
+            "amdgpu.gather_to_lds async %a[%tid], %l[%to] : f32, memref<128xf32, 1>, memref<256xf32, 3>\n"
+            f"{MARK}\n{wait(0)}\n%v = memref.load {index}\ngpu.return\n}}\n}}\n"
+        )
+
+    outside, inside = reading(f"%low[%far] : {view}"), reading("%l[%far] : memref<256xf32, 3>")
+    assert loud(check_text(outside)) == loud(check_text(inside)) == ["missing-barrier"]
+    assert fix_text(outside).text == outside
+    assert fixed(inside) != inside

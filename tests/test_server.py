@@ -236,12 +236,14 @@ async def test_a_half_typed_function_leaves_the_others_findings(editor, typed, i
 
 
 async def test_tuning_follows_the_races(editor, project):
-    strict = project.kernel().replace("wait.asyncmark 1", "wait.asyncmark 0")
+    # A store to the transfers' source would need the strict wait.
+    tuned = project.kernel().replace("memref.store %v, %a[%tid] : !src", "")
+    strict = tuned.replace("wait.asyncmark 1", "wait.asyncmark 0")
     first = [each.code for each in await editor.open(project.root / "k.mlir", strict)]
     assert "overstrict-wait" not in first
     assert sorted(each.code for each in await editor.diagnostics()) == [*first, "overstrict-wait"]
     await editor.apply((await editor.actions("rocdl.wait.asyncmark 0"))[0])
-    assert editor.text == project.kernel()
+    assert editor.text == tuned
 
 
 async def test_a_fix_is_offered_at_the_wait_too(editor):

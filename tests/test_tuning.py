@@ -216,3 +216,16 @@ def test_the_simulator_finds_no_race_in_tuned_random_kernels():
             assert not any(simulate(model, inputs).races for inputs in SAMPLES), text
             confirmed += 1
     assert confirmed > 5
+
+
+def test_a_barrier_that_overrides_a_count_is_named():
+    def overridden(barrier, *between):
+        text = kernel(fill(0), MARK, fill(1), MARK, wait(1), *between, barrier, read(0), wait(0))
+        return [each for each in notes(text) if "that count has no effect" in each.message]
+
+    draining = f'llvm.fence syncscope("agent") release\n{BARRIER}'
+    (note,) = overridden(draining)
+    assert (note.rule, note.op, note.fix) == ("overstrict-wait", "llvm.fence", None)
+    assert [each.location.line for each in note.related] == [note.location.line - 1]
+    assert not overridden(BARRIER)
+    assert not overridden(draining, fill(2), MARK)  # the wait serves something before the fence

@@ -64,6 +64,7 @@ def test_an_atom_may_have_an_alias():
 
 def test_a_kernel_that_calls_one_is_neither_proved_nor_tuned():
     kernel = Project.kernel().replace("asyncmark 1", "asyncmark 0")
+    kernel = kernel.replace("memref.store %v, %a[%tid] : !src", "")  # it would need the strict wait
     assert "overstrict-wait" in {each.rule for each in check_text(kernel, select=["ALL"]).findings}
     helper = "  func.func private @helper() {\n    iree_gpu.async_dma\n    return\n  }\n  gpu.func"
     text = kernel.replace("  gpu.func", helper).replace(

@@ -79,14 +79,13 @@ class Editor:
             return self.speller.can_change(change.op) and any(self._patches(change, 0))
         if isinstance(change, RemoveBarrier):
             return all(map(self.speller.can_change, change.ops))
-        return self.speller.can_insert_beside(change.point.op)
+        return bool(self.speller.anchors(change.point.op))
 
     def patches(self, changes: Changes) -> list[Patch]:
         ordered = sorted(enumerate(changes), key=lambda pair: _ORDER.index(type(pair[1])))
         patches = [
             patch._replace(cause=change)
             for place, change in ordered
-            if self.can_make(change)
             for patch in self._patches(change, place)
         ]
         return patches + self.speller.declarations(patches)
@@ -100,28 +99,29 @@ class Editor:
     def _tag(self, op: Operation) -> str:
         return "_".join(map(str, self._source.position(op.start)))
 
-    def _insert(self, point: Point, statements: Sequence[str]) -> Patch:
-        return (self._lines.after if point.after else self._lines.before)(point.op, statements)
+    def _insert(self, point: Point, statements: Sequence[str]) -> Iterator[Patch]:
+        insert = self._lines.after if point.after else self._lines.before
+        return (insert(anchor, statements) for anchor in self.speller.anchors(point.op))
 
     def _patches(self, change: Change, place: int) -> Iterator[Patch]:
         speller, lines = self.speller, self._lines
         match change:
             case AddMark(point, stage):
-                yield self._insert(point, speller.mark(stage))
+                yield from self._insert(point, speller.mark(stage))
             case AddWait(point, queue, stage, number, moved):
                 tag = f"{self._tag(point.op)}_{place}"
                 if moved is None:
-                    yield self._insert(point, speller.wait(queue, stage, number, tag))
+                    yield from self._insert(point, speller.wait(queue, stage, number, tag))
                 else:
                     statements = speller.copied_wait(moved, queue, number, tag)
                     yield lines.before(point.op, statements, lines.comment(moved))
                     yield lines.removal(moved, with_comment=True)
             case AddBarrier(point, "own"):
-                yield self._insert(point, speller.own_barrier())
+                yield from self._insert(point, speller.own_barrier())
             case AddBarrier(point, "bare"):
-                yield self._insert(point, speller.bare_barrier())
+                yield from self._insert(point, speller.bare_barrier())
             case AddBarrier(point, _):
-                yield self._insert(point, speller.draining_barrier())
+                yield from self._insert(point, speller.draining_barrier())
             case Recount(op, queue, number):
                 patches, before = speller.recount(op, queue, number, self._tag(op), is_copy=False)
                 yield from [lines.before(op, before)] if before else []
@@ -141,7 +141,8 @@ class Editor:
             old = self.speller.kernel.count(change.op, change.queue) or 0
             verb = "lower" if change.count < old else "raise"
             return f"{verb} the count of the wait at {self._line(change.op)} from {old} to {change.count}"
-        where = f"{'after' if change.point.after else 'before'} {self._line(change.point.op)}"
+        anchor = self.speller.anchors(change.point.op)[0]
+        where = f"{'after' if change.point.after else 'before'} {self._line(anchor)}"
         if not isinstance(change, AddWait):
             return f"add a {'mark' if isinstance(change, AddMark) else 'barrier'} {where}"
         if change.moved is None:

@@ -13,7 +13,7 @@ _MOST_PROBLEMS = 250  # in one step, since each costs a pass over its block; a l
 
 
 def _place(change: Change) -> Hashable:
-    """Of two changes in one place, only one can be made."""
+    """What a change alters. Of two changes in one place, only one can be made."""
     if isinstance(change, AddWait):
         return change.moved or replace(change, count=0)
     return change.op if isinstance(change, Recount) else change
@@ -42,7 +42,7 @@ def _proposals(validator: Validator, trial: Trial, problems: Iterable[Problem]) 
 
 
 def joint_trials(validator: Validator, targets: list[Problem]) -> list[Trial]:
-    """Each takes the likeliest remedy of all that the last one left. The caller must see what they mend."""
+    """Trials that each add the likeliest remedy of all that the last one left. None is sure to mend."""
     faults = frozenset(fault for target in targets for fault in target.faults)
     trials, left = [validator.base], targets
     while left and len(trials) <= _MAX_STEPS:

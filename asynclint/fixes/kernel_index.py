@@ -29,12 +29,12 @@ def enclosing(op: Operation) -> Iterator[Operation]:
 def uneven_barriers(slicer: Slicer) -> set[Operation]:
     """The barriers that the waves of a workgroup may not all reach equally often."""
 
-    def is_uneven(node: Block) -> bool:
-        conditions = (branch.condition for branch in slicer.structure.all_control_dependences([node]))
+    def is_uneven(block: Block) -> bool:
+        conditions = (branch.condition for branch in slicer.structure.all_control_dependences([block]))
         return any(slicer.variables.divergence(slicer.graph.term(each)) for each in conditions if each)
 
-    signals = {node: [each.op for each in found[Signal]] for node, found in slicer.effects.items()}
-    return {op for node, ops in signals.items() if ops and is_uneven(node) for op in ops}
+    signals = {block: [each.op for each in found[Signal]] for block, found in slicer.effects.items()}
+    return {op for block, ops in signals.items() if ops and is_uneven(block) for op in ops}
 
 
 class KernelIndex(KernelOps):
@@ -42,25 +42,26 @@ class KernelIndex(KernelOps):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph.function, graph.context.launch, graph.effects)
+        self.is_machine_code = graph.context.is_machine_code
         self.structure = Structure(graph)
-        self.nodes = {
-            instruction.op: node for node in self.structure.order for instruction in node.instructions
+        self.blocks = {
+            instruction.op: block for block in self.structure.order for instruction in block.instructions
         }
-        self._before = lru_cache(maxsize=1)(lambda node: self.structure.before([node]))
+        self._before = lru_cache(maxsize=1)(lambda block: self.structure.before([block]))
 
     def loop_depth(self, op: Operation) -> int:
-        loop, depth = self.structure.innermost.get(self.nodes[op]) if op in self.nodes else None, 0
+        loop, depth = self.structure.innermost.get(self.blocks[op]) if op in self.blocks else None, 0
         while loop is not None:
             loop, depth = loop.parent, depth + 1
         return depth
 
     def shares_loop(self, inner: Operation, other: Operation) -> bool:
         """Whether `other` is within the innermost loop around `inner`, if there is one."""
-        loop = self.structure.innermost.get(self.nodes[inner]) if inner in self.nodes else None
-        return loop is None or self.nodes.get(other) in loop.body
+        loop = self.structure.innermost.get(self.blocks[inner]) if inner in self.blocks else None
+        return loop is None or self.blocks.get(other) in loop.body
 
     def may_precede(self, first: Operation, second: Operation) -> bool:
-        one, two = self.nodes.get(first), self.nodes.get(second)
+        one, two = self.blocks.get(first), self.blocks.get(second)
         if one is None or two is None:
             return False
         return one in self._before(two) or (one is two and first.start < second.start)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from asynclint.checks.finding import Finding, Fix
+from asynclint.checks.rules.synchronization import FRAGILE_WAIT
 from asynclint.fixes.joint import joint_trials
 from asynclint.fixes.search import Search
-from asynclint.fixes.trials import FRAGILE, Problem, Trial
+from asynclint.fixes.trials import Problem, Trial
 from asynclint.fixes.validator import Fixer, Validator
 from asynclint.source.operations import Operation
 
@@ -13,14 +14,14 @@ _MANY = 16  # findings of one kernel, past which a search for each would take to
 
 
 def _urgency(problem: Problem) -> int:
-    """A count goes first, since one that is too high causes other findings too. A fragile wait goes last."""
-    if problem.rule == FRAGILE:
+    """Sorts a count that is too high first, since it causes other findings too, and a fragile wait last."""
+    if problem.rule == FRAGILE_WAIT.id:
         return 3
     return 2 if problem.diagnosis is None else int(problem.diagnosis.cause != "count")
 
 
 def _joint_fix(validator: Validator, targets: dict[Finding, Problem]) -> tuple[Finding, Fix] | None:
-    """It goes with one finding only, since a report would repeat all of its edits for each."""
+    """One fix for all findings. Only one carries it, since a report would repeat its edits for each."""
     # What mends an error often mends a warning too.
     chosen = [finding for finding in targets if finding.level == "error"] or list(targets)
     chosen.sort(key=lambda finding: finding.location[:2])
@@ -61,13 +62,13 @@ def _fixes(
 
 def find_fixes(fixer: Fixer, findings: Sequence[Finding]) -> dict[Finding, Fix]:
     """The fixes of those findings that have one."""
-    unit = fixer.unit
+    module = fixer.module
     by_function: dict[str, dict[tuple[str, Operation], Finding]] = {}
     for finding in findings:
-        if op := unit.op_at(unit.source.offset(finding.location)):
+        if op := module.op_at(module.source.offset(finding.location)):
             by_function.setdefault(finding.function, {})[finding.rule, op] = finding
     fixes: dict[Finding, Fix] = {}
     for kernel in fixer.kernels:
-        if wanted := by_function.get(unit.name(kernel)):
+        if wanted := by_function.get(module.name(kernel)):
             fixes.update(_fixes(Validator(fixer, kernel), wanted))
     return fixes

@@ -33,18 +33,20 @@ _Delay: TypeAlias = Literal["in flight", "in flight past a barrier", "complete p
 
 
 class Ordering:
+    """Tells which pairs of global accesses lose their order when a wait is raised or a barrier removed."""
+
     def __init__(self, validator: Validator) -> None:
-        fixer, kernel_index = validator.fixer, validator.kernel_index
-        self._kernel_index, function = kernel_index, kernel_index.function
+        fixer, index = validator.fixer, validator.index
+        self._index, function = index, index.function
         with term_scope():
             graph = best_graph(
-                Reporter(fixer.unit, function),
-                (kernel_index.launch,),
+                Reporter(fixer.module, function),
+                (index.launch,),
                 fixer.options.llvm_version,
                 fixer.options.assumptions,
             )
             self._traffic = Traffic(graph)
-        declared = fixer.unit.arguments(function)
+        declared = fixer.module.arguments(function)
         self._unaliased = {each.name for each in declared if each.is_noalias}
         effects = [effect for each in graph.effects.values() for effect in each]
         # Whether each barrier is one meeting of all waves, and the proof sees all that it orders.
@@ -58,7 +60,7 @@ class Ordering:
         self._meetings = {
             signal.op
             for signal in graph.of[Signal]
-            if any(kernel_index.has(op, BarrierWait) for op in kernel_index.barrier_ops(signal.op))
+            if any(index.has(op, BarrierWait) for op in index.barrier_ops(signal.op))
         }
 
     def overlaps(self, pairs: Pairs) -> set[tuple[str, ...]] | None:
@@ -73,15 +75,13 @@ class Ordering:
             if self._unaliased.isdisjoint(names)
         }
 
-    def _uses(self, sites: Iterable[Instruction | None]) -> set[GlobalUse]:
-        """A function ends in its caller, which may do anything."""
-        at_end = set() if self._kernel_index.launch.is_kernel else {ANYTHING}
-        return set().union(
-            *(
-                at_end if instruction is None else self._traffic.uses.get(instruction, ())
-                for instruction in sites
-            )
-        )
+    def _uses(self, instructions: Iterable[Instruction | None]) -> set[GlobalUse]:
+        """What these do to global memory. None is the end, and a function's caller may do anything."""
+        at_end = set() if self._index.launch.is_kernel else {ANYTHING}
+        uses = (at_end if each is None else self._traffic.uses.get(each, ()) for each in instructions)
+        # In machine code, only a wait makes a load's result valid, and an atomic looks like a store.
+        is_opaque = self._index.is_machine_code
+        return {ANYTHING if is_opaque and not use.is_transfer else use for each in uses for use in each}
 
     def _ordinary_before(self, op: Operation) -> set[GlobalUse]:
         steps = self._traffic.walk(self._traffic.sites[op], True, lambda *_: True, backward=True)
@@ -93,14 +93,14 @@ class Ordering:
 
     def _drains(self, op: Operation, transfer: Operation | None, proved: Proved) -> bool:
         """Whether an op surely completes a transfer, or with None, the ordinary accesses."""
-        kernel_index = self._kernel_index
+        index = self._index
         if transfer is None:
-            return kernel_index.count(op, Counter.VM) == 0
+            return index.count(op, Counter.VM) == 0
         if op in proved.leaves:
             return transfer not in proved.leaves[op]
-        fences = any(isinstance(e, Fence) and e.sync_dma for e in kernel_index.effects.get(op, ()))
+        fences = any(isinstance(e, Fence) and e.sync_dma for e in index.effects.get(op, ()))
         return fences and any(
-            isinstance(e, Transfer) and e.family is Family.SYNC for e in kernel_index.effects[transfer]
+            isinstance(e, Transfer) and e.family is Family.SYNC for e in index.effects[transfer]
         )
 
     def _overtaking(
@@ -125,7 +125,7 @@ class Ordering:
                 state = "complete past a barrier"
             if state == "complete past a barrier":
                 return None if instruction.op in self._meetings else state
-            return "in flight past a barrier" if self._kernel_index.has(instruction.op, Signal) else state
+            return "in flight past a barrier" if self._index.has(instruction.op, Signal) else state
 
         return self._uses(instruction for instruction, _ in traffic.walk(traffic.sites[op], start, step))
 
@@ -133,18 +133,27 @@ class Ordering:
         transfers = (each for op in ops for each in proved.completes.get(op, ()))
         return (each for each in transfers if isinstance(each, Operation) and each in self._traffic.sites)
 
+    def next_steps(self, wait: Operation, others: Collection[Operation]) -> set[Operation | None]:
+        """On each path from a wait, the first op that uses LDS or is one of `others`. None is the end."""
+
+        def stops(instruction: Instruction) -> bool:
+            return instruction.op in others or self._index.has(instruction.op, Access, Transfer)
+
+        steps = self._traffic.walk(
+            self._traffic.sites[wait], True, lambda each, _: None if stops(each) else True
+        )
+        return {each.op if each else None for each, _ in steps if each is None or stops(each)}
+
     def lost_by_raising(
         self, wait: Operation, queue: Queue, before: Proved, after: Proved, removed: Collection[Operation]
     ) -> Pairs:
-        """`before` and `after` are the proofs with the two counts. Both lack the barriers `removed`."""
+        """The pairs that a higher count unorders. The proofs have the two counts, and lack `removed`."""
         pairs: Pairs = set()
         for transfer in self._completed([wait], before):
             later = self._overtaking(wait, "in flight", transfer, after, removed)
             pairs.update(product(self._uses(self._traffic.sites[transfer]), later))
         # Where transfers count in vmcnt, a mark wait becomes a wait for it.
-        is_vmcnt = queue is Counter.VM or (
-            queue is None and "wave-dma" in self._kernel_index.launch.chip.features
-        )
+        is_vmcnt = queue is Counter.VM or (queue is None and "wave-dma" in self._index.launch.chip.features)
         if is_vmcnt and (earlier := self._ordinary_before(wait)):
             if ANYTHING in earlier:  # such as a load in assembly, whose result only this wait makes valid
                 pairs.add((ANYTHING, ANYTHING))
@@ -160,7 +169,7 @@ class Ordering:
     def lost_by_removing(
         self, barrier: Collection[Operation], before: Proved, after: Proved, removed: Collection[Operation]
     ) -> Pairs:
-        """`barrier` has the signal and its fences. `removed` has them too, and the barriers that are gone."""
+        """The pairs that only a barrier, with its fences, orders. `removed` has it and those gone before."""
         traffic = self._traffic
         signal = next(op for op in barrier if op in self._meetings)
 
@@ -183,6 +192,8 @@ class Ordering:
             for instruction in ahead
         ):
             later.add(ANYTHING)
+        if self._index.is_machine_code:  # its scalar loads have no effects
+            later.add(GlobalUse(False, None))
         pairs = set(product(earlier | self._ordinary_before(signal), later))
         for transfer in self._completed(barrier, before):
             later = self._overtaking(signal, "in flight past a barrier", transfer, after, removed)

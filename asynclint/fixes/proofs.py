@@ -13,6 +13,8 @@ from asynclint.cfg.graph import Graph
 from asynclint.cfg.slicing import Slicer
 from asynclint.checks.kernel import best_graph
 from asynclint.checks.reporter import Reporter
+from asynclint.checks.rules.execution import SOURCE_OUT_OF_BOUNDS
+from asynclint.checks.trace_index import step_starts
 from asynclint.fixes.changes import Changes
 from asynclint.fixes.trials import Copy, Origin
 from asynclint.fixes.validator import Validator
@@ -25,6 +27,8 @@ from asynclint.target.queues import Counter
 
 
 class Proved(NamedTuple):
+    """What the proof of an edited kernel has seen."""
+
     completes: dict[Origin, set[Origin]]  # the transfers that each op completes on some path
     leaves: dict[Origin, set[Origin]]  # and those that each wait may leave in flight
     in_flight: int  # the most transfers that the watched wait is seen to leave
@@ -46,8 +50,8 @@ def _tightened(graph: Graph, *, order_stores: bool) -> Graph:
     # A caller may rely on a function to leave nothing in flight.
     graph.context.launch = graph.context.launch._replace(is_kernel=True)
     effects = {
-        site: [new for old in each for new in _stricter(old, order_stores=order_stores)]
-        for site, each in graph.effects.items()
+        instruction: [new for old in each for new in _stricter(old, order_stores=order_stores)]
+        for instruction, each in graph.effects.items()
     }
     # A check lets non-async transfers outlive the kernel. This wait shows whether any does.
     end = Instruction("inert", graph.function)
@@ -65,7 +69,7 @@ def _add_transfers(to: dict[Origin, set[Origin]], found: Mapping[Effect, set[Eff
 def _has_hazards(proof: Proof) -> bool:
     record, function = proof.record, proof.program.function
     outlives = any(completed for cause, completed in record.completes.items() if cause.op is function)
-    return outlives or any(each.rule != "source-out-of-bounds" for each in record.candidates)
+    return outlives or any(each.rule != SOURCE_OUT_OF_BOUNDS.id for each in record.candidates)
 
 
 def _is_safe(proof: Proof) -> bool:
@@ -73,13 +77,12 @@ def _is_safe(proof: Proof) -> bool:
 
 
 def _left_in_flight(trace: list[Event], copy: Copy, wait: Operation) -> Iterator[int]:
-    """The first wave's open transfers, at its first access or barrier after each run of the wait.
+    """Counts the first wave's transfers in flight, at its first access or barrier after each run of the wait.
 
     By then, a fence or the backend may have completed what the wait left.
     """
-    issues: dict[int, int] = {}  # one transfer may touch several places, each an event
-    previous: Effect | None = None
-    first, has_waited = 0, False
+    issues: dict[int, int] = {}  # the step of each event, since one transfer may touch several places
+    starts, has_waited = step_starts(trace), False
     for time, event in enumerate(trace):
         if event.kind == "complete" and event.waves & 1:
             issues.pop(event.subject, None)
@@ -92,9 +95,7 @@ def _left_in_flight(trace: list[Event], copy: Copy, wait: Operation) -> Iterator
                 and copy.exact_origin(event.effect.op) is wait
             )
             if isinstance(event.effect, Transfer) and event.touch:
-                is_more = event.effect is previous and event.iteration == trace[first].iteration
-                issues[time] = first = first if is_more else time
-            previous = event.effect
+                issues[time] = starts[time]
 
 
 def _most_in_flight(proof: Proof, copy: Copy, wait: Operation) -> int:
@@ -107,6 +108,8 @@ def _most_in_flight(proof: Proof, copy: Copy, wait: Operation) -> int:
 
 
 class Prover:
+    """Proves edited copies of one kernel, and counts the work."""
+
     def __init__(self, validator: Validator) -> None:
         self._validator = validator
         self.work = 0  # the ops and steps of all proofs so far
@@ -114,9 +117,9 @@ class Prover:
     def _proofs(self, copy: Copy, order_stores: bool) -> Iterator[Proof]:
         options = self._validator.fixer.options
         for kernel in copy.kernels:
-            for target in copy.unit.targets_of(kernel, options):
+            for target in copy.module.targets_of(kernel, options):
                 graph = best_graph(
-                    Reporter(copy.unit, kernel), target.launches, options.llvm_version, options.assumptions
+                    Reporter(copy.module, kernel), target.launches, options.llvm_version, options.assumptions
                 )
                 slicer = Slicer(_tightened(graph, order_stores=order_stores))
                 proof, effort = prove(slicer, BRIEF), self._validator.base.effort
@@ -129,9 +132,9 @@ class Prover:
     def prove(
         self, changes: Changes, *, order_stores: bool = False, watch: Operation | None = None
     ) -> Proved | None:
-        """None unless it holds on every chip."""
+        """Proves the kernel with these changes. None unless it holds on every chip."""
         copy = self._validator.copy(changes)
-        self.work += len(self._validator.kernel_index.nodes)
+        self.work += len(self._validator.index.blocks)
         completes: dict[Origin, set[Origin]] = {}
         leaves: dict[Origin, set[Origin]] = {}
         in_flight = 0
@@ -145,4 +148,4 @@ class Prover:
                     in_flight = max(in_flight, _most_in_flight(proof, copy, watch) if watch else 0)
         except (GaveUp, InputError):
             return None
-        return Proved(completes, leaves, in_flight) if copy.is_intact else None
+        return Proved(completes, leaves, in_flight) if copy.is_intact and copy.kernels else None

@@ -6,9 +6,10 @@ from itertools import takewhile
 
 from asynclint.analysis.state.queues import counter_of, stage_of
 from asynclint.checks.diagnosis import Diagnosis
+from asynclint.checks.rules.synchronization import FRAGILE_WAIT, OUTSTANDING_AT_EXIT, UNMARKED_TRANSFER
 from asynclint.fixes.changes import AddBarrier, AddMark, AddWait, Change, Changes, Recount
 from asynclint.fixes.kernel_index import Point, enclosing
-from asynclint.fixes.trials import FRAGILE, Origin, Problem, Trial
+from asynclint.fixes.trials import Origin, Problem, Trial
 from asynclint.fixes.validator import Validator
 from asynclint.frontends.kernel_ops import Queue, block_of, count_in, following, preceding
 from asynclint.ir.effects import Access, CounterWait, Effect, GlobalAccess, Mark, MarkWait, Transfer
@@ -23,33 +24,34 @@ def _queue(wait: Effect, earlier: Effect) -> Queue:
 
 
 class Remedies:
-    """Each remedy is the trial's changes, and more."""
+    """Proposes what to try after a trial. Each remedy is the trial's changes, and more."""
 
     def __init__(self, validator: Validator, trial: Trial) -> None:
-        self._validator, self._kernel_index, self._trial = validator, validator.kernel_index, trial
+        self._index, self._trial = validator.index, trial
+        self._speller, self._can_make = validator.editor.speller, validator.editor.can_make
 
     def _origin(self, effect: Effect | None) -> Origin:
         return self._trial.copy.origin(effect.op) if effect else None
 
     def _op(self, effect: Effect | None) -> Operation | None:
-        """None for an op that was added, or that only another kernel runs."""
+        """An effect's unedited op. None for one that was added, or that only another kernel runs."""
         origin = self._origin(effect)
-        return origin if isinstance(origin, Operation) and origin in self._kernel_index.effects else None
+        return origin if isinstance(origin, Operation) and origin in self._index.effects else None
 
     def _with(self, *changes: Change) -> Changes:
         return tuple(dict.fromkeys((*self._trial.changes, *changes)))
 
     def _ahead(self, effect: Effect | None) -> Point | None:
-        """Before a barrier and its fence."""
+        """The place ahead of an effect's op, and of its fence if it is a barrier."""
         origin = self._origin(effect)
         if isinstance(origin, Operation):
-            return Point(self._kernel_index.barrier_ops(origin)[0])
+            return Point(self._index.barrier_ops(origin)[0])
         return origin.point if origin else None
 
     def _after(self, op: Operation) -> Point | None:
         """The place behind an op. None if it has regions and ends its block: its end is not recorded."""
         rest = following(op)
-        if rest and (op.regions or self._validator.editor.speller.code[op.end : rest[0].start].isspace()):
+        if rest and (op.regions or self._speller.code[op.end : rest[0].start].isspace()):
             return Point(rest[0])
         return None if op.regions else Point(op, after=True)  # ahead of any label
 
@@ -59,12 +61,10 @@ class Remedies:
 
     def _batch(self, op: Operation, ops: list[Operation]) -> Operation:
         """The farthest of `ops` that does what `op` does, with nothing else to tell them apart."""
-        kernel_index = self._kernel_index
-        kind = Transfer if kernel_index.has(op, Transfer) else Access
-        quiet = takewhile(
-            lambda o: not o.regions and (o not in kernel_index.effects or kernel_index.has(o, kind)), ops
-        )
-        return [op, *(each for each in quiet if each in kernel_index.effects)][-1]
+        index = self._index
+        kind = Transfer if index.has(op, Transfer) else Access
+        quiet = takewhile(lambda o: not o.regions and (o not in index.effects or index.has(o, kind)), ops)
+        return [op, *(each for each in quiet if each in index.effects)][-1]
 
     def _points_before(self, access: Effect) -> list[Point]:
         """Ahead of a run of such accesses, the access itself, and each op around it."""
@@ -77,7 +77,7 @@ class Remedies:
         return [point for each in dict.fromkeys(ops) if (point := self._after(each))]
 
     def lowered(self, diagnosis: Diagnosis | None) -> Changes | None:
-        """With the count that the witness shows to be the highest that can be safe."""
+        """Lowers a wait's count to the highest that the witness shows may be safe."""
         if diagnosis is None or diagnosis.cause != "count" or diagnosis.wait is None:
             return None
         queue, origin = _queue(diagnosis.wait, diagnosis.earlier), self._origin(diagnosis.wait)
@@ -88,20 +88,21 @@ class Remedies:
         if count < 0 or (op := self._op(diagnosis.wait)) is None:
             return None
         rest = (each for each in changes if not (isinstance(each, Recount) and each.op is op))
-        return (*rest, Recount(op, queue, count))
+        recount = Recount(op, queue, count)
+        return (*rest, recount) if self._can_make(recount) else None
 
     def slows_a_loop(self, problem: Problem) -> bool:
         """Whether the wait is in a loop that has no race, and a barrier past that loop lacks a wait."""
-        diagnosis, kernel_index = problem.diagnosis, self._kernel_index
+        diagnosis, index = problem.diagnosis, self._index
         wait, barrier = (self._op(diagnosis.wait), self._op(diagnosis.barrier)) if diagnosis else (None, None)
         if wait is None or barrier is None:
             return False
         accesses = [fault[1] for fault in problem.faults if isinstance(fault[1], Operation)]
-        return not any(kernel_index.shares_loop(wait, op) for op in (barrier, *accesses))
+        return not any(index.shares_loop(wait, op) for op in (barrier, *accesses))
 
     def _waits(self, point: Point, earlier: Effect) -> Iterator[Changes]:
-        stage, kernel_index = stage_of(earlier), self._kernel_index
-        if stage is not None and any(kernel_index.has(op, Mark, MarkWait) for op in kernel_index.effects):
+        stage, index = stage_of(earlier), self._index
+        if stage is not None and any(index.has(op, Mark, MarkWait) for op in index.effects):
             yield self._with(AddWait(point, None, stage))
             yield self._with(AddMark(point, stage), AddWait(point, None, stage))
         yield self._with(AddWait(point, counter_of(earlier), stage))
@@ -111,7 +112,7 @@ class Remedies:
         return [self._with(AddMark(point, stage)) for point in points]
 
     def _transfer(self, origin: Origin) -> Transfer | None:
-        effects = self._kernel_index.effects.get(origin, []) if isinstance(origin, Operation) else []
+        effects = self._index.effects.get(origin, []) if isinstance(origin, Operation) else []
         return next((effect for effect in effects if isinstance(effect, Transfer)), None)
 
     def missing_marks(self, problem: Problem) -> list[Changes]:
@@ -126,29 +127,31 @@ class Remedies:
         return list(found)
 
     def _moves(self, diagnosis: Diagnosis) -> Iterator[Changes]:
-        wait, barrier, kernel_index = (
-            self._op(diagnosis.wait),
-            self._op(diagnosis.barrier),
-            self._kernel_index,
-        )
+        wait, barrier, index = self._op(diagnosis.wait), self._op(diagnosis.barrier), self._index
         if wait is None or barrier is None or diagnosis.wait is None or wait not in following(barrier):
             return
         between = takewhile(lambda op: op is not wait, following(barrier))
-        if any(op.regions or kernel_index.has(op, Transfer, Mark, Access, GlobalAccess) for op in between):
+        if any(op.regions or index.has(op, Transfer, Mark, Access, GlobalAccess) for op in between):
             return
         queue = _queue(diagnosis.wait, diagnosis.earlier)
         count = count_in(diagnosis.wait, queue)
-        if count is not None and self._validator.editor.speller.can_copy_wait(wait):
-            move = AddWait(Point(kernel_index.barrier_ops(barrier)[0]), queue, None, count, wait)
+        if count is not None and self._speller.can_copy_wait(wait):
+            move = AddWait(Point(index.barrier_ops(barrier)[0]), queue, None, count, wait)
             yield tuple(c for c in self._with(move) if not (isinstance(c, Recount) and c.op is wait))
+
+    def _tightened(self, diagnosis: Diagnosis) -> Iterator[Changes]:
+        """Lowers the wait just ahead of the barrier, though the witness blames a later one."""
+        point, counter = self._ahead(diagnosis.barrier), counter_of(diagnosis.earlier)
+        recounted = {each.op for each in self._trial.changes if isinstance(each, Recount)}
+        for op in [op for op in preceding(point.op) if op in self._index.effects][:1] if point else ():
+            if self._index.count(op, counter) and op not in recounted:
+                yield self._with(Recount(op, counter, 0))
 
     def _between_fences(self, access: Operation | None) -> list[Point]:
         """Where two fences have lost the barrier between them, nearest ahead of the access first."""
-        kernel_index = self._kernel_index
-        fences = (op for op in kernel_index.effects if kernel_index.fence(op) == "release")
-        seconds = [
-            op for fence in fences for op in following(fence)[:1] if kernel_index.fence(op) == "acquire"
-        ]
+        index = self._index
+        fences = (op for op in index.effects if index.fence(op) == "release")
+        seconds = [op for fence in fences for op in following(fence)[:1] if index.fence(op) == "acquire"]
         start = access.start if access else 0
         return [
             Point(op) for op in sorted(seconds, key=lambda op: (op.start > start, -op.start))[:_MOST_PLACES]
@@ -156,12 +159,12 @@ class Remedies:
 
     def _dominating(self, access: Operation | None) -> list[Point]:
         """The branches that lead to an access, where control flow is not nested."""
-        kernel_index = self._kernel_index
-        node, points = kernel_index.nodes.get(access) if access else None, []
+        index = self._index
+        block, points = index.blocks.get(access) if access else None, []
         for _ in range(_MOST_PLACES):
-            control_dependences = kernel_index.structure.control_dependences[node] - {node} if node else set()
-            node = max(control_dependences, key=kernel_index.structure.rank.__getitem__, default=None)
-            points += [Point(node.op)] if node and node.op is block_of(node.op)[-1] else []
+            control_dependences = index.structure.control_dependences[block] - {block} if block else set()
+            block = max(control_dependences, key=index.structure.rank.__getitem__, default=None)
+            points += [Point(block.op)] if block and block.op is block_of(block.op)[-1] else []
         return points
 
     def _barriers(self, diagnosis: Diagnosis) -> Iterator[Changes]:
@@ -175,15 +178,15 @@ class Remedies:
             *self._dominating(access),
             *self._points_after(self._op(diagnosis.earlier)),
         ]
-        speller = self._validator.editor.speller
         for point in dict.fromkeys(points):
             yield self._with(AddBarrier(point, "own"))
-            if speller.own_barrier() != speller.draining_barrier():
+            if self._speller.own_barrier() != self._speller.draining_barrier():
                 yield self._with(AddBarrier(point, "draining"))
 
     def _for_race(self, diagnosis: Diagnosis) -> Iterator[Changes]:
         earlier, cause = diagnosis.earlier, diagnosis.cause
         yield from self._moves(diagnosis)
+        yield from self._tightened(diagnosis)
         if cause == "mark":
             yield from self._marks(self._op(earlier), stage_of(earlier), self._ahead(diagnosis.wait))
         # A wait ahead of an earlier barrier would do too, but stalls the pipeline.
@@ -199,42 +202,37 @@ class Remedies:
             yield from self._barriers(diagnosis)
 
     def _at_exit(self, transfer: Transfer) -> Iterator[Changes]:
-        kernel_index = self._kernel_index
-        for op in reversed(kernel_index.effects):
+        index = self._index
+        for op in reversed(index.effects):
             for queue in (None, transfer.family.counter):
-                if kernel_index.count(op, queue) and not kernel_index.loop_depth(op) and self._is_last(op):
+                if index.count(op, queue) and not index.loop_depth(op) and self._is_last(op):
                     yield self._with(Recount(op, queue, 0))
-        ends = [
-            Point(op)
-            for op in kernel_index.function.children()
-            if self._validator.editor.speller.is_return(op)
-        ]
+        ends = [Point(op) for op in index.function.children() if self._speller.is_return(op)]
         variants = [list(self._waits(point, transfer)) for point in ends]
         for alike in zip(*variants, strict=True):
             yield self._with(*(change for changes in alike for change in changes))
 
     def _is_last(self, wait: Operation) -> bool:
         """Whether no transfer and no other wait can follow it."""
-        kernel_index = self._kernel_index
-        kinds = (Transfer, type(kernel_index.effects[wait][0]))
-        return not any(
-            kernel_index.has(op, *kinds) and kernel_index.may_precede(wait, op) for op in kernel_index.effects
-        )
+        index = self._index
+        kinds = (Transfer, type(index.effects[wait][0]))
+        return not any(index.has(op, *kinds) and index.may_precede(wait, op) for op in index.effects)
 
     def others(self, problem: Problem) -> Iterator[Changes]:
-        """All but `lowered` and `missing_marks`."""
+        """The remedies other than `lowered` and `missing_marks`."""
         if problem.diagnosis is not None:
             yield from self._for_race(problem.diagnosis)
             return
-        if problem.rule == FRAGILE and isinstance(wait := problem.op, Operation):
-            counted = (queue for queue in (None, *Counter) if self._kernel_index.count(wait, queue))
+        if problem.rule == FRAGILE_WAIT.id and isinstance(wait := problem.op, Operation):
+            counted = (queue for queue in (None, *Counter) if self._index.count(wait, queue))
             yield from (self._with(Recount(wait, queue, 0)) for queue in counted)
         transfer = self._transfer(problem.op)
-        if transfer and problem.rule == "outstanding-at-exit":
+        if transfer and problem.rule == OUTSTANDING_AT_EXIT.id:
             yield from self._at_exit(transfer)
 
     def likeliest(self, problem: Problem) -> Changes:
         if not self.slows_a_loop(problem) and (changes := self.lowered(problem.diagnosis)):
             return changes
-        is_unmarked = problem.rule == "unmarked-transfer"
-        return next(iter(self.missing_marks(problem) if is_unmarked else self.others(problem)), ())
+        is_unmarked = problem.rule == UNMARKED_TRANSFER.id
+        remedies = self.missing_marks(problem) if is_unmarked else self.others(problem)
+        return next((changes for changes in remedies if all(map(self._can_make, changes))), ())

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
+from asynclint.checks.rules.execution import BARRIER_MISMATCH
+from asynclint.checks.rules.inputs import SYNTAX_ERROR
 from asynclint.fixes.changes import AddBarrier, AddWait, Changes, Recount
 from asynclint.fixes.remedies import Remedies
-from asynclint.fixes.trials import FRAGILE, Problem, Trial
+from asynclint.fixes.trials import Problem, Trial
 from asynclint.fixes.validator import Validator
 from asynclint.target.queues import Counter
 from asynclint.target.waits import LARGEST_COUNT
@@ -31,6 +33,8 @@ def highest(known: int, limit: int, holds: Callable[[int], bool]) -> int:
 
 
 class Search:
+    """A beam search, over the remedies of what each trial leaves, for changes that mend one problem."""
+
     def __init__(self, validator: Validator, target: Problem) -> None:
         self._validator, self._target = validator, target
         self._limit = min(validator.spent + _TRIALS_PER_FINDING, _TRIALS_PER_KERNEL)
@@ -39,7 +43,7 @@ class Search:
         return self._validator.left(trial, self._target.faults)
 
     def _is_sound(self, trial: Trial) -> bool:
-        """A barrier that only some waves reach pairs all later ones anew, for global memory too."""
+        """Whether it parses, and adds no barrier that only some waves reach: later ones would pair anew."""
         is_uneven = any(isinstance(each, AddBarrier) for each in trial.uneven)
         return trial.copy.is_intact and not (is_uneven and not self._validator.base.uneven)
 
@@ -51,7 +55,7 @@ class Search:
         return self._validator.spent < self._limit
 
     def _lower(self, changes: Changes) -> Trial:
-        """Each witness bounds a count, and the next may bound it further."""
+        """Tries changes, and lowers their counts for as long as new witnesses bound them."""
         trial = self._validator.trial(changes)
         while self._has_budget():
             remedies = Remedies(self._validator, trial)
@@ -61,7 +65,7 @@ class Search:
                 if not remedies.slows_a_loop(each)
             )
             again = next((each for each in lower if each and len(each) == len(changes)), None)
-            if again is None:
+            if again is None or again == trial.changes:
                 break
             trial = self._validator.trial(again)
         return trial
@@ -93,6 +97,8 @@ class Search:
         for changes in dict.fromkeys(group):
             if not self._has_budget() or len(trials) == most:
                 break
+            if not all(map(self._validator.editor.can_make, changes)):
+                continue
             trials.append(self._lower(changes))
             if self.mends(trials[-1]):
                 most = most or len(trials) + _RIVALS
@@ -127,7 +133,7 @@ class Search:
             return each.faults, list(causes)
 
         left = self._left(trial)
-        is_stuck = any(each.rule in ("barrier-mismatch", "syntax-error") for each in left)
+        is_stuck = any(each.rule in (BARRIER_MISMATCH.id, SYNTAX_ERROR.id) for each in left)
         return self._is_sound(trial) and bool(left) and not is_stuck and state(trial) != state(start)
 
     def _is_as_good(self, changes: Changes, best: Trial) -> bool:
@@ -135,7 +141,7 @@ class Search:
         return self.mends(trial) and trial.faults <= best.faults
 
     def _trimmed(self, best: Trial) -> Changes:
-        """Without steps that later ones made needless, and with each new count as high as is safe."""
+        """Drops the steps that later ones made needless, and raises each new count as far as is safe."""
         changes = best.changes
         for change in best.changes:
             rest = tuple(each for each in changes if each != change)
@@ -144,8 +150,8 @@ class Search:
         for index, change in enumerate(changes):
             if isinstance(change, AddWait) and change.moved is None and change.queue is not Counter.DS:
                 limit = LARGEST_COUNT - 1
-            elif isinstance(change, Recount) and (len(best.changes) > 1 or self._target.rule == FRAGILE):
-                limit = (self._validator.kernel_index.count(change.op, change.queue) or 0) - 1
+            elif isinstance(change, Recount) and (len(best.changes) > 1 or change.count == 0):
+                limit = (self._validator.index.count(change.op, change.queue) or 0) - 1
             else:
                 continue
             changes = self._raised(changes, index, change, limit, best)

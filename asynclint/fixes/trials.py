@@ -13,6 +13,7 @@ from asynclint.checks.chunk import CheckedFunction
 from asynclint.checks.diagnosis import Diagnosis
 from asynclint.checks.finding import Finding
 from asynclint.checks.kernel import Checked
+from asynclint.checks.rules.inputs import SYNTAX_ERROR
 from asynclint.checks.rules.ordering import CONFLICTING_WRITES, PENDING_AT_BARRIER, READ_BEFORE_WAIT
 from asynclint.checks.rules.synchronization import FRAGILE_WAIT
 from asynclint.fixes.changes import AddBarrier, Addition, AddMark, AddWait, Changes
@@ -26,7 +27,6 @@ from asynclint.source.text import Location
 Origin: TypeAlias = Operation | Addition | None  # of an op in an edited copy
 Fault: TypeAlias = tuple[str, Origin, Origin]  # a hazard, or a finding that has none
 
-FRAGILE = FRAGILE_WAIT.id
 # The kinds of hazard that one finding may stand for, where they are not just its own rule.
 _HAZARDS = {READ_BEFORE_WAIT.id: (READ_BEFORE_WAIT.id, CONFLICTING_WRITES.id), PENDING_AT_BARRIER.id: RACES}
 _HARD_PROOF = 10  # as many plain trials as one is worth that needs more than a brief proof
@@ -39,14 +39,14 @@ class Copy:
     def __init__(self, original: Module, patches: list[Patch], kept: Collection[Operation]) -> None:
         self._original = original
         self._patched = PatchedText(original.source.text, patches)
-        self.unit = parse(original.chunk._replace(text=self._patched.text)) if patches else original
+        self.module = parse(original.chunk._replace(text=self._patched.text)) if patches else original
         kernels = (
-            [op for op in self.unit.ops if op.may_be_kernel]
+            [op for op in self.module.ops if op.may_be_kernel]
             if patches
             else sorted(kept, key=attrgetter("start"))
         )
         self.kernels = [kernel for kernel in kernels if self.exact_origin(kernel) in kept]
-        self.is_intact = len(self.kernels) == len(kept) and len(self.unit.errors) <= len(original.errors)
+        self.is_intact = len(self.kernels) == len(kept) and len(self.module.errors) <= len(original.errors)
 
     def origin(self, op: Operation) -> Origin:
         """The unedited op, or the change that added it. All uses of a macro's line have one origin."""
@@ -57,13 +57,13 @@ class Copy:
 
     def exact_origin(self, op: Operation) -> Origin:
         """Like `origin`, but it keeps the uses of a macro apart."""
-        origin, copies = self.origin(op), self.unit.ops_at(op.start)
+        origin, copies = self.origin(op), self.module.ops_at(op.start)
         if not isinstance(origin, Operation) or len(copies) == 1:
             return origin
         return dict(zip(copies, self._original.ops_at(origin.start), strict=False)).get(op)
 
     def origin_at(self, location: Location) -> Origin:
-        op = self.unit.op_at(self.unit.source.offset(location))
+        op = self.module.op_at(self.module.source.offset(location))
         return op and self.origin(op)
 
 
@@ -77,8 +77,8 @@ class Problem(NamedTuple):
     diagnosis: Diagnosis | None  # of ops in the copy
 
     def has_any(self, faults: frozenset[Fault]) -> bool:
-        """A race that has only become fragile is still there."""
-        if self.rule == FRAGILE:
+        """Whether it shows one of these faults. A race that has only become fragile is still there."""
+        if self.rule == FRAGILE_WAIT.id:
             ops = {self.op, *self.others}
             if any(kind == "race" and ops.issuperset(pair) for kind, *pair in faults):
                 return True
@@ -97,6 +97,8 @@ class Evidence(NamedTuple):
 
 
 class Trial(NamedTuple):
+    """Some changes, and what a check finds once they are made."""
+
     changes: Changes
     copy: Copy
     problems: list[Problem]
@@ -131,7 +133,7 @@ def _problems(copy: Copy, findings: Iterable[Finding], run: Checked | None) -> l
     def problem(finding: Finding) -> Problem:
         op, rule = copy.origin_at(finding.location), finding.rule
         others = tuple(copy.origin_at(each.location) for each in finding.related)
-        if rule == FRAGILE:  # one finding stands for many pairs, so it is new as soon as one of its ops is
+        if rule == FRAGILE_WAIT.id:  # it stands for many pairs, so it is new as soon as one of its ops is
             each_op = frozenset((rule, each, None) for each in (op, *others))
             return Problem(rule, op, others, each_op, run.fragile.get(finding) if run else None)
         rules = _HAZARDS.get(rule, (rule,))
@@ -144,7 +146,7 @@ def _problems(copy: Copy, findings: Iterable[Finding], run: Checked | None) -> l
 
 
 def evidence_of(copy: Copy, result: CheckedFunction) -> list[Evidence]:
-    """Call within the result's `term_scope`."""
+    """What a check of one of the copy's kernels shows. Call it within the result's `term_scope`."""
     found = [Evidence(_problems(copy, result.failures, None))]
     for run in result.runs:
         problems = _problems(copy, run.findings, run)
@@ -160,7 +162,7 @@ def evidence_of(copy: Copy, result: CheckedFunction) -> list[Evidence]:
 
 
 def trial_of(changes: Changes, copy: Copy, evidence: Sequence[Evidence]) -> Trial:
-    problems = [] if copy.is_intact else [Problem("syntax-error", None, (), frozenset(), None)]
+    problems = [] if copy.is_intact else [Problem(SYNTAX_ERROR.id, None, (), frozenset(), None)]
     problems += (problem for each in evidence for problem in each.problems)
     return Trial(
         changes,

@@ -21,22 +21,22 @@ _OPS_PER_TRIAL = 10_000  # a larger kernel gets fewer trials
 class Fixer:
     """Holds the kernels of one chunk that are to be fixed or tuned, and checks edited copies of them."""
 
-    def __init__(self, unit: Module, options: TargetOptions) -> None:
-        self.unit, self.options = unit, options
-        self._code = unit.speller.without_comments(unit.source.text) if unit.speller else ""
-        self.called: set[Operation] = {callee for _, callee in unit.calls.edges}
+    def __init__(self, module: Module, options: TargetOptions) -> None:
+        self.module, self.options = module, options
+        self._code = module.speller.without_comments(module.source.text) if module.speller else ""
+        self.called: set[Operation] = {callee for _, callee in module.calls.edges}
         self.kernels: dict[Operation, tuple[KernelIndex, Editor]] = {}  # those to work on
-        kernels = functions_to_check(unit, options)
-        self._unedited = Copy(unit, [], set(kernels))
+        kernels = functions_to_check(module, options)
+        self._unedited = Copy(module, [], set(kernels))
         self._evidence: dict[Operation, list[Evidence]] = {}  # of unedited kernels
         self._runners: dict[Operation, set[Operation]] = defaultdict(set)  # the kernels that run a function
         for kernel in kernels:
-            for function in unit.run_by(kernel):
+            for function in module.run_by(kernel):
                 self._runners[function].add(kernel)
         self._ends: dict[Operation, int] = {}  # of the kernels that can be cut out
         for parent in {kernel.parent for kernel in kernels}:
             for op, next_op in pairwise(
-                parent.children() if parent else (each for each in unit.ops if each.parent is None)
+                parent.children() if parent else (each for each in module.ops if each.parent is None)
             ):
                 if self._can_cut(op, next_op):
                     self._ends[op] = next_op.start
@@ -46,10 +46,10 @@ class Fixer:
     def take(self, result: CheckedFunction) -> None:
         """Keeps what a validator needs of a check, within its `term_scope`, so that it is not run again."""
         kernel = result.reporter.function
-        if speller := self.unit.speller:
+        if speller := self.module.speller:
             index = KernelIndex(result.runs[0].graph)
             self._evidence[kernel] = evidence_of(self._unedited, result)
-            self.kernels[kernel] = index, Editor(speller(self.unit, index, self._code))
+            self.kernels[kernel] = index, Editor(speller(self.module, index, self._code))
 
     def examine(self, copy: Copy) -> list[Evidence]:
         found = []
@@ -58,17 +58,17 @@ class Fixer:
                 found += self._evidence[kernel]
                 continue
             with term_scope():
-                found += evidence_of(copy, check_function(copy.unit, kernel, self.options))
+                found += evidence_of(copy, check_function(copy.module, kernel, self.options))
         return found
 
     def _can_cut(self, op: Operation, next_op: Operation) -> bool:
         is_free = op in self._runners and op not in self.called and owner_of(op) is None
-        speller = self.unit.speller
+        speller = self.module.speller
         return is_free and speller is not None and speller.can_cut(self._code[op.start : next_op.start])
 
     def affected(self, kernel: Operation) -> set[Operation]:
         """The kernels that share a function with this one."""
-        return set().union(*(self._runners[function] for function in self.unit.run_by(kernel)))
+        return set().union(*(self._runners[function] for function in self.module.run_by(kernel)))
 
     def cuts(self, kept: set[Operation]) -> list[Patch]:
         """Leaves the other kernels out, so that a trial does not cost a parse of them all."""
@@ -84,7 +84,7 @@ class Validator:
 
     def __init__(self, fixer: Fixer, kernel: Operation) -> None:
         self.fixer = fixer
-        self.kernel_index, self.editor = fixer.kernels[kernel]
+        self.index, self.editor = fixer.kernels[kernel]
         self._kept = fixer.affected(kernel)
         self._cuts = fixer.cuts(self._kept)
         self.spent = 0  # in plain trials, not seconds, so that no result depends on the machine
@@ -96,16 +96,14 @@ class Validator:
 
     def copy(self, changes: Changes) -> Copy:
         patches = self.editor.patches(changes)
-        return Copy(self.fixer.unit, patches and self._cuts + patches, self._kept)
+        return Copy(self.fixer.module, patches and self._cuts + patches, self._kept)
 
     def trial(self, changes: Changes) -> Trial:
         key = frozenset(self.editor.patches(changes))
         if key not in self._trials:
             copy = self.copy(changes)
             evidence = self.fixer.examine(copy)
-            self.spent += (
-                1 + len(self.kernel_index.nodes) // _OPS_PER_TRIAL + sum(each.cost for each in evidence)
-            )
+            self.spent += 1 + len(self.index.blocks) // _OPS_PER_TRIAL + sum(each.cost for each in evidence)
             self._trials[key] = trial_of(changes, copy, evidence)
         return self._trials[key]._replace(changes=changes)
 
@@ -114,7 +112,7 @@ class Validator:
         return {(old.rule, op) for old in self.base.problems for op in (old.op, *old.others)}
 
     def _is_new(self, problem: Problem) -> bool:
-        """A finding may move to another of its ops when its first one is mended."""
+        """Whether the edits have caused it. A finding may also just move to another of its ops."""
         return not problem.faults <= self.base.faults or (problem.rule, problem.op) not in self._known
 
     def left(self, trial: Trial, faults: frozenset[Fault]) -> list[Problem]:

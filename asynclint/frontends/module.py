@@ -52,7 +52,7 @@ class Unread(NamedTuple):
 
 
 def _dynamic_lds(shape: Shape, options: TargetOptions) -> int | None:
-    return options.dynamic_lds_bytes if shape.dynamic_lds_bytes is None else shape.dynamic_lds_bytes
+    return (options.dynamic_lds_bytes or None) if shape.dynamic_lds_bytes is None else shape.dynamic_lds_bytes
 
 
 class Module(ABC):

@@ -9,7 +9,7 @@ from asynclint.frontends.kernel_ops import KernelOps, Queue
 from asynclint.frontends.module import Module
 from asynclint.ir.effects import BarrierWait, CounterWait, Fence, Mark, MarkWait, Signal
 from asynclint.source.lines import Lines
-from asynclint.source.operations import Operation, owner_of
+from asynclint.source.operations import Operation
 from asynclint.source.patches import Patch, PatchedText
 from asynclint.target.chips import Chip
 from asynclint.target.queues import ASYNC_COUNTERS, Counter, Stage
@@ -98,20 +98,13 @@ class Speller(ABC):
         """Drops what ties a statement to a line of the program that it was generated from."""
         return statement
 
-    @cached_property
-    def _functions(self) -> set[Operation]:
-        return self.module.run_by(self.kernel.function)
-
-    def _is_own(self, op: Operation) -> bool:
-        """False in a macro that other kernels use too. An edit there would reach them unchecked."""
-        copies = self.module.ops_at(op.start)
-        return len(copies) == 1 or all((owner_of(each) or each) in self._functions for each in copies)
-
     def can_change(self, op: Operation) -> bool:
-        return self._is_own(op)
+        """Whether the op's own text may be edited."""
+        return True
 
-    def can_insert_beside(self, op: Operation) -> bool:
-        return self._is_own(op)
+    def anchors(self, op: Operation) -> Sequence[Operation]:
+        """The places beside which a statement is written so that it runs beside the op. There may be none."""
+        return [op]
 
     def declarations(self, patches: Iterable[Patch]) -> list[Patch]:
         """What the module must declare for the statements that these patches write."""

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from asynclint.ir import effects
 from asynclint.ir.effects import Effect
 from asynclint.ir.instruction import inputs_of
-from asynclint.ir.values import View, combine, leaves
+from asynclint.ir.values import View, combine
 from asynclint.semantics import tensor
 from asynclint.semantics.descriptors import evaluated_fields
 from asynclint.semantics.integer import bits_of
@@ -172,7 +172,7 @@ def preconditions(site: Site) -> Iterator[Event]:
     elif own := divisions(result):
         # Index maps, which hold their divisions within one op, take only positive divisors.
         inputs = (values.get(each, 0) for each in site.instruction.known_operands())
-        inherited = {each for value in inputs for leaf in leaves(value) for each in divisions(leaf)}
+        inherited = {each for value in inputs if isinstance(value, Poly) for each in divisions(value)}
         made = (each for each in own if each.kind in ("div", "mod") and each not in inherited)
         yield from _assumed(site.op, *(less(0, each.args[1]) for each in made))
 

@@ -7,6 +7,15 @@ from asynclint.checks.chunk import syntax_error
 from asynclint.checks.finding import Finding
 from asynclint.checks.legality import check_legality, unsupported_ops
 from asynclint.checks.reporter import Reporter
+from asynclint.checks.rules.inputs import ASSUMED_TARGET, UNDECIDED
+from asynclint.checks.rules.legality import (
+    ADDRESS_SPACE,
+    ELEMENT_TYPE,
+    INDEX_RANK,
+    MEMREF_LAYOUT,
+    TRANSFER_WIDTH,
+    UNSUPPORTED_OP,
+)
 from asynclint.frontends.mlir import MLIR
 from asynclint.frontends.mlir.lowering.rewriting import Rewriter, may_need_lowering
 from asynclint.semantics.context import Context
@@ -16,10 +25,11 @@ from asynclint.source.operations import Operation, owner_of
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.hints import run_line_chipsets
 from asynclint.target.options import TargetOptions
-from asynclint.verify.result import Lowered
+from asynclint.verify.result import Lowered, distinct
 
-REFUSING_RULES = frozenset(
-    {"unsupported-op", "transfer-width", "address-space", "element-type", "index-rank", "memref-layout"}
+_REFUSING_RULES = frozenset(
+    rule.id
+    for rule in (UNSUPPORTED_OP, TRANSFER_WIDTH, ADDRESS_SPACE, ELEMENT_TYPE, INDEX_RANK, MEMREF_LAYOUT)
 )
 
 
@@ -32,35 +42,37 @@ class SeveralChips(Exception):
 
 
 class _Chunk:
+    """Checks that the ops of one chunk can be lowered, and chooses each function's chip."""
+
     def __init__(self, chunk: Chunk, options: TargetOptions) -> None:
         self.rewriter = Rewriter(chunk)
-        self.unit = unit = self.rewriter.module
+        self.module = module = self.rewriter.module
         self.options = options
-        self.findings = [syntax_error(unit, error) for error in unit.errors]
+        self.findings = [syntax_error(module, error) for error in module.errors]
         self.contexts: dict[Operation | None, Context] = {}
 
     def failure(self, error: InputError | GaveUp | RecursionError, op: Operation) -> None:
-        reporter = Reporter(self.unit, owner_of(op) or op)
+        reporter = Reporter(self.module, owner_of(op) or op)
         if isinstance(error, InputError):
-            self.findings.append(syntax_error(self.unit, error, reporter.name, op))
+            self.findings.append(syntax_error(self.module, error, reporter.name, op))
             return
         stop = as_gave_up(error)
         message = f"this cannot be lowered: {stop.reason}"
         self.findings.append(
-            reporter.finding("undecided", stop.op or op, message, "warning", remedy=stop.advice)
+            reporter.finding(UNDECIDED.id, stop.op or op, message, "warning", remedy=stop.advice)
         )
 
     def graphs(self) -> Iterator[list[Graph]]:
-        """Of each function: for its chip, or for each chip that may be assumed."""
-        for function in dict.fromkeys([*filter(None, self.rewriter.ops.values()), *self.unit.holders]):
+        """Each function's graphs: for its chip, or for each chip that may be assumed."""
+        for function in dict.fromkeys([*filter(None, self.rewriter.ops.values()), *self.module.holders]):
             try:
-                targets = self.unit.targets_of(function, self.options)
+                targets = self.module.targets_of(function, self.options)
                 if len(chips := dict.fromkeys(target.launches[0].chip.name for target in targets)) > 1:
                     raise SeveralChips(tuple(chips))
                 contexts = (
-                    self.unit.context(each, self.options.llvm_version) for each in targets[0].launches
+                    self.module.context(each, self.options.llvm_version) for each in targets[0].launches
                 )
-                yield [build_graph(self.unit, function, context) for context in contexts]
+                yield [build_graph(self.module, function, context) for context in contexts]
             except (InputError, GaveUp, RecursionError) as error:
                 self.failure(error, function)
 
@@ -74,12 +86,12 @@ class _Chunk:
         ]
         for graphs in choices:
             graph = graphs[faults.index(min(faults)) if graphs[1:] else 0]
-            reporter = Reporter(self.unit, graph.function)
+            reporter = Reporter(self.module, graph.function)
             self.contexts[graph.function] = graph.context
             self.findings += [
-                each for each in check_legality(reporter, graph)[0] if each.rule in REFUSING_RULES
+                each for each in check_legality(reporter, graph)[0] if each.rule in _REFUSING_RULES
             ]
-            if graphs[1:] and all(each.rule != "assumed-target" for each in self.findings):
+            if graphs[1:] and all(each.rule != ASSUMED_TARGET.id for each in self.findings):
                 self.findings += reporter.assumed(graph.context.launch, chip=True, size=False)
 
 
@@ -88,7 +100,7 @@ def _refused(findings: list[Finding]) -> bool:
 
 
 def lower(text: str, options: TargetOptions) -> Lowered:
-    """`text` has lines that end in LF. Raises `SeveralChips`."""
+    """Lowers a text whose lines end in LF. Raises `SeveralChips`."""
     options = options._replace(run_chipsets=run_line_chipsets(text))
     parts: list[str] = []
     findings: list[Finding] = []
@@ -103,7 +115,4 @@ def lower(text: str, options: TargetOptions) -> Lowered:
                 "" if _refused(work.findings) else work.rewriter.rewrite(work.contexts, work.failure)
             )
         findings += work.findings
-    distinct = {(each.location[:2], each.rule): each for each in reversed(findings)}
-    return Lowered(
-        None if _refused(findings) else "".join(parts), tuple(distinct[k] for k in sorted(distinct))
-    )
+    return Lowered(None if _refused(findings) else "".join(parts), distinct(findings))

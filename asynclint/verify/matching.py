@@ -103,7 +103,7 @@ class Matcher:
         self.ranges: list[Term] = []  # of descriptor fields
         self.context: list[Term] = []  # the guards of the enclosing loops
         self.cycle_counts: tuple[Symbol, ...] = ()
-        self.exact_cycle_counts: set[Symbol] = set()  # the facts allow only the values that these take
+        self.exact_cycle_counts: set[Symbol] = set()  # the path allows only values that these take
 
     def value(self, term: Term) -> Term:
         return substitute(term, self.values)
@@ -120,16 +120,16 @@ class Matcher:
         )
 
     def assume(self, guard: Term, condition: Term, is_range: bool = False) -> None:
-        fact = either(negate(guard), condition)
+        constraint = either(negate(guard), condition)
         if is_range:
-            self.ranges.append(fact)
-        elif isinstance(fact, Poly):
-            self.path.append(fact)
-        elif fact != 1 and self.concrete:
+            self.ranges.append(constraint)
+        elif isinstance(constraint, Poly):
+            self.path.append(constraint)
+        elif constraint != 1 and self.concrete:
             raise FalseAssumption
 
     def match(self, ours: Sequence[Item], theirs: Sequence[Item]) -> None:
-        """Raises `Difference`. What AFTER assumes is not believed."""
+        """Pairs two lists of items, or raises `Difference`. What AFTER assumes is not believed."""
         left = [_Open(item, item.guard) for item in reversed(ours)]
         right = [
             _Open(item, item.guard) for item in reversed(theirs) if getattr(item, "kind", "") != "assumption"
@@ -312,7 +312,7 @@ class Matcher:
         return found
 
     def reached(self, loop: Repeat, cycle_count: Symbol) -> Term:
-        """What is known of the iterations before this one, if the clock alone decides whether they repeat."""
+        """What is known of the iterations before this one, if its count alone decides whether they repeat."""
         again = truth(self.value(loop.again))
         own = {
             s

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from asynclint.cfg.graph import Graph, build_graph
 from asynclint.checks.chunk import syntax_error
-from asynclint.checks.finding import ChunkResult, Finding, Kernel, Level, Related, Verdict
+from asynclint.checks.finding import ChunkResult, Finding, Kernel, Level, Related, Verdict, merge_over_chips
 from asynclint.checks.legality import unsupported_ops
 from asynclint.checks.reporter import Reporter
+from asynclint.checks.rules.execution import LDS_OUT_OF_BOUNDS
+from asynclint.checks.rules.inputs import LOWERING_MISMATCH, UNDECIDED
 from asynclint.frontends.mlir import MLIR
 from asynclint.frontends.mlir.lowering.rewriting import may_see_threads, synchronizes
 from asynclint.frontends.module import Module, Target
@@ -28,13 +30,14 @@ from asynclint.verify.messages import Account
 from asynclint.verify.ordering import lost_order
 from asynclint.verify.program import Leeway, Program
 from asynclint.verify.regression import new_fault
+from asynclint.verify.result import distinct
 
-MISMATCH = "lowering-mismatch"
+MISMATCH = LOWERING_MISMATCH.id
 _Key = tuple[str, bool, int]  # a name, whether it is a launch in that function, and which of that name
 
 
 class Function(NamedTuple):
-    unit: Module
+    module: Module
     op: Operation
     has_transfers: bool
     synchronizes: bool
@@ -42,7 +45,7 @@ class Function(NamedTuple):
 
     @property
     def reporter(self) -> Reporter:
-        return Reporter(self.unit, self.op)
+        return Reporter(self.module, self.op)
 
 
 class _File:
@@ -50,19 +53,19 @@ class _File:
         self.functions: dict[_Key, Function] = {}
         self.findings: list[Finding] = []
         seen: Counter[tuple[str, bool]] = Counter()
-        for unit in map(MLIR.parse, MLIR.split(text)):
-            self.findings += [syntax_error(unit, error) for error in unit.errors]
-            for op in unit.strays[:1]:
+        for module in map(MLIR.parse, MLIR.split(text)):
+            self.findings += [syntax_error(module, error) for error in module.errors]
+            for op in module.strays[:1]:
                 message = "this transfer is outside any function, so it is not compared"
-                self.findings.append(Reporter(unit, op).finding("undecided", op, message, "warning"))
-            moving = {*unit.holders, *unit.kernels}
-            synchronizing = set(map(owner_of, filter(synchronizes, unit.ops)))
-            sees_threads = any(map(may_see_threads, {op.name for op in unit.ops}))
-            for op in unit.ops:
+                self.findings.append(Reporter(module, op).finding(UNDECIDED.id, op, message, "warning"))
+            moving = {*module.holders, *module.kernels}
+            synchronizing = set(map(owner_of, filter(synchronizes, module.ops)))
+            sees_threads = any(map(may_see_threads, {op.name for op in module.ops}))
+            for op in module.ops:
                 if op.may_be_kernel and op.has_body:
-                    name = (unit.name(op), owner_of(op) is not None)
+                    name = (module.name(op), owner_of(op) is not None)
                     self.functions[*name, seen[name]] = Function(
-                        unit, op, op in moving, op in synchronizing, sees_threads
+                        module, op, op in moving, op in synchronizing, sees_threads
                     )
                     seen[name] += 1
 
@@ -74,7 +77,7 @@ class _Pair:
         self.reporter = (before if is_own else after).reporter
         self.findings: list[Finding] = []
         self.in_before: list[Finding] = []
-        self.chips: list[str] = []
+        self.runs: list[tuple[str, list[Finding]]] = []  # each target's chip, and the differences on it
         self.transfers = 0
 
     def differs(self, what: str, theirs: object, ours: object) -> None:
@@ -82,9 +85,9 @@ class _Pair:
         self.findings.append(self.reporter.finding(MISMATCH, self.reporter.function, message))
 
     def targets(self) -> list[Target]:
-        """What BEFORE does not say, AFTER may."""
+        """Chooses the targets, and reports where the two differ. What BEFORE does not say, AFTER may."""
         options, before, after = self.options, self.before, self.after
-        ours, theirs = (each.unit.declared(each.op) for each in (before, after))
+        ours, theirs = (each.module.declared(each.op) for each in (before, after))
         if not ours.chipsets:
             options = options._replace(chipsets=options.chipsets or theirs.chipsets)
         elif not {*map(find_chip, theirs.chipsets)} <= {*map(find_chip, ours.chipsets)}:
@@ -99,23 +102,23 @@ class _Pair:
             and not options.workgroup_size
         ):
             self.differs("workgroup size", theirs.workgroup_size, ours.workgroup_size)
-        return before.unit.targets_of(before.op, options)
+        return before.module.targets_of(before.op, options)
 
     def graphs(self, launch: Launch) -> tuple[Graph, Graph]:
         before, after, version = self.before, self.after, self.options.llvm_version
-        ours = Side(before.unit, launch, version)
-        theirs = Side(after.unit, launch, version, ours)
+        ours = Side(before.module, launch, version)
+        theirs = Side(after.module, launch, version, ours)
         bind_arguments(ours, before.op, theirs, after.op)
-        return build_graph(before.unit, before.op, ours), build_graph(after.unit, after.op, theirs)
+        return build_graph(before.module, before.op, ours), build_graph(after.module, after.op, theirs)
 
     def finding(self, outcome: Outcome) -> Finding:
         account, reporter = outcome.account, self.reporter
         op = (outcome.original if self.is_own else account.op) or reporter.function
         near = [account.near] if account.near and not self.is_own else []
-        related = [Related(reporter.unit.locate(each), "other", "it belongs ahead of this") for each in near]
+        related = [Related(reporter.locate(each), "other", "it belongs ahead of this") for each in near]
         if outcome.witness is None:
             message = f"`@{reporter.name}` is not verified: {account.message}"
-            return reporter.finding("undecided", op, message, "warning", remedy=outcome.advice)
+            return reporter.finding(UNDECIDED.id, op, message, "warning", remedy=outcome.advice)
         message = "; ".join(filter(None, (account.message, account.cause)))
         return reporter.finding(MISMATCH, op, message, witness=outcome.witness, related=related)
 
@@ -127,31 +130,33 @@ class _Pair:
                 break
         graphs = min(choices, key=lambda each: sum(map(unsupported_ops, each)))
         launch = graphs[0].context.launch
-        self.chips.append(launch.chip.name)
+        found: list[Finding] = []
+        self.runs.append((launch.chip.name, found))
         self.transfers = len({each.op for each in graphs[0].of[Transfer]})
-        outcome = compare(*graphs, self.before.unit.line)
+        outcome = compare(*graphs, self.before.module.line)
         if outcome is None and (account := lost_order(*graphs)):
             outcome = Outcome(account, advice="keep the barrier and its fences, unless the two never overlap")
         if outcome:
-            self.findings.append(self.finding(outcome)._replace(chipsets=(launch.chip.name,)))
+            found.append(self.finding(outcome))
         size = target.size_is_assumed and (self.before.sees_threads or self.after.sees_threads)
         self.findings += self.reporter.assumed(launch, chip=len(target.launches) > 1, size=size)
 
     def check(self) -> None:
         """Refuses equal events if `check` finds more in AFTER. A callee is checked in its callers."""
         before, after = self.before, self.after
-        if after.op not in after.unit.kernels or any(each.level != "note" for each in self.findings):
+        differs = any(found for _, found in self.runs) or any(each.level != "note" for each in self.findings)
+        if differs or after.op not in after.module.kernels:
             return
-        sizes = (each.unit.declared(each.op).workgroup_size for each in (before, after))
+        sizes = (each.module.declared(each.op).workgroup_size for each in (before, after))
         options = self.options._replace(
-            chipsets=tuple(dict.fromkeys(self.chips)),
+            chipsets=tuple(dict(self.runs)),
             fallback_workgroup_size=next(filter(None, sizes), self.options.fallback_workgroup_size),
         )
-        if fault := new_fault((before.unit, before.op), (after.unit, after.op), options):
+        if fault := new_fault((before.module, before.op), (after.module, after.op), options):
             # The addresses are equal, so BEFORE may leave its bounds for the same arguments, unreported.
-            may_be_shared = fault.rule == "lds-out-of-bounds" and fault.witness and fault.witness.values
+            may_be_shared = fault.rule == LDS_OUT_OF_BOUNDS.id and fault.witness and fault.witness.values
             level: Level = "warning" if may_be_shared else fault.level
-            rule = MISMATCH if level == "error" else "undecided"
+            rule = MISMATCH if level == "error" else UNDECIDED.id
             message = f"`check` reports `{fault.rule}` only after the lowering: {fault.message}"
             found = self.reporter.finding(rule, self.reporter.function, message, level)
             self.findings.append(
@@ -173,39 +178,35 @@ class _Pair:
             self.malformed(error)
 
     def malformed(self, error: InputError) -> None:
-        """An offset does not tell which file it is into, so each side is read again on its own."""
+        """Reports a syntax error. Its offset does not tell the file, so each side is read again by itself."""
         for side, findings in ((self.before, self.in_before), (self.after, self.findings)):
             try:
                 with term_scope():
-                    launch = side.unit.targets_of(side.op, self.options)[0].launches[0]
+                    launch = side.module.targets_of(side.op, self.options)[0].launches[0]
                     Program(
-                        build_graph(side.unit, side.op, side.unit.context(launch, None)), Leeway(loads=True)
+                        build_graph(side.module, side.op, side.module.context(launch, None)),
+                        Leeway(loads=True),
                     )
             except InputError as own:
-                findings.append(syntax_error(side.unit, own, self.reporter.name, side.op))
+                findings.append(syntax_error(side.module, own, self.reporter.name, side.op))
                 return
             except (GaveUp, RecursionError):
                 continue
         self.findings.append(self.finding(Outcome(Account(str(error), None))))
 
     def result(self) -> tuple[list[Finding], Kernel]:
-        merged: dict[object, Finding] = {}
-        for each in self.findings:
-            first = merged.setdefault(key := (each.rule, each.location), each._replace(chipsets=()))
-            merged[key] = first._replace(chipsets=first.chipsets + each.chipsets * (len(self.chips) > 1))
-        rules = {each.rule for each in self.findings + self.in_before if each.level != "note"}
+        findings = [*merge_over_chips(self.runs), *self.findings]
+        rules = {each.rule for each in findings + self.in_before if each.level != "note"}
         verdict: Verdict = "faulty" if MISMATCH in rules else "undecided" if rules else "proved"
-        place = self.reporter.unit.locate(self.reporter.function)
-        return list(merged.values()), Kernel(
-            self.reporter.name, place, tuple(self.chips), self.transfers, verdict
-        )
+        place, chips = self.reporter.locate(self.reporter.function), tuple(chip for chip, _ in self.runs)
+        return findings, Kernel(self.reporter.name, place, chips, self.transfers, verdict)
 
 
 def _unpaired(before: _File, after: _File) -> Iterator[tuple[Finding, Kernel]]:
-    """A function that a syntax error hides is not missing."""
+    """Reports the functions with transfers that only one file has, unless a syntax error may hide them."""
     for key, function in before.functions.items():
         if function.has_transfers and key not in after.functions and not after.findings:
-            line, start = function.unit.line(function.op), Location(1, 1, 1, 2)
+            line, start = function.module.line(function.op), Location(1, 1, 1, 2)
             message = f"`@{key[0]}`, which has transfers at line {line} of BEFORE, is not in AFTER"
             yield (
                 Finding(MISMATCH, "error", message, start, function=key[0]),
@@ -213,17 +214,11 @@ def _unpaired(before: _File, after: _File) -> Iterator[tuple[Finding, Kernel]]:
             )
     for key, function in after.functions.items():
         # A wrapper that only calls a function, as the C interface does, adds no transfers.
-        if function.op in function.unit.holders and key not in before.functions and not before.findings:
+        if function.op in function.module.holders and key not in before.functions and not before.findings:
             finding = function.reporter.finding(
                 MISMATCH, function.op, f"`@{key[0]}` has transfers, and is not in BEFORE"
             )
             yield finding, Kernel(key[0], finding.location, (), 0, "faulty")
-
-
-def _sorted(findings: list[Finding]) -> tuple[Finding, ...]:
-    """A function that others call is reported once."""
-    distinct = {(f.location[:2], f.rule, "" if f.op else f.message): f for f in reversed(findings)}
-    return tuple(distinct[key] for key in sorted(distinct))
 
 
 def verify(
@@ -245,7 +240,7 @@ def verify(
             findings += found
             in_before += pair.in_before
             kernels.append(kernel)
-    return ChunkResult(_sorted(in_before)), ChunkResult(_sorted(findings), tuple(kernels))
+    return ChunkResult(distinct(in_before)), ChunkResult(distinct(findings), tuple(kernels))
 
 
 def verify_own(text: str, options: TargetOptions) -> ChunkResult:
@@ -255,8 +250,8 @@ def verify_own(text: str, options: TargetOptions) -> ChunkResult:
     except SeveralChips as several:
         results = [verify_own(text, options._replace(chipsets=(name,))) for name in several.names]
         findings = [finding for each in results for finding in each.findings]
-        return ChunkResult(_sorted(findings), tuple(kernel for each in results for kernel in each.kernels))
+        return ChunkResult(distinct(findings), tuple(kernel for each in results for kernel in each.kernels))
     if lowered.text is None:
         return ChunkResult(lowered.findings)
     in_before, result = verify(text, lowered.text, options, is_own=True)
-    return result._replace(findings=_sorted([*in_before.findings, *result.findings]))
+    return result._replace(findings=distinct([*in_before.findings, *result.findings]))

@@ -46,13 +46,13 @@ def _orders(traffic: Traffic) -> Iterator[tuple[GlobalUse, GlobalUse, int, Opera
             order = _Order(order.has_barrier or part == "barrier", order.progress + is_next)
         return order
 
-    sites: dict[GlobalUse, list[Instruction]] = defaultdict(list)
+    instructions: dict[GlobalUse, list[Instruction]] = defaultdict(list)
     for instruction, uses in traffic.uses.items():
         for use in uses:
-            sites[use].append(instruction)
-    for first, starts in sites.items():
+            instructions[use].append(instruction)
+    for first, starts in instructions.items():
         for reached, order in (
-            traffic.walk(starts, _Order(), step) if any(map(first.conflicts, sites)) else ()
+            traffic.walk(starts, _Order(), step) if any(map(first.conflicts, instructions)) else ()
         ):
             if reached is not None:
                 later = filter(first.conflicts, traffic.uses.get(reached, ()))

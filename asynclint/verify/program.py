@@ -62,8 +62,8 @@ class Program:
         self.structure = Structure(graph)
         self.variables = Variables(graph, self.structure)
         self.conditions: dict[Block, Term] = {}  # of the branches that matter
-        self.moves: dict[Block, dict[Symbol, Term]] = {}  # on a node's one edge
-        self.unknowns: dict[Symbol, None] = {}  # all symbols that matter, roots too
+        self.moves: dict[Block, dict[Symbol, Term]] = {}  # on a block's one edge
+        self.unknowns: dict[Symbol, None] = {}  # all symbols that matter, variables too
         self._leeway = leeway
         self._dead = dead_loads(graph) if leeway.loads else set()
         self._needed: set[Block] = set()
@@ -71,9 +71,9 @@ class Program:
         self._expanded: dict[Symbol, Term] = {}
         self._defines: dict[Instruction, list[Step]] = {}
         self._homes = self.structure.homes
-        self._events = {node: self._node_events(node) for node in self.structure.order}
+        self._events = {block: self._block_events(block) for block in self.structure.order}
         self._slice()
-        self.steps = {node: list(self._steps(node)) for node in self._needed}
+        self.steps = {block: list(self._steps(block)) for block in self._needed}
         self.loops = {head: loop for head, loop in self.structure.loops.items() if loop.body & self._needed}
         self.rank = self._ranks()
 
@@ -92,7 +92,7 @@ class Program:
                     cut[variable] = self._expanded[variable]
         return substitute(term, cut) if cut else term
 
-    def _site_events(self, instruction: Instruction, assigned: dict[Symbol, Term]) -> list[Event]:
+    def _events_of(self, instruction: Instruction, assigned: dict[Symbol, Term]) -> list[Event]:
         effects = self.graph.effects.get(instruction, ())
         site = Site(self.context, instruction)
         found = list(descriptor_ranges(site)) if instruction.opcode == "tensor.descriptor" else []
@@ -104,13 +104,13 @@ class Program:
                 found.append(event._replace(terms=terms, guard=self.expand(event.guard)))
         return found
 
-    def _node_events(self, node: Block) -> dict[Instruction, list[Event]]:
+    def _block_events(self, block: Block) -> dict[Instruction, list[Event]]:
         found: dict[Instruction, list[Event]] = {}
         earlier: list[Event] = []
         assigned: dict[Symbol, Term] = {}
         reads: set[object] = set()
         last: Instruction | None = None  # what the next op may repeat
-        for instruction in node.instructions:
+        for instruction in block.instructions:
             if instruction not in self.graph.effects and instruction.opcode != "tensor.descriptor":
                 if self._leeway.arithmetic and (
                     needed := list(preconditions(Site(self.context, instruction)))
@@ -119,7 +119,7 @@ class Program:
                         each._replace(terms=(self.expand(each.terms[0]),)) for each in needed
                     ]
                 continue
-            events = self._site_events(instruction, assigned)
+            events = self._events_of(instruction, assigned)
             effects = self.graph.effects.get(instruction, ())
             if instruction not in self._dead and any(isinstance(each, GlobalAccess) for each in effects):
                 last = None
@@ -141,44 +141,44 @@ class Program:
         return found
 
     def waves_agree_on_barriers(self) -> bool:
-        """Where they do not, barriers pair up by count, and a repeated one matters."""
-        nodes = {
+        """Whether all waves run the same barriers. If not, they pair by count, so a repeat matters."""
+        blocks = {
             n for n, steps in self.steps.items() if any(getattr(s, "kind", "") == "barrier" for s in steps)
         }
-        control_dependences = self.structure.all_control_dependences(nodes)
+        control_dependences = self.structure.all_control_dependences(blocks)
         return all(
-            self.variables.divergence(self.conditions.get(node, 0)) == WORKGROUP
-            for node in control_dependences
+            self.variables.divergence(self.conditions.get(block, 0)) == WORKGROUP
+            for block in control_dependences
         )
 
-    def _need(self, node: Block) -> None:
-        pending = [node]
+    def _need(self, block: Block) -> None:
+        pending = [block]
         while pending:
-            if (node := pending.pop()) in self._needed:
+            if (block := pending.pop()) in self._needed:
                 continue
-            self._needed.add(node)
-            for decider in self.structure.control_dependences.get(node, ()):
-                if decider.condition and decider not in self.conditions:
-                    self.conditions[decider] = self.expand(self.graph.term(decider.condition))
-                    self._pending.append(self.conditions[decider])
-                pending.append(decider)
+            self._needed.add(block)
+            for branch in self.structure.control_dependences.get(block, ()):
+                if branch.condition and branch not in self.conditions:
+                    self.conditions[branch] = self.expand(self.graph.term(branch.condition))
+                    self._pending.append(self.conditions[branch])
+                pending.append(branch)
 
     def _slice(self) -> None:
-        for node, sites in self._events.items():
-            for event in chain.from_iterable(sites.values()):
+        for block, instructions in self._events.items():
+            for event in chain.from_iterable(instructions.values()):
                 if event.kind != "assumption":
-                    self._need(node)
+                    self._need(block)
                     self._pending += [*event.terms, event.guard]
         while self._pending:
             for symbol in symbols(self._pending.pop()):
                 if symbol not in self.unknowns:
                     self.unknowns[symbol] = None
                     self._follow(symbol)
-        for node, sites in self._events.items():
-            if sites and all(
-                each in self.conditions for each in self.structure.control_dependences.get(node, ())
+        for block, instructions in self._events.items():
+            if instructions and all(
+                each in self.conditions for each in self.structure.control_dependences.get(block, ())
             ):
-                self._needed.add(node)  # for its assumptions
+                self._needed.add(block)  # for its assumptions
 
     def _follow(self, variable: Symbol) -> None:
         for source, _, value in self.variables.moves(variable):
@@ -227,9 +227,9 @@ class Program:
             )
             self._pending += terms
 
-    def _steps(self, node: Block) -> Iterator[Step]:
-        events = self._events[node]
-        for instruction in node.instructions:
+    def _steps(self, block: Block) -> Iterator[Step]:
+        events = self._events[block]
+        for instruction in block.instructions:
             yield from self._defines.get(instruction, ())
             for event in events.get(instruction, ()):
                 if event.kind != "assumption" or all(
@@ -237,17 +237,17 @@ class Program:
                 ):
                     yield event
 
-    def successors(self, node: Block) -> list[tuple[Block, Term]]:
-        """Each with its condition. What does not matter is skipped."""
-        if node in self.conditions:
-            condition = self.conditions[node]
-            sides = [(node.edges[0].target, condition), (node.edges[1].target, negate(condition))]
+    def successors(self, block: Block) -> list[tuple[Block, Term]]:
+        """A block's successors, each with its condition. What does not matter is skipped."""
+        if block in self.conditions:
+            condition = self.conditions[block]
+            sides = [(block.edges[0].target, condition), (block.edges[1].target, negate(condition))]
             # Both sides of a comparison then take the arms in one order, however they spell the test.
             return sides[::-1] if _is_negated(condition) else sides
-        if node is self.structure.exit:
+        if block is self.structure.exit:
             return []
-        skips = node.condition is not None or (node in self.structure.loops and node not in self.loops)
-        return [(self.structure.post_dominators[node] if skips else node.edges[0].target, 1)]
+        skips = block.condition is not None or (block in self.structure.loops and block not in self.loops)
+        return [(self.structure.post_dominators[block] if skips else block.edges[0].target, 1)]
 
     def _ranks(self) -> dict[Block, int]:
         """A reverse postorder, with a branch's first arm first."""
@@ -259,11 +259,11 @@ class Program:
             elif (target := stack[-1][1].pop()[0]) not in seen:
                 seen.add(target)
                 stack.append((target, self.successors(target)))
-        return {node: number for number, node in enumerate(reversed(finished))}
+        return {block: number for number, block in enumerate(reversed(finished))}
 
     def exit_divergence(self, loop: Loop) -> Divergence:
         """How widely threads may disagree on the number of iterations."""
         exits = (
             n for n in loop.body if n in self.conditions and any(e.target not in loop.body for e in n.edges)
         )
-        return max((self.variables.divergence(self.conditions[node]) for node in exits), default=WORKGROUP)
+        return max((self.variables.divergence(self.conditions[block]) for block in exits), default=WORKGROUP)

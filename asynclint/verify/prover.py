@@ -69,7 +69,7 @@ def simplified(term: Term) -> Term:
 
 
 def related(conditions: Sequence[Term], path: Sequence[Term]) -> list[Term]:
-    """The conditions, with the facts that a chain of shared unknowns ties to them."""
+    """The conditions, with the constraints of the path that a chain of shared unknowns ties to them."""
     return [*conditions, *tied(chain.from_iterable(map(symbols, conditions)), path, symbols)]
 
 

@@ -2,15 +2,16 @@
 
 from asynclint.checks.chunk import check_function
 from asynclint.checks.finding import Finding
+from asynclint.checks.rules.inputs import UNDECIDED
 from asynclint.frontends.module import Module
 from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.options import TargetOptions
 
 
-def _faults(unit: Module, function: Operation, options: TargetOptions) -> list[Finding]:
+def _faults(module: Module, function: Operation, options: TargetOptions) -> list[Finding]:
     with term_scope():
-        result = check_function(unit, function, options)
+        result = check_function(module, function, options)
     findings = [*(each for run in result.runs for each in run.findings), *result.failures]
     return [each for each in findings if each.level != "note"]
 
@@ -22,7 +23,7 @@ def new_fault(
     if not (theirs := _faults(*after, options)):
         return None
     ours = _faults(*before, options)
-    if any(each.level == "error" or each.rule == "undecided" for each in ours):
+    if any(each.level == "error" or each.rule == UNDECIDED.id for each in ours):
         return None
     known = {each.rule for each in ours}
     return min(

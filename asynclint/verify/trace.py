@@ -104,18 +104,18 @@ class _Walker:
             if self.concrete:
                 self.iterations[id(self.items[-1])] = self.iteration
 
-    def block(self, node: Block, guard: Term) -> list[Arrival]:
-        steps = self.program.steps.get(node, ())
+    def block(self, block: Block, guard: Term) -> list[Arrival]:
+        steps = self.program.steps.get(block, ())
         self.steps += 1 + len(steps)
         for step in steps:
             if isinstance(step, Event):
                 self.event(step, guard)
             else:
                 self.assign({step.symbol: self.define(step, guard)}, guard)
-        moved = {variable: self.value(term) for variable, term in self.program.moves.get(node, {}).items()}
+        moved = {variable: self.value(term) for variable, term in self.program.moves.get(block, {}).items()}
         return [
             Arrival(target, taken, moved)
-            for target, condition in self.program.successors(node)
+            for target, condition in self.program.successors(block)
             if (taken := truth(mul(guard, self.value(condition)))) != 0
         ]
 
@@ -126,12 +126,12 @@ class _Walker:
         leaving = []
         while order:
             arrivals = waiting.pop(heappop(order))
-            node, (guard, values) = arrivals[0].target, _merge(arrivals)
-            if (inner := self.program.loops.get(node)) and inner is not loop:
-                following = self.loop(inner, Arrival(node, guard, values))
+            block, (guard, values) = arrivals[0].target, _merge(arrivals)
+            if (inner := self.program.loops.get(block)) and inner is not loop:
+                following = self.loop(inner, Arrival(block, guard, values))
             else:
                 self.assign(values, guard)
-                following = self.block(node, guard)
+                following = self.block(block, guard)
             for each in following:
                 if loop and (each.target is loop.head or each.target not in loop.body):
                     leaving.append(each)

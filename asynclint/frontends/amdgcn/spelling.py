@@ -1,6 +1,7 @@
 """Writes waits and barriers in assembly, which has no marks."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
 
 from asynclint.frontends.amdgcn.syntax.detect import is_listing
@@ -45,10 +46,18 @@ class AssemblySpeller(Speller):
     def _is_listing(self) -> bool:
         return is_listing(self.module.source.text)
 
+    @cached_property
+    def _functions(self) -> set[Operation]:
+        return self.module.run_by(self.kernel.function)
+
+    def _is_shared(self, op: Operation) -> bool:
+        """Whether it is in a macro that other kernels use too. An edit there would reach them unchecked."""
+        return any((each.parent or each) not in self._functions for each in self.module.ops_at(op.start))
+
     def can_change(self, op: Operation) -> bool:
         instruction = _instruction(op)
         is_here = instruction is not None and instruction.span.file is None
-        return is_here and not self._is_listing and super().can_change(op)
+        return is_here and not self._is_listing and not self._is_shared(op)
 
     @cached_property
     def _in_clauses(self) -> set[int]:
@@ -66,10 +75,15 @@ class AssemblySpeller(Speller):
         instructions = filter(None, map(_instruction, self.module.ops))
         return any(each.is_branch and each.target is None for each in instructions)
 
-    def can_insert_beside(self, op: Operation) -> bool:
-        """For an instruction of an included file, that is beside the line which leads to it."""
-        is_movable = not self._is_listing and not self._has_fixed_offsets
-        return is_movable and op.start not in self._in_clauses and super().can_insert_beside(op)
+    def anchors(self, op: Operation) -> Sequence[Operation]:
+        """For a shared macro, this kernel's uses of it. For an included file, the line that leads to it."""
+        if self._is_listing or self._has_fixed_offsets or op.start in self._in_clauses:
+            return []
+        if not self._is_shared(op):
+            return [op]
+        own = (_instruction(each) for each in self.module.ops_at(op.start) if each.parent in self._functions)
+        uses = dict.fromkeys(each.uses[-1] for each in own if each and each.uses)
+        return [Operation("", op.name, use.start, use.end) for use in uses]
 
     def new_mark(self) -> list[str]:
         return []

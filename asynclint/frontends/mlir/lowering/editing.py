@@ -27,9 +27,9 @@ class Definition(NamedTuple):
 
 
 class Editor:
-    def __init__(self, unit: MlirModule) -> None:
-        self.unit = unit
-        self.text = unit.source.text
+    def __init__(self, module: MlirModule) -> None:
+        self.module = module
+        self.text = module.source.text
         self._prefix = next(p for n in count() if (p := f"%low{n or ''}_") not in self.text)
         self._serial = count()
         self._homes: dict[Statement, tuple[list[Block], Block, int]] = {}
@@ -84,7 +84,7 @@ class Editor:
 
     def type_of(self, definition: Definition) -> Type:
         """As far as the definition's text shows it."""
-        decoder, owner = self.unit.symbols.decoder, definition.owner
+        decoder, owner = self.module.symbols.decoder, definition.owner
         if definition.op:
             return decoder.form(definition.op).result if definition.op.results == definition.name else UNKNOWN
         declared = function_parameters(owner, decoder) if owner.is_function else []
