@@ -37,7 +37,8 @@ attributes #0 = { "amdgpu-flat-work-group-size"="128,128" "target-cpu"="gfx942" 
 !0 = !{!"amdgpu-synchronize-as", !"local"}
 """
 FILLS = [
-    f"call void @llvm.amdgcn.global.load.lds(ptr addrspace(1) %0, ptr addrspace(3) %slot{n}, i32 4, i32 0, i32 0)"
+    f"call void @llvm.amdgcn.global.load.lds(ptr addrspace(1) %0,"
+    f" ptr addrspace(3) %slot{n}, i32 4, i32 0, i32 0)"
     for n in (0, 1)
 ]
 BARRIER = "call void @llvm.amdgcn.s.barrier()"
