@@ -1,4 +1,4 @@
-"""Checks mutants of MLIR or LLVM IR: `python -m tests.fuzz PATH... --minutes M --seed S`.
+"""Checks mutants of MLIR, LLVM IR or assembly: `python -m tests.fuzz PATH... --minutes M --seed S`.
 
 A fault is an `internal-error`, an exception, a hang, or a mutant that passes though part of it was skipped.
 Mutant N of a seed and a corpus is always the same, and `--only N` prints it.
@@ -15,12 +15,14 @@ from collections import Counter
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from asynclint.api import check_text
+from asynclint.frontends.amdgcn import AMDGCN
 from asynclint.frontends.mlir.syntax.chunks import may_hold_transfers, split_chunks
 from asynclint.frontends.mlir.syntax.statements import parse_module
-from tests import fuzz_llvm
+from tests import fuzz_amdgcn, fuzz_llvm
 from tests.fuzz_mutations import mutate
 
 _COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//(?! RUN:| -----).*')
@@ -35,7 +37,7 @@ _ACCESS = re.compile(_RESULTS + r"(?:memref|vector|llvm|affine)\.(?:load|store)\
 class Sample(NamedTuple):
     path: Path
     text: str
-    is_llvm: bool = False
+    language: ModuleType | None = None  # what damages and judges a sample that is not MLIR
 
 
 class Hang(BaseException):
@@ -56,7 +58,17 @@ def read_corpus(paths):
 def read_llvm_corpus(paths):
     files = sorted(file for path in paths for file in (path.rglob("*.ll*") if path.is_dir() else [path]))
     return [
-        Sample(file, fuzz_llvm.without_comments(file.read_text(encoding="utf-8")), True) for file in files
+        Sample(file, fuzz_llvm.without_comments(file.read_text(encoding="utf-8")), fuzz_llvm)
+        for file in files
+    ]
+
+
+def read_assembly_corpus(paths):
+    files = sorted(file for path in paths for file in (path.rglob("*") if path.is_dir() else [path]))
+    return [
+        Sample(file, fuzz_amdgcn.without_comments(file.read_text(encoding="utf-8")), fuzz_amdgcn)
+        for file in files
+        if file.suffix in AMDGCN.suffixes
     ]
 
 
@@ -64,7 +76,7 @@ def mutant(corpus, seed, number):
     rng = random.Random(f"{seed}/{number}")
     # Small samples give more mutants a minute.
     sample, donor = rng.choices(corpus, [1 / max(len(each.text), 3000) for each in corpus], k=2)
-    damage = fuzz_llvm.mutate if sample.is_llvm else mutate
+    damage = sample.language.mutate if sample.language else mutate
     return sample._replace(text=damage(rng, sample.text, donor.text))
 
 
@@ -91,7 +103,9 @@ def judge(sample):
         if finding.rule == "internal-error":
             return finding.rule, finding.message.partition(": ")[2]
     if not rules:
-        return "passed", (fuzz_llvm.skipped_part if sample.is_llvm else skipped_part)(sample.text, result)
+        return "passed", (sample.language.skipped_part if sample.language else skipped_part)(
+            sample.text, result
+        )
     return next((rule for rule in ("syntax-error", "undecided") if rule in rules), "other findings"), None
 
 
@@ -145,6 +159,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH")
     parser.add_argument("--llvm", action="store_true", help="take the files of LLVM IR, not those of MLIR")
+    parser.add_argument("--amdgcn", action="store_true", help="take those of assembly")
     parser.add_argument("--minutes", type=float, default=1)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--hang", type=float, default=60, help="the CPU seconds that one mutant may take")
@@ -154,7 +169,8 @@ def main():
     )
     parser.add_argument("--only", type=int, metavar="N", help="print mutant N, and check nothing")
     options = parser.parse_args()
-    if not (corpus := (read_llvm_corpus if options.llvm else read_corpus)(options.paths)):
+    read = read_assembly_corpus if options.amdgcn else read_llvm_corpus if options.llvm else read_corpus
+    if not (corpus := read(options.paths)):
         parser.error("no file holds a transfer")
     if options.only is not None:
         print(mutant(corpus, options.seed, options.only).text)

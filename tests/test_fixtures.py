@@ -98,7 +98,9 @@ def test_findings_are_the_expected_ones(path):
 @every_fixture
 @pytest.mark.parametrize("separator", [" ", "\n"], ids=["one-line", "token-per-line"])
 def test_line_breaks_change_nothing(path, separator):
-    if path.suffix == ".ll":
+    if path.suffix == ".s":  # each instruction has a line, but its blanks are free
+        text = read(path).replace(", ", " ,  " if separator == " " else ",").replace("\n  s_", "\n\ns_")
+    elif path.suffix == ".ll":
         text = separator.join(filter(None, _LLVM_TOKEN.findall(read(path))))
     else:
         text = _SPLIT.join(relaid(chunk, separator) for chunk in read(path).split(_SPLIT))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from asynclint.api import check_text
-from tests.fuzz import judge, mutant, read_corpus, read_llvm_corpus, skipped_part
+from tests.fuzz import judge, mutant, read_assembly_corpus, read_corpus, read_llvm_corpus, skipped_part
 from tests.fuzz_shapes import functions, stage
 
 FIXTURES = [Path(__file__).parent.parent / "fixtures"]
@@ -13,7 +13,11 @@ CORPUS = read_corpus(FIXTURES)
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("corpus", [CORPUS, read_llvm_corpus(FIXTURES)], ids=["mlir", "llvm"])
+@pytest.mark.parametrize(
+    "corpus",
+    [CORPUS, read_llvm_corpus(FIXTURES), read_assembly_corpus(FIXTURES)],
+    ids=["mlir", "llvm", "amdgcn"],
+)
 def test_mutants_show_no_fault(seed, corpus):
     samples = [mutant(corpus, seed, number) for number in range(200)]
     judged = [(*judge(sample), sample.text) for sample in samples]

@@ -32,7 +32,18 @@ from asynclint.frontends.amdgcn.words import (
     times,
 )
 from asynclint.semantics.integer import binary, compare
-from asynclint.symbolic.arithmetic import either, floor_div, is_zero, maximum, mod, negate, select, wrap
+from asynclint.symbolic.arithmetic import (
+    either,
+    floor_div,
+    is_zero,
+    less,
+    maximum,
+    mod,
+    negate,
+    power_of_two,
+    select,
+    wrap,
+)
 from asynclint.symbolic.substitution import read_lane
 from asynclint.symbolic.terms import Poly, Term, add, atom, mul, raw, sub, vector
 from asynclint.symbolic.widths import truncate
@@ -183,9 +194,22 @@ def _in_words(opcode: str) -> _Function:
 
 
 def _wide_shift(opcode: str) -> _Function:
-    if opcode == "shl":
-        return lambda value, amount: mul(value, binary("shl", 1, mod(amount, 64), 128))
     return lambda value, amount: binary(opcode, value, mod(amount, 64), 64)
+
+
+def _wide_shift_left(value: int, amount: int) -> Result:
+    """Of the operands at two places. It goes word by word, so that the bits that leave are dropped."""
+
+    def result(operands: Operands, word: int) -> Term | None:
+        low, by = operands.word(value, 0, is_wide=True), mod(operands.word(amount), 64)
+        is_long = less(WORD - 1, by)
+        if not word:
+            return select(is_long, 0, shifted_left(low, by))
+        carried = select(is_zero(by), 0, shifted_right(low, minus(WORD, by)))
+        high = shifted_left(operands.word(value, 1, is_wide=True), by)
+        return select(is_long, shifted_left(low, by), plus(high, carried))
+
+    return result
 
 
 def _wide_sum(subtracts: bool, shifts: bool = False) -> Result:
@@ -195,8 +219,7 @@ def _wide_sum(subtracts: bool, shifts: bool = False) -> Result:
         if not _is_plain(operands):
             return None
         if shifts and (amount := mod(operands.word(2), 8)) != 0:
-            shifted = _wide_shift("shl")(operands.wide(1), amount)
-            assert shifted is not None
+            shifted = mul(operands.wide(1), power_of_two(amount))
             a = [half_of(shifted, n, is_product=True) for n in range(word + 1)]
         else:
             a = [operands.word(1, n, is_wide=True) for n in range(word + 1)]
@@ -417,7 +440,7 @@ def _add_scalar_rows() -> None:
     _tested("s_lshl_b32", _word("ii", shifted_left))
     _tested("s_lshr_b32", _word("ii", shifted_right))
     _tested("s_ashr_i32", _word("ii", shifted_right_signed))
-    _tested("s_lshl_b64", _pair("wi", _wide_shift("shl"), is_product=True))
+    _tested("s_lshl_b64", _wide_shift_left(1, 2))
     _tested("s_lshr_b64", _pair("wi", _wide_shift("lshr")))
     _tested("s_ashr_i64", _pair("wi", _wide_shift("ashr")))
     _tested("s_bfe_u32", _word("ii", partial(_packed_field, False)))
@@ -475,10 +498,9 @@ def _add_vector_rows() -> None:
         _vector(f"v_{mnemonic}32", _word("ii", _swapped(function)))
         narrow = partial(lambda shift, amount, value: shift(value, mod(amount, 16)), function)
         _vector(f"v_{mnemonic}16", _half("hg" if mnemonic.endswith("i") else "hh", narrow))
-        _vector(
-            f"v_{mnemonic}64",
-            _pair("iw", _swapped(_wide_shift(mnemonic[:4].replace("lshl", "shl"))), "shl" in mnemonic),
-        )
+    _vector("v_lshlrev_b64", _wide_shift_left(2, 1))
+    _vector("v_lshrrev_b64", _pair("iw", _swapped(_wide_shift("lshr"))))
+    _vector("v_ashrrev_i64", _pair("iw", _swapped(_wide_shift("ashr"))))
     for kind, sign in (("i", "s"), ("u", "u")):
         low, high = _in_words(f"{sign}min"), _in_words(f"{sign}max")
         for name, pick in (("min", low), ("max", high)):

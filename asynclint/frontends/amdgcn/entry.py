@@ -9,6 +9,7 @@ from asynclint.frontends.amdgcn.masks import WORD
 from asynclint.frontends.amdgcn.operands import WORD_BOUNDS, Operands
 from asynclint.frontends.amdgcn.registers import SCC, TTMP, VGPR, VSKIP, is_vector, name_of
 from asynclint.frontends.amdgcn.rows import Unit
+from asynclint.frontends.amdgcn.shape import packs_thread_ids
 from asynclint.frontends.amdgcn.syntax import program
 from asynclint.frontends.amdgcn.syntax.values import Call, SpecialRegister, Symbol
 from asynclint.frontends.amdgcn.words import field, half_of, plus, shifted_left
@@ -49,7 +50,6 @@ _USER_SGPRS = {
     "flat_scratch_init": 2,
     "private_segment_size": 1,
 }
-_PACKED_IDS = ("gfx90a", "gfx94", "gfx95", "gfx9-4", "gfx11", "gfx12", "gfx13")
 _SIZES_IN_PACKET, _GRID_IN_PACKET = 4, 12  # offsets in the dispatch packet
 _POINTER_KINDS = ("global_buffer", "image", "sampler", "pipe", "queue")
 _MAX_CHOICES = 2
@@ -256,7 +256,7 @@ class KernelEntry(Entry):
         ids = self.context.threads.ids[: 1 + (last or 0)]
         if last is None:
             return {}
-        if self.context.chip.name.startswith(_PACKED_IDS):
+        if packs_thread_ids(self.context.chip.name):
             return {VGPR: total(mul(each, 1 << 10 * axis) for axis, each in enumerate(ids))}
         return dict(enumerate(ids, VGPR))
 

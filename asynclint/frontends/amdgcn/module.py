@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from operator import attrgetter
 
+from asynclint.frontends.amdgcn import shape
 from asynclint.frontends.amdgcn.code import add_flow
 from asynclint.frontends.amdgcn.decoding import Decoder
 from asynclint.frontends.amdgcn.entry import KernelEntry, explicit_arguments
 from asynclint.frontends.amdgcn.flow import Flow
 from asynclint.frontends.amdgcn.jumps import resolve_jumps
-from asynclint.frontends.amdgcn.registers import registers_of
 from asynclint.frontends.amdgcn.syntax import program
 from asynclint.frontends.amdgcn.syntax.detect import is_other_assembly
 from asynclint.frontends.amdgcn.syntax.errors import AssemblyError
@@ -24,7 +25,7 @@ from asynclint.ir.builder import Builder
 from asynclint.ir.symbols import Argument, Global
 from asynclint.semantics.context import Context
 from asynclint.source.chunks import Chunk, Included
-from asynclint.source.errors import InputError
+from asynclint.source.errors import GaveUp, InputError
 from asynclint.source.operations import Operation, WrittenBlock
 from asynclint.source.text import Location, Origin, Source
 from asynclint.target.launch import Declared, Shape, SizeBounds
@@ -48,20 +49,6 @@ def _may_transfer(item: program.Instruction | program.Undecoded | None) -> bool:
     return _LDS_WORD.search(item.operand_text) is not None and bool(
         (flag := item.modifiers.get("lds")) and flag.value
     )
-
-
-def _wave_size(function: program.Function) -> int | None:
-    """What the first lane mask of a function tells, for a file that does not say."""
-    for item in function.body:
-        if isinstance(item, program.Instruction) and item.mnemonic.endswith(("saveexec_b32", "saveexec_b64")):
-            return int(item.mnemonic[-2:])
-        if (
-            isinstance(item, program.Instruction)
-            and item.mnemonic.startswith("v_cmp_")
-            and len(item.operands) == 3
-        ):
-            return 32 * len(registers_of(item.operands[0].value, {})) or None
-    return None
 
 
 class AssemblyModule(Module):
@@ -137,6 +124,14 @@ class AssemblyModule(Module):
         message = f"{error.message}, at line {self._origin(span).line} of `{error.file}`"
         return InputError(message, self._inclusion(span).start)
 
+    @contextmanager
+    def _placing_errors(self) -> Iterator[None]:
+        """Operands are parsed only when they are needed."""
+        try:
+            yield
+        except AssemblyError as error:
+            raise self._placed(error) from None
+
     def functions(self) -> Iterable[Operation]:
         return self.bodies
 
@@ -155,14 +150,19 @@ class AssemblyModule(Module):
         chipsets = (self._chip,) if self._chip else ()
         if kernel is None:
             return Declared(chipsets, (Shape(None, None),), None, is_kernel=False)
-        try:
-            wave_size = kernel.wave_size or _wave_size(_function(function))
-        except AssemblyError as error:
-            raise self._placed(error) from None
+        with self._placing_errors():
+            wave_size = kernel.wave_size or shape.wave_size(_function(function))
         return Declared(chipsets, (Shape(kernel.workgroup_size, None),), wave_size, is_kernel=True)
 
     def size_bounds(self, function: Operation, ops: list[Operation]) -> SizeBounds:
+        """The bound counts threads, and gives no shape."""
         kernel = _function(function).kernel
+        with self._placing_errors():
+            read = shape.first_read_of_y_or_z(_function(function), self._chip or "gfx950")
+        if read is not None:
+            reason = "it reads a thread id along y or z, and the file does not give the workgroup's shape"
+            op = next((each for each in ops if isinstance(each, Statement) and each.item is read), function)
+            raise GaveUp(reason, "pass it with `--workgroup-size`, such as `64,4`", op)
         most = kernel.max_workgroup_size if kernel else None
         return SizeBounds(1, (min(most, MAX_THREADS), 1, 1) if most else None)
 
@@ -177,11 +177,9 @@ class AssemblyModule(Module):
             builder.add_unknown(builder.entry, function, reason, "check it with its kernel, or inline it")
             builder.link(builder.entry, builder.exit)
             return
-        try:
+        with self._placing_errors():
             decoder = self._decoder(context.launch.wave_size)
             flow = Flow(self.text, self.bodies[function].start, decoder, context.chip)
-        except AssemblyError as error:
-            raise self._placed(error) from None
         entry = KernelEntry(context, function, kernel, flow)
         add_flow(builder, context, flow, entry, builder.entry, builder.exit)
 

@@ -195,10 +195,7 @@ def joined(low: Term, high: Term) -> Term:
 def half_of(wide: Term, number: int, is_product: bool = False) -> Term:
     """A word of a 64-bit value. The low word of a product is assumed to fit, as that of any product is."""
     if number:
-        high = floor_div(wide, _MODULUS)
-        return (
-            truncate(high, WORD) if bounds(high)[0] >= 0 and bounds(high)[1] < _MODULUS else fit(high, WORD)
-        )
+        return truncate(floor_div(wide, _MODULUS), WORD)
     if isinstance(wide, Poly):
         constant = low_bits(wide.constant, WORD)
         assert not isinstance(constant, Poly)
