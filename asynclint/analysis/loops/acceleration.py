@@ -62,7 +62,10 @@ def skip_cycles(machine: Machine, log: list[tuple[Note, Env]]) -> None:
             }
             times = min((_slack(note, at, advance) for note, at in log[position:]), default=inf)
             if times == inf:
-                raise PathEnds  # the loop never ends
+                if not state.groups[1:] or loop_frame.loop.barrier_depth:
+                    raise PathEnds  # the loop never ends
+                state.groups.append(state.groups.pop(0))  # unless another group ends it
+                break
             times -= 1  # the last such cycle runs, since an index has its extreme value there
             if times > 0:
                 values = {

@@ -4,6 +4,7 @@ Their cycle counts are widened together, and keep their difference: the *lead*. 
 end after the same number of trips. These are guesses at what to keep, so a wrong one costs only precision.
 """
 
+from collections.abc import Iterator
 from math import inf
 
 from asynclint.analysis.effort import Hints
@@ -54,12 +55,26 @@ def partners_of(state: State, own: LoopFrame) -> list[LoopFrame]:
     return found
 
 
-def ends_soon(path: PathCondition, loop_frame: LoopFrame) -> bool:
-    """Whether a test of a loop is sure to turn within a few cycles. Widening would lose when it does."""
+def _cycles_left(path: PathCondition, loop_frame: LoopFrame) -> Iterator[float]:
+    """For each test that a loop's cycle count runs towards, the most cycles until it turns."""
     for form, low, high in loop_frame.guards:
         step = dict(form.parts).get((loop_frame.cycle_count,))
         if isinstance(step, int) and (high if step > 0 else -low) != inf:
             least, most = path.range(form)
-            if (high - least if step > 0 else most - low) <= MAX_LEAD * abs(step):
-                return True
-    return False
+            yield (high - least if step > 0 else most - low) / abs(step)
+
+
+def ends_soon(path: PathCondition, loop_frame: LoopFrame) -> bool:
+    """Whether a test of a loop is sure to turn within a few cycles. Widening would lose when it does."""
+    return any(left <= MAX_LEAD for left in _cycles_left(path, loop_frame))
+
+
+def give_way(state: State, loop_frame: LoopFrame) -> None:
+    """Lets the other groups run, if this one may be spinning until they change something.
+
+    Else the fixpoint would end the path in this loop, with their steps unchecked. A loop that waits at a
+    barrier takes turns anyway.
+    """
+    may_spin = state.groups[1:] and loop_frame.cycles > 1 and not loop_frame.loop.barrier_depth
+    if may_spin and not list(_cycles_left(state.path, loop_frame)):
+        state.groups.append(state.groups.pop(0))

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator
 from math import inf
 
 from asynclint.analysis.loops.fixpoint import end_if_covered
-from asynclint.analysis.loops.partners import MAX_LEAD, ends_soon, is_coupled, leads, partners_of
+from asynclint.analysis.loops.partners import MAX_LEAD, ends_soon, give_way, is_coupled, leads, partners_of
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.state.group import Env, LoopFrame, Note
 from asynclint.analysis.state.workgroup import State
@@ -131,3 +131,4 @@ def close_cycle(machine: Machine, loop_frame: LoopFrame, pinned: bool) -> None:
     keys = (*loop_frame.keys[-_REMEMBERED_KEYS:], key)
     machine.group.update_loop_frame(machine.group.loop_frames[-1]._replace(keys=keys))
     machine.worklist.remember(key, machine.state)
+    give_way(machine.state, loop_frame)

@@ -19,6 +19,7 @@ from asynclint.analysis.state.scoreboard import PendingAccess
 from asynclint.analysis.state.workgroup import Barriers, Batch, LdsBarrier, State
 from asynclint.ir.effects import (
     INIT_SHIFT,
+    LDS_BARRIER_BYTES,
     PHASE_SHIFT,
     PHASES,
     Arrive,
@@ -87,6 +88,16 @@ def new_lds_barrier(barriers: Barriers, threads: Threads, expected: int, phase: 
     return LdsBarrier(expected, phase % barriers.phases, (0,) * threads.wave_count)
 
 
+def _forget_word(state: State, name: Hashable) -> None:
+    """Keeps a plain load from reading what was stored in a barrier, since any arrival changes that."""
+    if isinstance(name, int):
+        state.lds_values.known = {
+            (at, size): value
+            for (at, size), value in state.lds_values.known.items()
+            if not -size < at % LDS_BARRIER_ADDRESSES - name < LDS_BARRIER_BYTES
+        }
+
+
 def initialize(machine: Machine, effect: InitBarrier) -> None:
     """Sets barriers up. Arrivals at their earlier selves no longer order anything."""
     values = (
@@ -96,6 +107,7 @@ def initialize(machine: Machine, effect: InitBarrier) -> None:
     state = machine.state
     for address, expected, phase in {tuple(value for _, value in row) for row in zip(*values, strict=True)}:
         name = ("named", address) if effect.named else address % LDS_BARRIER_ADDRESSES
+        _forget_word(state, name)
         if expected < 1 and not effect.named:
             raise GaveUp(
                 "this barrier expects no arrival", "initialize it with a count of 1 or more", effect.op
@@ -130,6 +142,7 @@ def arrive(state: State, arrivals: Arrivals, queue: Counter | None) -> None:
             sum(1 << wave for wave, count in enumerate(counts) if count),
         )
         if waves:
+            _forget_word(state, name)
             state.scoreboard.tag(waves, (name, "batch", len(lds_barrier.batches)), includes)
             batch = Batch(None if queue in (None, Counter.DS) else queue, tuple(counts))
             state.barriers.counted[name] = lds_barrier._replace(
