@@ -4,7 +4,7 @@ import pytest
 
 from asynclint.api import check_text
 
-# One wave fills LDS[0..256), and runs the body before it waits. s[2:3] is any value, and s[4:5] a pointer.
+# Each wave fills its 256 bytes, and runs the body before it waits. s[2:3] is any value, and s[4:5] a pointer.
 KERNEL = """
 .amdgcn_target "amdgcn-amd-amdhsa--gfx950"
 kernel:
@@ -12,7 +12,8 @@ kernel:
   s_waitcnt lgkmcnt(0)
   s_mov_b64 s[2:3], s[6:7]
   v_lshlrev_b32 v0, 2, v0
-  s_mov_b32 m0, 0
+  v_readfirstlane_b32 s8, v0
+  s_mov_b32 m0, s8
   global_load_lds_dword v0, s[4:5]
 {body}
   s_waitcnt vmcnt(0) lgkmcnt(0)
@@ -23,7 +24,7 @@ kernel:
 .amdgpu_metadata
 amdhsa.kernels:
   - .name: kernel
-    .reqd_workgroup_size: [64, 1, 1]
+    .reqd_workgroup_size: [{threads}, 1, 1]
     .args:
       - {{.offset: 0, .size: 8, .value_kind: global_buffer}}
       - {{.offset: 8, .size: 8, .value_kind: by_value}}
@@ -31,8 +32,8 @@ amdhsa.kernels:
 """
 
 
-def verdict(body):
-    (kernel,) = check_text(KERNEL.format(body=body), name="kernel.s").kernels
+def verdict(body, threads=64):
+    (kernel,) = check_text(KERNEL.format(body=body, threads=threads), name="kernel.s").kernels
     return kernel.verdict
 
 
@@ -90,3 +91,54 @@ ADDRESSES = {
 def test_an_address_is_followed_where(idiom):
     bodies = (ADDRESSES[idiom].format(good=good) + "\n ds_read_b32 v1, v1" for good in (1, 0))
     assert list(map(verdict, bodies)) == ["proved", "faulty"]
+
+
+@pytest.mark.parametrize(("limit", "may_race"), [(0x55555555, True), (0, False)])
+def test_a_product_with_an_inverse_wraps(limit, may_race):
+    """Compilers test so for a multiple of 3. The argument is one more than a multiple of 4."""
+    body = f"""
+      s_and_b32 s2, s2, 0xfc
+      s_or_b32 s2, s2, 1
+      s_mul_i32 s2, s2, 0xaaaaaaab
+      s_cmp_le_u32 s2, {limit}
+      s_cbranch_scc0 done
+      ds_read_b32 v1, v0
+      done:"""
+    assert (verdict(body) == "proved") != may_race
+
+
+def test_the_carry_of_a_wide_product_is_exact():
+    body = """
+      s_and_b32 s2, s2, 0xff
+      s_mul_i32 s3, s2, 0x49249249
+      s_add_u32 s3, s3, s3
+      s_cbranch_scc0 done
+      ds_read_b32 v1, v0
+      done:"""
+    assert verdict(body) == "faulty"
+
+
+@pytest.mark.parametrize(
+    ("test", "after", "expected"),
+    [
+        ("v_cmp_eq_u32 vcc, 0, v2", "", "proved"),
+        ("v_cmp_eq_u32 vcc, 0, v2", "v_xor_b32 v0, 256, v0\n ds_read_b32 v0, v0", "undecided"),
+        ("s_addk_i32 s2, 1\n v_cmp_eq_u32 vcc, 0, s2", "", "faulty"),
+    ],
+    ids=["a flag is no race", "what it orders is not known", "a counted loop does not spin"],
+)
+def test_a_wave_spins_on_a_flag(test, after, expected):
+    body = f"""
+      v_mov_b32 v1, 1024
+      s_waitcnt vmcnt(0)
+      s_cmp_eq_u32 m0, 0
+      s_cbranch_scc1 spin
+      ds_write_b32 v1, v1
+      s_endpgm
+      spin:
+      ds_read_b32 v2, v1
+      s_waitcnt lgkmcnt(0)
+      {test}
+      s_cbranch_vccnz spin
+      {after}"""
+    assert verdict(body, threads=128) == expected

@@ -96,8 +96,13 @@ def _is_sync(effect: Transfer | Access) -> bool:
     return isinstance(effect, Transfer) and effect.family is Family.SYNC
 
 
-def _is_atomic(effect: Transfer | Access) -> bool:
-    return isinstance(effect, Access) and (effect.atomic or effect.ordered)
+def _are_atomic(machine: Machine, first: Transfer | Access, second: Transfer | Access) -> bool:
+    if not isinstance(first, Access) or not isinstance(second, Access):
+        return False
+    # In machine code, the store that sets a flag looks like any other.
+    if machine.program.context.is_machine_code and (first.ordered or second.ordered):
+        return True
+    return (first.atomic or first.ordered) and (second.atomic or second.ordered)
 
 
 @memoized
@@ -121,7 +126,7 @@ def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAcce
     """Raises an alarm if some wave's new access meets a pending one that it is not ordered after."""
     old = entry.touch
     # Atomics do not race with each other, but an LDS barrier must be set up before it is polled.
-    if _is_atomic(new.effect) and _is_atomic(old.effect) and not machine.state.barriers.has_counted:
+    if _are_atomic(machine, new.effect, old.effect) and not machine.state.barriers.has_counted:
         return
     first, second = old.footprint, new.footprint
     if old.unshifted and new.unshifted and old.shift == new.shift:

@@ -61,12 +61,29 @@ def _load(operands: Operands, space: int, address: Term, size: tuple[int, bool],
     if not operands.registers.entry.is_kernel:
         return None
     bits = 8 * min(size[0], 4)
-    value = loaded(operands.site, space, plus(address, 4 * word), integer_type(bits), _is_coherent(operands))
+    is_volatile = _spins(operands) if space == LDS else _is_coherent(operands)
+    value = loaded(operands.site, space, plus(address, 4 * word), integer_type(bits), is_volatile)
     assert isinstance(value, Term)
     return value if bits == 32 or size[1] else mod(value, 1 << bits)
 
 
 # LDS.
+
+
+def _spins(operands: Operands) -> bool:
+    """Whether a read is that of a flag: all that its loop does is to test what it gives."""
+    step, node = operands.step, operands.step.node
+    if node not in node.successors or operands.size(0) != 1 or not operands.registers.entry.is_kernel:
+        return False
+    derived = 0
+    for each in operands.registers.flow.steps[node.start : node.end]:
+        decoded = each.decoded
+        is_test = bool(decoded.reads & derived) or not decoded.writes
+        acts = "barrier" in decoded.mnemonic or (decoded.row.effects and decoded.row.unit is not Unit.WAIT)
+        if each is not step and (acts or not is_test):
+            return False
+        derived |= decoded.fills
+    return not step.decoded.reads & derived
 
 
 def _lds_addresses(shape: re.Match[str], operands: Operands) -> list[Term]:
@@ -99,7 +116,7 @@ def _plain_lds_effects(shape: re.Match[str], operands: Operands) -> Iterator[Eff
     width, writes, mask = int(shape[7]) // 8, shape[1] in ("write", "store"), operands.exec
     pieces = [Piece(address, width, mask) for address in _lds_addresses(shape, operands)]
     if not writes or shape[2] or shape[4] or width < 4:
-        yield _lds_access(operands, writes, pieces)
+        yield _lds_access(operands, writes, pieces, ordered=not writes and _spins(operands))
         return
 
     def contents() -> Contents:

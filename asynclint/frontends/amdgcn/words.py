@@ -24,6 +24,7 @@ from asynclint.symbolic.terms import (
     atom,
     bounds,
     content,
+    memoized,
     mul,
     poly,
     sub,
@@ -33,6 +34,7 @@ from asynclint.symbolic.terms import (
 from asynclint.symbolic.widths import low_bits, shift_left, truncate, untruncated
 
 _MODULUS = 1 << WORD
+_MAGIC_BITS = 20  # between the first and the last one of a multiplier that is no stride
 _M0_BITS = 18  # those of an LDS address that a transfer takes from m0
 _NO_ADDRESS = (-1, 0x7FFF_FFFF)  # with which compilers switch a transfer off
 
@@ -50,24 +52,50 @@ def as_unsigned(word: Term) -> Term:
     return unsigned(untruncated(word, WORD), WORD)
 
 
+@memoized
+def is_scrambled(term: Term) -> bool:
+    """Whether an unknown is multiplied by a constant with many digits, as when a compiler divides."""
+    return isinstance(term, Poly) and any(
+        (size := content(factor)) >= (size & -size) << _MAGIC_BITS
+        or any(is_scrambled(argument) for each in monomial for argument in each.args)
+        for monomial, factor in term.parts
+    )
+
+
+def _in_word(term: Term) -> Term:
+    """A sum or a product is assumed to fit, unless it is meant to wrap."""
+    return low_bits(term, WORD) if is_scrambled(term) else fit(term, WORD)
+
+
 def plus(*words: Term) -> Term:
-    return fit(total(words), WORD)
+    return _in_word(total(words))
 
 
 def minus(a: Term, b: Term, borrow: Term = 0) -> Term:
-    return fit(sub(sub(a, b), borrow), WORD)
+    return _in_word(sub(sub(a, b), borrow))
 
 
 def times(a: Term, b: Term) -> Term:
-    return fit(mul(a, b), WORD)
+    return _in_word(mul(a, b))
+
+
+def _exact_carry(a: Term, b: Term, carry_in: Term) -> Term:
+    """Of words that may wrap. Its cases would tell a proof nothing, so it is unknown until they are known."""
+    if any(isinstance(each, Poly) for each in (a, b, carry_in)):
+        return atom("carry", (a, b, carry_in), (0, 1))
+    return less(_MODULUS - 1, total((as_unsigned(a), as_unsigned(b), carry_in)))
 
 
 def carry(a: Term, b: Term, carry_in: Term = 0) -> Term:
     """Of an unsigned sum. In this form it cancels when the two halves of a wide sum are joined."""
+    if is_scrambled(a) or is_scrambled(b):
+        return _exact_carry(a, b, carry_in)
     return sub(add(is_negative(a), is_negative(b)), is_negative(total((a, b, carry_in))))
 
 
 def borrow(a: Term, b: Term, borrow_in: Term = 0) -> Term:
+    if is_scrambled(a) or is_scrambled(b):
+        return sub(1, _exact_carry(a, sub(-1, b), sub(1, borrow_in)))
     return sub(add(is_negative(sub(sub(a, b), borrow_in)), is_negative(b)), is_negative(a))
 
 
@@ -200,7 +228,7 @@ def half_of(wide: Term, number: int, is_product: bool = False) -> Term:
         constant = low_bits(wide.constant, WORD)
         assert not isinstance(constant, Poly)
         wide = poly({each: factor for each, factor in wide.parts if content(factor) % _MODULUS}, constant)
-    return fit(wide, WORD) if is_product else truncate(wide, WORD)
+    return _in_word(wide) if is_product else truncate(wide, WORD)
 
 
 def lds_base(address: Term) -> Term:
@@ -213,4 +241,4 @@ def lds_base(address: Term) -> Term:
     return address if address in _NO_ADDRESS else address % (1 << _M0_BITS)
 
 
-CONSTRUCTORS["lds_base"] = lds_base
+CONSTRUCTORS.update(lds_base=lds_base, carry=_exact_carry)
