@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -28,13 +27,11 @@ def test_quick_commands_load_little(project, args):
     assert not loaded & (HEAVY | {"pathspec", "tomllib", "hashlib"})
 
 
-def test_only_a_kernel_with_branches_loads_networkx(project):
-    project.write("straight.mlir", project.kernel())
-    project.write("loop.mlir", (Path(__file__).parent.parent / "fixtures/ring.mlir").read_text())
-    assert ["networkx" in project.imports("check", name) for name in ("straight.mlir", "loop.mlir")] == [
-        False,
-        True,
-    ]
+def test_only_a_file_with_transfers_loads_networkx(project):
+    project.write("plain.mlir", "func.func @f() {\n  return\n}\n")
+    project.write("kernel.mlir", project.kernel())
+    assert "networkx" not in project.imports("check", "plain.mlir")
+    assert "networkx" in project.imports("check", "kernel.mlir")
 
 
 def test_explain(project):

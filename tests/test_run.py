@@ -194,3 +194,13 @@ def test_bad_usage_is_refused_before_the_program_runs(project, arguments, messag
     done = project.run("run", *arguments)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
     assert message in done.stderr
+
+
+@needs("torch", "triton")
+def test_the_readme_shows_what_run_prints(project):
+    root, command = PROGRAMS.parents[1], "run --chipset gfx950 examples/triton/column_sums.py"
+    done = project.run(*command.split(), cwd=root)
+    readme = (root / "README.md").read_text(encoding="utf-8")
+    assert done.returncode == 1
+    assert f"asynclint {command}" in readme
+    assert done.stdout.strip() in readme

@@ -1,7 +1,5 @@
 """What a race finding says: its witness, its remedy and its places."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -71,13 +69,6 @@ def test_a_race_that_needs_the_assumed_size_is_a_warning_that_names_it():
     races = [finding for finding in check_text(text).findings if finding.witness]
     assert races
     assert all(each.level == "warning" and "assumed 256 threads" in each.message for each in races)
-
-
-def test_the_readme_shows_the_finding_as_it_prints():
-    command = [sys.executable, "-m", "asynclint", "check", "--no-cache", "fixtures/ring.mlir"]
-    printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
-    assert "error[read-before-wait]" in printed
-    assert printed.strip() in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(("count", "verdict"), [(0, "proved"), (1, "faulty")])

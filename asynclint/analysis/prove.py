@@ -120,6 +120,8 @@ def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) 
             run(machine)
         except Restart:
             hints.share_periods(block.loop for block in program.blocks if block.heads and block.loop)
+            if hints.splits and effort is BRIEF:  # waves that run apart seldom fit in a brief attempt
+                effort = USUAL
             continue
         except GaveUp as stop:
             return Proof(program, hints, machine.policy.record, stop, effort, machine.budget.spent)

@@ -18,8 +18,7 @@ FOREIGN_LANGUAGES = (
     ),
     ForeignLanguage(
         "Python",
-        "check the MLIR that its compiler dumps, with `MLIR_ENABLE_DUMP=1` for Triton"
-        " or `FLYDSL_DUMP_IR=1` for FlyDSL",
+        "check its kernels with `asynclint run --chipset CHIP FILE`",
         r"import \w|from [\w.]+ import |def \w+\(|#![^\n]*python",
         (".py",),
     ),
