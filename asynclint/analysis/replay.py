@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from asynclint.analysis.control.exploration import run
-from asynclint.analysis.effort import Hints, Restart
+from asynclint.analysis.control.worklist import Budget
+from asynclint.analysis.effort import REPLAY, Effort, Hints, Restart
 from asynclint.analysis.inputs import Inputs
 from asynclint.analysis.layout import Layout
 from asynclint.analysis.machine import Machine
@@ -54,10 +55,12 @@ def replay(
     hints: Hints,
     inputs: Inputs,
     policy: Callable[[Hints, Memory], ReplayPolicy] = ReplayPolicy,
+    effort: Effort = REPLAY,
 ) -> Replay:
     """Runs a kernel on some inputs. Inputs that break an assumption give an empty record."""
     memory = Memory(program, inputs)
     machine = Machine(program, policy(hints, memory), memory.addresses | dict(inputs.arguments))
+    machine.budget = Budget(program, effort)
     with suppress(GaveUp, Restart):  # what it saw until then stands
         if _is_possible(program, inputs):
             run(machine)

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
 
-from asynclint.analysis.effort import Hints
+from asynclint.analysis.effort import Effort, Hints
 from asynclint.analysis.inputs import Inputs
 from asynclint.analysis.policies.replay import Memory, ReplayPolicy
 from asynclint.analysis.prove import Outcome, Witnessed
@@ -18,6 +18,7 @@ from asynclint.symbolic.terms import Symbol, symbols
 _NAME = re.compile(r"[A-Za-z_]\w*(?:\.\w+\[\d+\]|\.offset|\[\d+\])*$")  # that an assumption can spell
 _LARGE = 4096  # in units of the argument's divisibility
 _MAX_STEPS = 30_000  # for all trial runs of a kernel
+_TRIAL = Effort(steps=1_000)  # a loop that cannot be skipped through would run all of its trips
 
 
 class Preconditions:
@@ -54,7 +55,7 @@ class Preconditions:
         inputs = inputs._replace(arguments=tuple((dict(inputs.arguments) | changes).items()))
         if inputs not in self._runs and self._budget > 0:
             proof = self._outcome.proof
-            result = replay(proof.program, proof.hints, inputs, self._policy)
+            result = replay(proof.program, proof.hints, inputs, self._policy, _TRIAL)
             self._budget -= 100 + result.steps
             self._runs[inputs] = result.record
         return self._runs.get(inputs, Record())
