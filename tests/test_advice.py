@@ -1,6 +1,7 @@
 """What a finding tells its reader: its rule, its copies, and advice that can be typed where it is shown."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -101,6 +102,7 @@ def test_an_accepted_pending_access_does_not_excuse_a_lost_barrier(tmp_path):
 
 
 def test_each_operation_has_a_place_in_the_stored_digests():
+    import_module("asynclint.frontends.amdgcn.module")  # it has operations of its own
     assert {*CONSTRUCTORS, *CROSS_LANE} <= set(OPERATIONS)
 
 
