@@ -1,0 +1,154 @@
+"""Producer and consumer waves that hand slots over on LDS barriers, in loops with run-time bounds."""
+
+import pytest
+
+from asynclint.api import check_text
+
+# Each has the loops around one step, as (start, end, stride), and what is computed inside the first.
+NESTS = {
+    "flat": ([("%c0", "%k", "%c1")], ""),
+    "tiles": ([("%c0", "%tiles", "%c1"), ("%c0", "%k", "%c1")], ""),
+    "fixed steps": ([("%c0", "%tiles", "%c1"), ("%c0", "%c64", "%c1")], ""),
+    "fixed grid": ([("%block", "%tiles", "%c64"), ("%c0", "%k", "%c32")], ""),
+    "any grid": ([("%block", "%tiles", "%grid"), ("%c0", "%rounded", "%c1")], ""),
+    "square": ([("%c0", "%k", "%c1"), ("%c0", "%k", "%c1")], ""),
+    "batches": ([("%c0", "%batches", "%c1"), ("%c0", "%tiles", "%c1"), ("%c0", "%k", "%c1")], ""),
+    "causal": ([("%c0", "%tiles", "%c1"), ("%c0", "%own", "%c1")], "%own = arith.addi %i0, %c1 : index"),
+}
+COUNTER = """
+    %slot = arith.remui %n, %stages : index
+    %round = arith.divui %n, %stages : index
+    %phase = arith.andi %round, %c1 : index
+    %n_next = arith.addi %n, %c1 : index
+    %p_next = arith.addi %c0, %c0 : index"""
+# Each gives the slot and the phase, and the next `%n` and `%p`.
+RINGS = {
+    "counter": COUNTER,
+    "first round free": COUNTER,
+    "wrapping": """
+        %slot = arith.addi %n, %c0 : index
+        %phase = arith.addi %p, %c0 : index
+        %more = arith.addi %n, %c1 : index
+        %wraps = arith.cmpi eq, %more, %stages : index
+        %flipped = arith.xori %p, %c1 : index
+        %n_next = arith.select %wraps, %c0, %more : index
+        %p_next = arith.select %wraps, %flipped, %p : index""",
+}
+
+
+def wait(barriers, parity, slot="%slot"):
+    """Polls until a barrier has left a parity."""
+    return f"""
+    scf.while : () -> () {{
+      %state = amdgpu.ds_barrier_poll_state {barriers}[{slot}] : !bars -> !amdgpu.ds_barrier_state
+      %odd = amdgpu.ds_barrier_state_phase_parity %state : !amdgpu.ds_barrier_state -> i1
+      %seen = arith.index_castui %odd : i1 to index
+      %pending = arith.cmpi eq, %seen, {parity} : index
+      scf.condition(%pending)
+    }} do {{
+      scf.yield
+    }}"""
+
+
+def looped(nest, body, ring):
+    loops, inside = NESTS[nest]
+    text = f"{RINGS[ring]}\n{body}\nscf.yield %n_next, %p_next : index, index"
+    for depth, (start, end, stride) in reversed(list(enumerate(loops))):
+        own = "" if depth == len(loops) - 1 else depth
+        n, p = (f"%n{depth - 1}", f"%p{depth - 1}") if depth else ("%c0", "%c0")
+        text = f"""%r{depth}:2 = scf.for %i{depth} = {start} to {end} step {stride}
+            iter_args(%n{own} = {n}, %p{own} = {p}) -> (index, index) {{
+          {"" if depth else inside}
+          {text}
+        }}"""
+        if depth:
+            text += f"\nscf.yield %r{depth}#0, %r{depth}#1 : index, index"
+    return text
+
+
+def kernel(nest, ring, stages, consumers=1, fault=None):
+    free = "%before = arith.xori %phase, %c1 : index" + wait("%empty", "%before")
+    if ring == "first round free":
+        free = f"%reuses = arith.cmpi uge, %n, %stages : index\nscf.if %reuses {{\n{free}\n}}"
+    produce = f"""{free}
+        amdgpu.global_load_async_to_lds %a[%lane], %ring[%slot, %lane] : f32, !src, !lds
+        amdgpu.ds_async_barrier_arrive %full[%slot] : !bars"""
+    read = "%v = memref.load %ring[%slot, %lane] : !lds\nmemref.store %v, %a[%lane] : !src"
+    release = "%old = amdgpu.ds_barrier_arrive %empty[%slot], %one : !bars, i64 -> !amdgpu.ds_barrier_state"
+    if fault == "late":  # in one step of one tile, the consumer also reads the slot that it has handed back
+        release += f"""
+            %tile = arith.subi %i0, {NESTS[nest][0][0][0]} : index
+            %far = arith.cmpi sgt, %tile, %c5 : index
+            scf.if %far {{
+              %w = memref.load %ring[%slot, %lane] : !lds
+              memref.store %w, %a[%lane] : !src
+            }}"""
+    consume = [wait("%full", "%phase"), *([release, read] if fault == "early" else [read, release])]
+    roles = [looped(nest, produce, ring), *[looped(nest, "\n".join(consume), ring)] * consumers]
+    if fault == "short":  # the producer has one step less to do
+        roles[0] = roles[0].replace("%c0 to", "%c1 to", 1)
+    code = roles.pop()
+    for wave, role in reversed(list(enumerate(roles))):
+        code = f"""%is{wave} = arith.cmpi eq, %wave, %c{wave} : index
+            scf.if %is{wave} {{\n{role}\n}} else {{\n{code}\n}}"""
+    constants = "\n".join(f"%c{n} = arith.constant {n} : index" for n in (0, 1, 5, 32, 64))
+    return f"""
+!src = memref<?xf32, #gpu.address_space<global>>
+!lds = memref<{stages}x32xf32, #gpu.address_space<workgroup>>
+!bars = memref<{stages}x!amdgpu.ds_barrier_state, #gpu.address_space<workgroup>>
+gpu.module @m [#rocdl.target<chip = "gfx1250">] {{
+  gpu.func @k(%a: !src, %batches: index, %tiles: index, %k: index)
+      workgroup(%ring: !lds, %full: !bars, %empty: !bars) kernel
+      attributes {{known_block_size = array<i32: {32 + 32 * consumers}, 1, 1>}} {{
+    {constants}
+    %stages = arith.constant {stages} : index
+    %one = arith.constant 1 : i64
+    %writers = arith.constant 32 : i32
+    %readers = arith.constant {32 * consumers} : i32
+    %tid = gpu.thread_id x
+    %block = gpu.block_id x
+    %grid = gpu.grid_dim x
+    %rounded = arith.ceildivsi %k, %c64 : index
+    %lane = arith.remui %tid, %c32 : index
+    %wave = arith.divui %tid, %c32 : index
+    %sets_up = arith.cmpi ult, %tid, %stages : index
+    scf.if %sets_up {{
+      amdgpu.ds_barrier_init %full[%tid], %writers : !bars, i32
+      amdgpu.ds_barrier_init %empty[%tid], %readers : !bars, i32
+    }}
+    amdgpu.lds_barrier
+    {code}
+    rocdl.s.wait.asynccnt 0
+    gpu.return
+  }}
+}}"""
+
+
+def verdict(*shape, **options):
+    return check_text(kernel(*shape, **options)).kernels[0].verdict
+
+
+SHAPES = [
+    ("flat", "wrapping", 3),
+    ("tiles", "counter", 2, 2),
+    ("tiles", "first round free", 2),
+    ("fixed steps", "counter", 3),
+    ("fixed grid", "wrapping", 2),
+    ("any grid", "counter", 2),
+    ("square", "counter", 3),
+    ("batches", "counter", 1),
+    ("causal", "counter", 2),
+]
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_a_correct_ring_is_proved(shape):
+    assert verdict(*shape) == "proved"
+
+
+FAULTS = ["late", "short", "early", "early", "early", "early", "late", "short", "late"]
+
+
+@pytest.mark.parametrize(("shape", "fault"), list(zip(SHAPES, FAULTS, strict=True)), ids=str)
+def test_a_fault_has_a_witness(shape, fault):
+    assert verdict(*shape, fault=fault) == "faulty"
