@@ -1,5 +1,5 @@
 name: asynclint
-description: Check asynchronous global-to-LDS transfers in AMD GPU kernels, in MLIR or LLVM IR, with no GPU.
+description: Check asynchronous global-to-LDS transfers in AMD GPU kernels, in MLIR, LLVM IR or assembly, with no GPU.
 branding:
   icon: cpu
   color: red
