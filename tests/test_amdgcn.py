@@ -80,18 +80,21 @@ ADDRESSES = {
     "SDWA": "v_lshl_or_b32 v4, v2, 16, v1"
     "| v_mov_b32_sdwa v3, v4 dst_sel:DWORD dst_unused:UNUSED_PAD src0_sel:WORD_<0 / 1>",
     "a truth table": "v_bitop3_b32 v3, v1, v2, v0 bitop3:<0xf0 / 0xcc>",
-    "a uniform boolean in a mask": "v_mov_b32 v3, v1| s_cmp_<lt / ge>_u32 s6, 0| s_cselect_b64 s[10:11], -1, 0"
+    "a uniform boolean in a mask": "v_mov_b32 v3, v1| s_cmp_<lt / ge>_u32 s6, 0"
+    "| s_cselect_b64 s[10:11], -1, 0"
     "| s_and_b64 vcc, exec, s[10:11]| s_cbranch_vccz 1f| v_mov_b32 v3, v2| 1:",
     "the first active lane": "s_mov_b64 exec, <1 / 2>| v_readfirstlane_b32 s9, v0| s_mov_b64 exec, -1"
     "| s_and_b32 s9, s9, 1| v_lshl_add_u32 v3, s9, 8, v1",
     "a far jump": "v_mov_b32 v3, v1| s_getpc_b64 s[10:11]| 1: s_add_u32 s10, s10, <3f / 2f>-1b"
     "| s_addc_u32 s11, s11, 0| s_setpc_b64 s[10:11]| 2: v_mov_b32 v3, v2| 3:",
     "a far jump by a relative literal": "v_mov_b32 v3, v1| s_getpc_b64 s[10:11]"
-    "| s_add_i32 s12, <past / before>, 4| s_add_u32 s10, s10, s12| s_addc_u32 s11, s11, 0| s_setpc_b64 s[10:11]"
+    "| s_add_i32 s12, <past / before>, 4| s_add_u32 s10, s10, s12| s_addc_u32 s11, s11, 0"
+    "| s_setpc_b64 s[10:11]"
     "| before: v_mov_b32 v3, v2| past:",
     "a subroutine": "v_mov_b32 v3, v<1 / 2>| s_call_b64 s[30:31], 1f| s_call_b64 s[30:31], 1f| s_branch 2f"
     "| 1: v_xor_b32 v3, 256, v3| s_setpc_b64 s[30:31]| 2:",
-    "skipped vector instructions": "v_mov_b32 v3, v1| s_setvskip <1 / 2>, 0| v_mov_b32 v3, v2| s_setvskip 0, 0",
+    "skipped vector instructions": "v_mov_b32 v3, v1| s_setvskip <1 / 2>, 0| v_mov_b32 v3, v2"
+    "| s_setvskip 0, 0",
     "a loop with two entries": "s_mov_b32 s9, 0| v_mov_b32 v3, v1| s_cmp_eq_u32 s7, 0| s_cbranch_scc1 2f"
     "| 1: v_xor_b32 v3, <0 / 256>, v3| 2: s_add_u32 s9, s9, 1| s_cmp_lt_i32 s9, s6| s_cbranch_scc1 1b",
     "a 64-bit counter": "s_mov_b64 s[10:11], 0| v_mov_b32 v3, v1| 1: v_xor_b32 v3, 256, v3"
@@ -101,7 +104,8 @@ ADDRESSES = {
     "| s_or_b64 s[10:11], vcc, s[10:11]| s_andn2_b64 exec, exec, s[10:11]| s_cbranch_execnz 1b"
     "| s_or_b64 exec, exec, s[10:11]",
     "a division by a variable": "s_or_b32 s7, s7, 1| v_cvt_f32_u32 v4, s7| s_sub_i32 s9, 0, s7"
-    "| v_rcp_iflag_f32 v4, v4| v_mul_f32 v4, 0x4f7ffffe, v4| v_cvt_u32_f32 v4, v4| v_readfirstlane_b32 s10, v4"
+    "| v_rcp_iflag_f32 v4, v4| v_mul_f32 v4, 0x4f7ffffe, v4| v_cvt_u32_f32 v4, v4"
+    "| v_readfirstlane_b32 s10, v4"
     "| s_mul_i32 s9, s9, s10| s_mul_hi_u32 s9, s10, s9| s_add_i32 s10, s10, s9| s_mul_hi_u32 s10, s6, s10"
     "| s_mul_i32 s9, s10, s7| s_sub_i32 s9, s6, s9"
     + "| s_add_i32 s11, s10, 1| s_sub_i32 s12, s9, s7| s_cmp_ge_u32 s9, s7| s_cselect_b32 s10, s11, s10"
@@ -173,6 +177,8 @@ UNDECIDED = {
     f"| v_mov_b32 v2, 0| s_set_gpr_idx_off| {READ}",
     "an address whose load is pending": "s_mov_b32 s9, 256| s_load_dword s9, s[0:1], 8| s_xor_b32 s9, s9, s6"
     f"| v_xor_b32 v3, s9, v1| {READ}",
+    "an address that a pending load may overwrite": "s_load_dword s9, s[0:1], 8| s_mov_b32 s9, 0"
+    f"| s_waitcnt 0| v_xor_b32 v3, s9, v1| {READ}",
     "a spill that may be overwritten": "scratch_store_dword off, v1, off| scratch_store_dword off, v2, s6"
     f"| scratch_load_dword v3, off, off| {WAIT}| {READ}",
     "SCC of an unknown instruction": "s_cmp_eq_u32 0, 1| s_quadmask_b32 s9, s6| s_cselect_b32 s9, 256, 0"
@@ -274,6 +280,16 @@ def test_assembly_for_another_target_has_nothing_to_check(all_kernels):
     text = ".text\n.globl f\nf:\n  lds (%rax), %ebx\n  .long 7\n  ret\n"
     result = check_text(text, name="host.s", all_kernels=all_kernels)
     assert (result.findings, result.kernels) == ((), ())
+
+
+def test_a_folder_may_hold_assembly_for_the_host(tmp_path):
+    (tmp_path / "host.S").write_text('#include "asm.h"\n.text\nf:\n  movq %rdi, %rax\n  ret\n')
+    assert [result.findings for result in check_paths(tmp_path)] == [()]
+
+
+def test_a_long_preamble_still_tells_the_language():
+    text = "".join(f".set name{n}, {n}\n" for n in range(5000)) + kernel("ds_read_b32 v9, v1")
+    assert rules(check_text(text, chipsets=["gfx942"], workgroup_size=128)) == ["read-before-wait"]
 
 
 def test_a_code_object_is_refused_with_the_command_that_prints_it(tmp_path):

@@ -7,7 +7,7 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from asynclint.frontends.amdgcn import AMDGCN
+from asynclint.frontends.amdgcn import AMDGCN, is_host_assembly
 from asynclint.frontends.foreign import FOREIGN_LANGUAGES, ForeignLanguage
 from asynclint.frontends.interface import Frontend
 from asynclint.frontends.llvm import LLVM_IR
@@ -30,7 +30,9 @@ _TELLING_LINE = re.compile(
 def _by_content(text: str) -> ForeignLanguage | Frontend | None:
     """The language of the first line that only one language has."""
     line = _TELLING_LINE.search(text, 0, HEAD)
-    return _LANGUAGES[line.lastindex - 1] if line and line.lastindex else None
+    language = _LANGUAGES[line.lastindex - 1] if line and line.lastindex else None
+    # A `.S` file for the host starts as C does, and has nothing to check.
+    return AMDGCN if isinstance(language, ForeignLanguage) and is_host_assembly(text[:HEAD]) else language
 
 
 def _by_suffix(path: str) -> ForeignLanguage | Frontend | None:

@@ -15,6 +15,11 @@ _LANGUAGE = "amdgcn"
 _INCLUDE = re.compile(r'\.include\s+"([^"\n]+)"', re.IGNORECASE)
 
 
+def is_host_assembly(text: str) -> bool:
+    """Whether a text is assembly for another target that goes through the C preprocessor."""
+    return "#include" in text and is_other_assembly(text)
+
+
 def _split(text: str) -> Iterator[Chunk]:
     yield Chunk(text, 1, language=_LANGUAGE)
 
@@ -31,7 +36,7 @@ AMDGCN = Frontend(
     suffixes=(".s", ".asm", ".amdgcn", ".rocmasm"),
     comment_markers=(";", "//"),
     telling_line=r"[ \t]*(?:[\w.$]+:[ \t]*)?"
-    r"(?i:\.(?:amdgcn_target|amdhsa_kernel|globl)\b|s_(?:endpgm|waitcnt)\b"
+    r"(?i:\.(?:amdgcn_target|amdhsa_kernel|globl|set|macro|text)\b|s_(?:endpgm|waitcnt)\b"
     r"|(?:[sv]|ds|buffer|global|flat|tensor|cluster)_\w+[ \t]+(?:[sv][\d[]|m0\b))"
     r"|[^\n]{1,400}:\s+file format elf64-amdgpu$",
     may_have_transfers=lambda text: may_have_transfers(text) and not is_other_assembly(text),

@@ -17,6 +17,7 @@ from asynclint.frontends.amdgcn.flow import Flow
 from asynclint.frontends.amdgcn.masks import WORD, any_lane, implies, lane_bit, votes
 from asynclint.frontends.amdgcn.operands import WORD_BOUNDS, Operands
 from asynclint.frontends.amdgcn.registers import EXEC, SCC, VSKIP, is_vector, name_of
+from asynclint.frontends.amdgcn.rows import Unit
 from asynclint.ir.builder import Block
 from asynclint.ir.instruction import Instruction, Phi
 from asynclint.semantics.context import Context
@@ -274,6 +275,8 @@ class RegisterValues:
 
     def _written(self, step: Step, register: int) -> Term:
         """What a step leaves in a register. Of two writes, the later holds."""
+        if step.stale >> register & 1 and step.decoded.row.unit is not Unit.LOAD:
+            return self.unknown(step, register)  # an earlier load may land after this write
         for registers, result in reversed(step.decoded.writes):
             if register in registers:
                 value = result(Operands(self, step), register - registers.start)

@@ -17,6 +17,12 @@ _ANY_ASSEMBLY = re.compile(
     r"|:[ \t]+file format \S+$",
     re.MULTILINE,
 )
+# A register of x86 or AArch64 as a first operand, or a return.
+_OTHER_TARGET = re.compile(
+    r"^[ \t]*(?:[a-z][a-z0-9.]*[ \t]+(?:%(?:[re][a-z0-9]{1,3}|[xyz]mm[0-9]+)|[xw][0-9]{1,2}),"
+    r"|(?:retq?|blr)[ \t]*$)",
+    re.MULTILINE,
+)
 _LISTING = re.compile(r"^(?:Disassembly of section \S+|[0-9a-f]{8,16} <.+>):[ \t]*$", re.MULTILINE)
 
 # Every transfer has `lds` as a modifier, or as a word of its mnemonic.
@@ -41,10 +47,10 @@ def is_amdgcn(text: str) -> bool:
 
 
 def is_other_assembly(text: str) -> bool:
-    """Whether the text is assembly with no sign of AMDGCN, and includes no file that could have one."""
+    """Whether the text is assembly with no sign of AMDGCN. One that includes files must show its target."""
     return (
         _ANY_ASSEMBLY.search(text) is not None
-        and re.search(r"(?i)[.#]include\b", text) is None
+        and (re.search(r"(?i)[.#]include\b", text) is None or _OTHER_TARGET.search(text) is not None)
         and _AMDGCN.search(text) is None
         and _IR.search(text) is None
     )
