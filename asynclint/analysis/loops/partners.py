@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from math import inf
 
 from asynclint.analysis.effort import Hints
+from asynclint.analysis.policy import Policy
 from asynclint.analysis.state.group import LoopFrame
 from asynclint.analysis.state.workgroup import State
 from asynclint.cfg.structure import Loop
@@ -39,7 +40,18 @@ def _limits(loop_frame: LoopFrame) -> set[Symbol]:
     return {each for guard in loop_frame.guards for each in guard.form.symbols if each.role != "cycle_count"}
 
 
-def partners_of(state: State, own: LoopFrame) -> list[LoopFrame]:
+def _stays_outside(policy: Policy, own: Loop, frames: list[LoopFrame]) -> bool:
+    """Whether a group has no loop like an innermost one, as a wave that only stores each tile has none."""
+
+    def inner_limits(loop: Loop | None) -> set[Symbol]:
+        inputs = policy.trip_inputs.get(loop, set()) if loop else set()
+        return {each for each in inputs if each.role != "cycle_count"}
+
+    wanted = inner_limits(own.parent)
+    return bool(wanted) and not inner_limits(own) and all(inner_limits(e.loop) != wanted for e in frames)
+
+
+def partners_of(state: State, policy: Policy, own: LoopFrame) -> list[LoopFrame]:
     """For each other group, its loop that keeps step with this one. Empty unless each busy group has one."""
     found = []
     for group in state.groups[1:]:
@@ -47,6 +59,8 @@ def partners_of(state: State, own: LoopFrame) -> list[LoopFrame]:
         if not frames or not group.waves & ~state.barriers.arrived:
             continue
         alike = [each for each in frames if each.guards and _limits(each) == _limits(own)]
+        if not alike and _stays_outside(policy, own.loop, frames):
+            continue
         depth = own.loop.barrier_depth
         partner = min(alike, key=lambda each: abs(each.loop.barrier_depth - depth), default=None)
         if not own.guards or partner is None or not _lead(state.path, own, partner):

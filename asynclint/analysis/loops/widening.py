@@ -98,12 +98,13 @@ def _widen_with(
 def _widen_if_due(
     machine: Machine, own: LoopFrame, pinned: bool, key: Hashable, earlier: list[PathCondition]
 ) -> None:
+    """Widens once a loop's state repeats or its partners keep step with it, or else once it is overdue."""
     state, policy, cycle_count = machine.state, machine.policy, own.cycle_count
     is_short = any(each.form is cycle_count.term and each.high <= _SHORT_LOOP for each in own.guards)
     overdue = own.cycles >= policy.effort.unroll and not is_short
     if not overdue and (pinned or (is_short and not policy.effort.frugal)):
         return
-    least, partners = state.path.range(cycle_count.term)[0], partners_of(state, own)
+    least, partners = state.path.range(cycle_count.term)[0], partners_of(state, policy, own)
     is_alone = not state.groups[1:] and not is_coupled(policy.hints, own.loop)
     # While the loops inside are short, when they end depends on the very count.
     is_early = cycle_count in policy.trip_inputs.get(own.loop, ()) and least < MAX_LEAD
