@@ -50,7 +50,20 @@ def wait(barriers, parity, slot="%slot"):
     }}"""
 
 
-def looped(nest, body, ring):
+def arrive(barriers, slot="%slot"):
+    types = "!bars, i64 -> !amdgpu.ds_barrier_state"
+    return f"\n{barriers}_state = amdgpu.ds_barrier_arrive {barriers}[{slot}], %one : {types}"
+
+
+# A consumer hands each finished tile to a wave that has no inner loop.
+TURN = "\n%turn = arith.andi %i0, %c1 : index\n%last_turn = arith.xori %turn, %c1 : index"
+HAND_OVER = TURN + wait("%stored", "%last_turn", "%c0") + arrive("%done", "%c0")
+STORE = f"""scf.for %i0 = %c0 to %tiles step %c1 {{
+    {TURN}{wait("%done", "%turn", "%c0")}{arrive("%stored", "%c0")}
+}}"""
+
+
+def looped(nest, body, ring, after=""):
     loops, inside = NESTS[nest]
     text = f"{RINGS[ring]}\n{body}\nscf.yield %n_next, %p_next : index, index"
     for depth, (start, end, stride) in reversed(list(enumerate(loops))):
@@ -62,11 +75,11 @@ def looped(nest, body, ring):
           {text}
         }}"""
         if depth:
-            text += f"\nscf.yield %r{depth}#0, %r{depth}#1 : index, index"
+            text += f"{after}\nscf.yield %r{depth}#0, %r{depth}#1 : index, index"
     return text
 
 
-def kernel(nest, ring, stages, consumers=1, fault=None):
+def kernel(nest, ring, stages, consumers=1, stores=False, fault=None):
     free = "%before = arith.xori %phase, %c1 : index" + wait("%empty", "%before")
     if ring == "first round free":
         free = f"%reuses = arith.cmpi uge, %n, %stages : index\nscf.if %reuses {{\n{free}\n}}"
@@ -74,8 +87,10 @@ def kernel(nest, ring, stages, consumers=1, fault=None):
         amdgpu.global_load_async_to_lds %a[%lane], %ring[%slot, %lane] : f32, !src, !lds
         amdgpu.ds_async_barrier_arrive %full[%slot] : !bars"""
     read = "%v = memref.load %ring[%slot, %lane] : !lds\nmemref.store %v, %a[%lane] : !src"
-    release = "%old = amdgpu.ds_barrier_arrive %empty[%slot], %one : !bars, i64 -> !amdgpu.ds_barrier_state"
-    if fault == "late":  # in one step of one tile, the consumer also reads the slot that it has handed back
+    release = arrive("%empty")
+    if (
+        fault == "late"
+    ):  # from the seventh outer trip on, the consumer also reads the slot that it has handed back
         release += f"""
             %tile = arith.subi %i0, {NESTS[nest][0][0][0]} : index
             %far = arith.cmpi sgt, %tile, %c5 : index
@@ -84,7 +99,13 @@ def kernel(nest, ring, stages, consumers=1, fault=None):
               memref.store %w, %a[%lane] : !src
             }}"""
     consume = [wait("%full", "%phase"), *([release, read] if fault == "early" else [read, release])]
-    roles = [looped(nest, produce, ring), *[looped(nest, "\n".join(consume), ring)] * consumers]
+    roles = [
+        looped(nest, produce, ring),
+        *[looped(nest, "\n".join(consume), ring, HAND_OVER if stores else "")] * consumers,
+    ]
+    if stores:
+        roles.append(STORE)
+    threads = 32 * len(roles)
     if fault == "short":  # the producer has one step less to do
         roles[0] = roles[0].replace("%c0 to", "%c1 to", 1)
     code = roles.pop()
@@ -98,8 +119,8 @@ def kernel(nest, ring, stages, consumers=1, fault=None):
 !bars = memref<{stages}x!amdgpu.ds_barrier_state, #gpu.address_space<workgroup>>
 gpu.module @m [#rocdl.target<chip = "gfx1250">] {{
   gpu.func @k(%a: !src, %batches: index, %tiles: index, %k: index)
-      workgroup(%ring: !lds, %full: !bars, %empty: !bars) kernel
-      attributes {{known_block_size = array<i32: {32 + 32 * consumers}, 1, 1>}} {{
+      workgroup(%ring: !lds, %full: !bars, %empty: !bars, %done: !bars, %stored: !bars) kernel
+      attributes {{known_block_size = array<i32: {threads}, 1, 1>}} {{
     {constants}
     %stages = arith.constant {stages} : index
     %one = arith.constant 1 : i64
@@ -114,6 +135,8 @@ gpu.module @m [#rocdl.target<chip = "gfx1250">] {{
     %sets_up = arith.cmpi ult, %tid, %stages : index
     scf.if %sets_up {{
       amdgpu.ds_barrier_init %full[%tid], %writers : !bars, i32
+      amdgpu.ds_barrier_init %done[%tid], %writers : !bars, i32
+      amdgpu.ds_barrier_init %stored[%tid], %writers : !bars, i32
       amdgpu.ds_barrier_init %empty[%tid], %readers : !bars, i32
     }}
     amdgpu.lds_barrier
@@ -138,6 +161,7 @@ SHAPES = [
     ("square", "counter", 3),
     ("batches", "counter", 1),
     ("causal", "counter", 2),
+    ("tiles", "counter", 2, 1, True),
 ]
 
 
@@ -146,7 +170,7 @@ def test_a_correct_ring_is_proved(shape):
     assert verdict(*shape) == "proved"
 
 
-FAULTS = ["late", "short", "early", "early", "early", "early", "late", "short", "late"]
+FAULTS = ["late", "short", "early", "early", "early", "early", "late", "short", "late", "early"]
 
 
 @pytest.mark.parametrize(("shape", "fault"), list(zip(SHAPES, FAULTS, strict=True)), ids=str)
