@@ -176,3 +176,33 @@ FAULTS = ["late", "short", "early", "early", "early", "early", "late", "short", 
 @pytest.mark.parametrize(("shape", "fault"), list(zip(SHAPES, FAULTS, strict=True)), ids=str)
 def test_a_fault_has_a_witness(shape, fault):
     assert verdict(*shape, fault=fault) == "faulty"
+
+
+def test_a_plain_load_does_not_see_a_barrier_as_it_was_set_up():
+    """Else this poll of the low word would never end, and hide the race after it."""
+    text = """
+    target triple = "amdgcn-amd-amdhsa"
+    @bar = internal addrspace(3) global i64 undef
+    @tile = internal addrspace(3) global i32 undef
+    define amdgpu_kernel void @k(ptr addrspace(1) %a, i32 %n) {
+    entry:
+        store i64 133143986207, ptr addrspace(3) @bar
+        %old = call i64 @llvm.amdgcn.ds.atomic.barrier.arrive.rtn.b64(ptr addrspace(3) @bar, i64 1)
+        call void @llvm.amdgcn.global.load.async.to.lds.b32(
+            ptr addrspace(1) %a, ptr addrspace(3) @tile, i32 0, i32 0)
+        %any = icmp sgt i32 %n, 0
+        br i1 %any, label %poll, label %done
+    poll:
+        %word = load i32, ptr addrspace(3) @bar
+        %parity = and i32 %word, 536870912
+        %pending = icmp eq i32 %parity, 0
+        br i1 %pending, label %poll, label %read
+    read:
+        %v = load volatile i32, ptr addrspace(3) @tile
+        br label %done
+    done:
+        call void @llvm.amdgcn.s.wait.asynccnt(i16 0)
+        ret void
+    }"""
+    result = check_text(text, name="k.ll", chipsets=["gfx1250"], workgroup_size=(32, 1, 1))
+    assert result.kernels[0].verdict != "proved"
