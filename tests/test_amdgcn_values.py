@@ -2,6 +2,7 @@
 
 import random
 from contextlib import contextmanager
+from math import inf
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ from asynclint.cfg.graph import build_graph
 from asynclint.frontends import parse
 from asynclint.ir.effects import Access
 from asynclint.source.chunks import Chunk
+from asynclint.symbolic.arithmetic import floor_div, mod
+from asynclint.symbolic.path_condition import PathCondition, constraint
 from asynclint.symbolic.substitution import substitute
-from asynclint.symbolic.terms import symbols, term_scope
+from asynclint.symbolic.terms import mul, new_symbol, sub, symbols, term_scope
 from asynclint.target.options import TargetOptions
 
 ONES = (1 << 32) - 1
@@ -225,3 +228,13 @@ def test_masks_and_partial_writes(seed):
             assert (found[1] == active).all(), lines
             assert (found[0:8:2] == registers)[:, active].all(), lines
             assert (found[8::2] == registers).all(), lines
+
+
+def test_the_cycle_in_which_a_loop_ends_fixes_the_slot_of_its_remainder():
+    """A loop unrolled by 2 has run `pairs` times, and the ring has three slots."""
+    with term_scope():
+        pairs = floor_div(new_symbol("argument", "n").term, 2)
+        cycles = new_symbol("cycle_count", "cycles", (0, inf)).term
+        path = PathCondition({}).assume(constraint(sub(pairs, mul(cycles, 3)), 1, 1))
+        slot = mod(mul(pairs, 2), 3)
+        assert [n for n in range(3) if path.assume(constraint(slot, n, n))] == [2]

@@ -126,6 +126,17 @@ class _System:
         self.intervals[form] = (low, high)
         return low <= high
 
+    def cheapest(self) -> Monomial:
+        """The variable to eliminate next. One that an equation gives is exact, whatever else it costs."""
+        cost, variable = min(zip(self.cost.values(), self.cost, strict=True))
+        if cost < 100:
+            return variable
+        equations = (form for form, (low, high) in self.intervals.items() if low == high)
+        solved = (each for form in equations for each, factor in form.parts if factor in (1, -1))
+        return min(((self.cost[each], each) for each in solved if each in self.cost), default=(0, variable))[
+            1
+        ]
+
     def remove(self, form: Poly) -> Constraint:
         for monomial, factor in form.parts:
             if monomial in self.cost:
@@ -151,7 +162,7 @@ def _eliminate(given: Iterable[Term], keep: Callable[[Monomial], bool]) -> dict[
         Work.done += len(system.intervals)
         if not system.cost:
             return system.intervals
-        victim = min(zip(system.cost.values(), system.cost, strict=True))[1]
+        victim = system.cheapest()
         sides = [side for form in list(system.forms[victim]) for side in _sides(system.remove(form), victim)]
         lower, upper = [side for side in sides if side[1] > 0], [side for side in sides if side[1] < 0]
         if len(system.intervals) + len(lower) * len(upper) <= _MAX_ROWS:
