@@ -5,19 +5,29 @@ stays below it, so of the live vector accesses between two such barriers, at lea
 """
 
 from collections import Counter as Tally
+from collections.abc import Iterator
 from functools import cached_property
 
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.structure import Structure
 from asynclint.cfg.variables import Variables
 from asynclint.ir.builder import Block
-from asynclint.ir.effects import Access, Effect, GlobalAccess, Transfer
+from asynclint.ir.effects import Access, CounterWait, Effect, Fence, GlobalAccess, Signal, Transfer
 from asynclint.ir.instruction import Instruction, inputs_of
 from asynclint.semantics.provenance import objects_of
 from asynclint.semantics.traits import has_side_effects, is_scheduling_barrier
 from asynclint.symbolic.closure import reached
 from asynclint.symbolic.terms import LANE, Symbol, Term, divergence, split_constant, symbols
 from asynclint.target.queues import Counter
+
+
+def _stored_address(effect: Effect) -> Term | None:
+    """Of a store that LLVM is free to delete."""
+    if not isinstance(effect, Access | GlobalAccess) or not effect.writes or effect.pinned:
+        return None
+    if isinstance(effect, GlobalAccess):
+        return effect.base() if effect.base else None
+    return effect.pieces[0].address if effect.pieces and not effect.atomic else None
 
 
 class Pins:
@@ -48,9 +58,21 @@ class Pins:
         )
         return {each for pointer in pointers for each in objects_of(self.graph.context, pointer) or ()}
 
+    def _overwritten(self, block: Block) -> Iterator[Instruction]:
+        """The plain stores that another to the same address follows, before any wait, fence or barrier."""
+        last: dict[Term, Instruction] = {}
+        for instruction in block.instructions:
+            for effect in self.graph.effects.get(instruction, ()):
+                if isinstance(effect, CounterWait | Fence | Signal):
+                    last.clear()
+                elif (address := _stored_address(effect)) is not None:
+                    if last.setdefault(address, instruction) is not instruction:
+                        yield last[address]
+                    last[address] = instruction
+
     @cached_property
     def deleted(self) -> set[Instruction]:
-        """The stores to an LDS variable that nothing reads, and the reads of one that nothing writes."""
+        """Stores that are overwritten, stores to an unread LDS variable, and reads of an unwritten one."""
         allocations = self.graph.context.allocations.values()
         doubtful = {each.symbol for each in allocations if each.size is not None and not each.is_argument}
         for transfer in self.graph.of[Transfer]:
@@ -65,7 +87,7 @@ class Pins:
             if effect.atomic or effect.ordered or effect.pinned or effect.hidden:
                 doubtful -= variables
         plain = [each for each in accesses if not doubtful.isdisjoint(each[2])]
-        deleted: set[Instruction] = set()
+        deleted = {each for block in self.structure.order for each in self._overwritten(block)}
         while plain:  # to delete a store may leave a read unused, and so another variable unread
             live = self._needed(deleted)
             kept = [each for each in plain if each[0] in live and each[0] not in deleted]

@@ -44,7 +44,7 @@ class Variables:
         phi = self.context.phis.get(variable)
         if phi is None:
             return []
-        for source, target, value in self._sources.get(phi) or self.context.late_phis.get(phi, ()):
+        for source, target, value in self._sources.get(phi) or self.context.late_phis.get(phi, []):
             if (phi, value) not in self._passed:
                 self._passed[phi, value] = passed(self.context, phi, value)
             found.append((source, target, self._passed[phi, value][variable.term]))
