@@ -85,7 +85,7 @@ def count_flight(trace: list[Event], wave_count: int, chip: Chip) -> dict[Operat
             continue
         step = starts[number]
         is_new = step == number
-        counted = counter_events(effect, chip)
+        counted = counter_events(effect, chip, as_written=True)
         for wave in members(event.waves & event.touch.footprint.waves if event.touch else 0):
             assert effect
             before_it = waves[wave].counts.copy()
