@@ -139,8 +139,19 @@ class Diagnoser:
     def _views(self) -> dict[object, View]:
         return views_of(self._context)
 
-    def diagnose(self, race: Witnessed) -> Diagnosis:
+    def _index(self, race: Witnessed) -> TraceIndex:
         if id(race.replay) not in self._indexes:
             self._indexes[id(race.replay)] = TraceIndex(race.replay.record.trace)
-        result = _diagnose(race.occurrence, self._indexes[id(race.replay)], self._context.chip)
+        return self._indexes[id(race.replay)]
+
+    def barriers_passed(self, race: Witnessed) -> set[object]:
+        """The barrier ops that order the two accesses, if the earlier one is complete before any of them."""
+        seen, index = race.occurrence, self._index(race)
+        assert seen.entry is not None and seen.other_wave is not None
+        last = index.last_meeting(seen.other_wave, seen.wave, seen.time)
+        signals = index.wave(seen.other_wave).signals.between(seen.entry.serial, last[0] + 1) if last else []
+        return {signal.op for _, signal in signals}
+
+    def diagnose(self, race: Witnessed) -> Diagnosis:
+        result = _diagnose(race.occurrence, self._index(race), self._context.chip)
         return result._replace(leaves_view=leaves_view(race, self._views.get(result.access.op)))

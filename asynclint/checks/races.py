@@ -1,6 +1,7 @@
 """Reports races. Those that share a rule and the place of their remedy are one finding."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from asynclint.analysis.prove import Outcome, Witnessed
@@ -33,6 +34,7 @@ _COUNTERS = {
 }
 _MAX_ISSUED = 1024  # more only allow a higher count
 
+_Key = tuple[str, object]  # a rule, and the place of the remedy
 _Suspects = dict[object, list[Effect]]  # for each op, what it may race with though no witness shows it
 
 
@@ -207,7 +209,7 @@ def _finding(
     suspects: _Suspects,
     preconditions: Preconditions,
 ) -> tuple[Finding, Diagnosis]:
-    """One finding for races with one remedy. `folded` are races of another rule that it mends too."""
+    """One finding for races with one remedy. `folded` are other races that it mends too."""
     first = min(
         races, key=lambda race: (race.is_doubtful, race.diagnosis.access.op.start, race.found.occurrence.time)
     )
@@ -248,12 +250,24 @@ def _collision(reporter: Reporter, found: Witnessed) -> Finding:
     )
 
 
+def _first_barrier(diagnoser: Diagnoser, key: _Key, groups: dict[_Key, list[Race]]) -> _Key | None:
+    """The group at an earlier barrier that lacks a wait for the same accesses. That wait mends these too."""
+    races = groups[key]
+    passed = set.intersection(*(diagnoser.barriers_passed(race.found) for race in races))
+    for other in sorted(passed - {key[1]}, key=attrgetter("start")):
+        there = groups.get((key[0], other), ())
+        pending = {race.diagnosis.earlier for race in there if race.diagnosis.cause == "wait"}
+        if pending.issuperset(race.diagnosis.earlier for race in races):
+            return key[0], other
+    return None
+
+
 def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis | None]:
     """Reports the confirmed races, each with its diagnosis. A transfer that races with itself has none."""
     program = outcome.proof.program
     diagnoser, preconditions = Diagnoser(program.context), Preconditions(reporter, outcome)
     findings: dict[Finding, Diagnosis | None] = {}
-    groups: dict[tuple[str, object], list[Race]] = {}
+    groups: dict[_Key, list[Race]] = {}
     for found in outcome.witnessed.values():
         if found.occurrence.hazard.rule in RACES and found.occurrence.entry is None:
             findings[_collision(reporter, found)] = None
@@ -267,10 +281,13 @@ def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis
         for race in races
         if key[0] == READ_BEFORE_WAIT.id
     }
-    folded: dict[tuple[str, object], list[Race]] = {}
+    folded: dict[_Key, list[Race]] = {}
     for key, races in list(groups.items()):
         if key[0] == CONFLICTING_WRITES.id and all(race.diagnosis.earlier in reads for race in races):
             folded.setdefault(reads[races[0].diagnosis.earlier], []).extend(groups.pop(key))
+    for key in [each for each in groups if each[0] == PENDING_AT_BARRIER.id]:
+        if key not in folded and (first := _first_barrier(diagnoser, key, groups)):
+            folded.setdefault(first, []).extend(groups.pop(key))
     suspects: _Suspects = {}
     for hazard in outcome.open:
         if hazard.earlier is not None and hazard.rule in RACES:
