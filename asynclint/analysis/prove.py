@@ -145,8 +145,7 @@ def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
     if len(proof.record.candidates) >= MAX_HAZARDS or effort is proof.effort:
         return False
     if proof.stop is not None:
-        # Masks do not help where waves run apart.
-        return effort is USUAL or (effort is COARSE and not proof.hints.splits)
+        return effort is not PATIENT
     if not outcome.open or proof.program.of[Unknown] or outcome.is_faulty:
         return False
     return effort is (USUAL if proof.effort is COARSE else PATIENT)
