@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from asynclint.frontends.amdgcn import words
-from asynclint.frontends.amdgcn.division import chosen, estimate_of, reciprocal_step
+from asynclint.frontends.amdgcn.division import chosen, estimate_of, reciprocal_step, shifted_or_divided
 from asynclint.frontends.amdgcn.masks import WORD, any_lane, holds_votes, invert, is_nonzero
 from asynclint.frontends.amdgcn.operands import SDWA_PARTS, WORD_BOUNDS, Operands
 from asynclint.frontends.amdgcn.registers import EXEC, SCC, VCC, is_vector
@@ -45,7 +45,7 @@ from asynclint.symbolic.arithmetic import (
     wrap,
 )
 from asynclint.symbolic.substitution import read_lane
-from asynclint.symbolic.terms import Poly, Term, add, atom, mul, raw, sub, vector
+from asynclint.symbolic.terms import Poly, Term, add, atom, mul, raw, sub, total, vector
 from asynclint.symbolic.widths import truncate
 
 _Function: TypeAlias = Callable[..., Term | None]
@@ -274,8 +274,11 @@ def _funnel(high: Term, low: Term, amount: Term) -> Term | None:
     return plus(shifted_right(low, amount), shifted_left(high, WORD - amount)) if amount else low
 
 
-def _on_constant(function: Callable[[int], int]) -> _Function:
-    return lambda word: wrap(function(word % (1 << WORD)), WORD) if isinstance(word, int) else None
+def _reversed(word: Term) -> Term | None:
+    """Of a known word, such as a wave's id in a swizzled address."""
+    if isinstance(word, Poly):
+        return None
+    return wrap(total(mul(field(word, bit, 1), 1 << WORD - 1 - bit) for bit in range(WORD)), WORD)
 
 
 def _bit_operation(letters: str, operands: Operands, word: int) -> Term | None:
@@ -438,7 +441,7 @@ def _add_scalar_rows() -> None:
             _scalar(f"s_{name}_{kind}32", _word("ii", _in_words(sign + opcode)), scc)
     _tested("s_abs_i32", _word("i", lambda a: truncate(maximum(a, mul(a, -1)), WORD)))
     _tested("s_lshl_b32", _word("ii", shifted_left))
-    _tested("s_lshr_b32", _word("ii", shifted_right))
+    _tested("s_lshr_b32", _word("ii", shifted_or_divided))
     _tested("s_ashr_i32", _word("ii", shifted_right_signed))
     _tested("s_lshl_b64", _wide_shift_left(1, 2))
     _tested("s_lshr_b64", _pair("wi", _wide_shift("lshr")))
@@ -456,9 +459,6 @@ def _add_scalar_rows() -> None:
         is_set = partial(lambda wanted, a, n: is_zero(sub(field(a, mod(n, WORD), 1), wanted)), bit)
         ROWS[f"s_bitcmp{bit}_b32"] = Row(Unit.SCALAR, implicit=((SCC, _word("ii", is_set)),))
         ROWS[f"s_bitcmp{bit}_b64"] = Row(Unit.SCALAR, implicit=((SCC, partial(_wide_bit_test, is_set)),))
-
-
-_reversed = _on_constant(lambda word: int(f"{word:032b}"[::-1], 2))
 
 
 def _add_carry_rows() -> None:
@@ -492,7 +492,7 @@ def _add_vector_rows() -> None:
         _vector(f"v_{name}_b16", _half("hh", _LOGIC[name]))
     for mnemonic, function in (
         ("lshlrev_b", shifted_left),
-        ("lshrrev_b", shifted_right),
+        ("lshrrev_b", shifted_or_divided),
         ("ashrrev_i", shifted_right_signed),
     ):
         _vector(f"v_{mnemonic}32", _word("ii", _swapped(function)))

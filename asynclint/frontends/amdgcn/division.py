@@ -3,16 +3,19 @@
 Compilers and hand-written kernels expand it alike: a reciprocal through floats, one Newton step in integers,
 a quotient that is up to 2 too small, and two corrections. Each stage gets a name here. Only the result of
 the last correction becomes a quotient or a remainder, so a sequence that is cut short stays unknown.
+
+Division by a constant is a product, which the arithmetic of terms reads, unless its multiplier has 33 bits.
 """
 
 from asynclint.frontends.amdgcn.masks import WORD
 from asynclint.frontends.amdgcn.operands import WORD_BOUNDS
-from asynclint.frontends.amdgcn.words import minus, plus, times
+from asynclint.frontends.amdgcn.words import high_product, minus, plus, shifted_right, times
 from asynclint.semantics.integer import binary, compare
 from asynclint.symbolic.arithmetic import negate, select
-from asynclint.symbolic.terms import Atom, Poly, Term, atom, atoms_of, mul
+from asynclint.symbolic.terms import Atom, Poly, Term, atom, atoms_of, mul, signed
 
 _SCALE = 0x4F7FFFFE  # just under 2^32, as a float
+_LONG_MULTIPLIERS = {2: (7,), 4: (19, 21, 27, 31)}  # the divisors below 32 that need one, by the last shift
 _FLOAT, _RECIPROCAL, _SCALED, _ROUGH, _CORRECTION, _QUOTIENT = (
     f"opaque division {stage}"
     for stage in ("float", "reciprocal", "scaled", "rough", "correction", "quotient")
@@ -84,3 +87,17 @@ def chosen(condition: Term, a: Term, b: Term) -> Term:
         if result in (quotient, remainder):
             return binary("udiv" if result == quotient else "urem", dividend, divisor, WORD)
     return result
+
+
+def shifted_or_divided(word: Term, amount: Term) -> Term:
+    """A shift to the right, which may end `((x - t >> 1) + t) >> amount` with `t` a high product of `x`."""
+    if isinstance(word, Poly) and isinstance(amount, int) and amount in _LONG_MULTIPLIERS:
+        for factor in dict.fromkeys(each.args[0] for each in atoms_of(word) if each.kind == "excess"):
+            extended = factor.atom if isinstance(factor, Poly) else None
+            x = extended.args[1] if extended is not None and extended.kind == "unsigned" else factor
+            for divisor in _LONG_MULTIPLIERS[amount]:
+                multiplier = (2 << WORD + amount) // divisor + 1
+                high = high_product(False, x, signed(multiplier, WORD))
+                if word == plus(shifted_right(minus(x, high), 1), high):
+                    return binary("udiv", x, divisor, WORD)
+    return shifted_right(word, amount)

@@ -32,6 +32,7 @@ from asynclint.symbolic.terms import (
     mul,
     new_symbol,
     split_constant,
+    sub,
     symbols,
     total,
     vector,
@@ -97,6 +98,10 @@ class Entry:
     def load_fields(self, operands: Operands) -> dict[str, Any]:
         """The fields of an `Access` by which its result is followed."""
         return {"load_result": self.load_numbers.get(operands.step)}
+
+    def whole_address(self, low: Term) -> Term:
+        """The address of a load, given its low word."""
+        return low
 
     def constant_at(self, address: Term, size: int, is_signed: bool) -> Term | None:
         """What a load of up to a word gives, if it is from memory that the launch has filled."""
@@ -181,6 +186,7 @@ class KernelEntry(Entry):
         self._owner, self._kernel = owner, kernel
         self._arguments = dict(explicit_arguments(kernel))
         self._segments: dict[Term, str] = {}  # the name of each pointer that the launch gives
+        self._wide: dict[Term, Term] = {}  # each 64-bit integer argument, by its low word
         self._registers = self._scalars() | self._thread_ids()
 
     def value(self, register: int) -> Term:
@@ -264,6 +270,16 @@ class KernelEntry(Entry):
         value = self._chosen_bytes(address, size, _MAX_CHOICES)
         return value if value is None or size == 4 else field(value, 0, 8 * size, is_signed)
 
+    def whole_address(self, low: Term) -> Term:
+        """An integer argument that serves as the pointer is kept whole, so a witness can give it a buffer."""
+        if not isinstance(low, Poly) or any(each.role == "pointer" for each in symbols(low)):
+            return low
+        for word, whole in self._wide.items():
+            offset = sub(low, word)
+            if not isinstance(offset, Poly) or len(offset.parts) < len(low.parts):
+                return add(whole, offset)
+        return low
+
     def _chosen_bytes(self, address: Term, size: int, choices: int) -> Term | None:
         base, offset = split_constant(address)
         segment = self._segments.get(base)
@@ -341,4 +357,6 @@ class KernelEntry(Entry):
             return context.unknown_input(f"{name}[{4 * word}]", type_bounds(integer_type(bits)))
         whole = context.input(name, type_, self._owner)
         assert isinstance(whole, Term)
+        if argument.size == 8:
+            self._wide[half_of(whole, 0)] = whole
         return half_of(whole, word)

@@ -62,7 +62,9 @@ def _load(operands: Operands, space: int, address: Term, size: tuple[int, bool],
         return None
     bits = 8 * min(size[0], 4)
     is_volatile = _spins(operands) if space == LDS else _is_coherent(operands)
-    value = loaded(operands.site, space, plus(address, 4 * word), integer_type(bits), is_volatile)
+    address = plus(address, 4 * word)
+    address = address if space == LDS else operands.registers.entry.whole_address(address)
+    value = loaded(operands.site, space, address, integer_type(bits), is_volatile)
     assert isinstance(value, Term)
     return value if bits == 32 or size[1] else mod(value, 1 << bits)
 

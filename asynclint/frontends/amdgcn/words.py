@@ -10,8 +10,10 @@ from asynclint.symbolic.arithmetic import (
     floor_div,
     has_variable,
     is_negative,
+    is_zero,
     less,
     mod,
+    negate,
     power_of_two,
     unsigned,
     within_type,
@@ -52,6 +54,32 @@ def as_unsigned(word: Term) -> Term:
     return unsigned(untruncated(word, WORD), WORD)
 
 
+def _rounded_down(term: Term) -> Term:
+    """Reads `x / c - (x < 0 and x % c != 0)`, which is how compilers round a signed quotient down."""
+    if not isinstance(term, Poly) or not any(each.kind == "zero" for part, _ in term.parts for each in part):
+        return term
+    for (quotient, *others), factor in term.parts:
+        if quotient.kind != "div" or others:
+            continue
+        biased, divisor = quotient.args
+        if not isinstance(biased, Poly) or not isinstance(divisor, int):
+            continue
+        for sign in (each for (each, *_), _ in biased.parts if each.kind == "negative"):
+            x = sign.args[0]
+            raised = add(x, mul(sign.term, divisor - 1))
+            # Each is 0 just where the divisor divides `x`, so any of the rewrites keeps the value.
+            for rest in (
+                sub(x, sub(raised, mod(raised, divisor))),
+                sub(x, mul(floor_div(raised, divisor), divisor)),
+                mod(x, divisor),
+            ):
+                written = sub(floor_div(raised, divisor), mul(sign.term, negate(is_zero(rest))))
+                new = add(term, mul(sub(floor_div(x, divisor), written), factor))
+                if not isinstance(new, Poly) or len(new.parts) < len(term.parts):
+                    return new
+    return term
+
+
 @memoized
 def is_scrambled(term: Term) -> bool:
     """Whether an unknown is multiplied by a constant with many digits, as when a compiler divides."""
@@ -68,11 +96,11 @@ def _in_word(term: Term) -> Term:
 
 
 def plus(*words: Term) -> Term:
-    return _in_word(total(words))
+    return _in_word(_rounded_down(total(words)))
 
 
 def minus(a: Term, b: Term, borrow: Term = 0) -> Term:
-    return _in_word(sub(sub(a, b), borrow))
+    return _in_word(_rounded_down(sub(sub(a, b), borrow)))
 
 
 def times(a: Term, b: Term) -> Term:
