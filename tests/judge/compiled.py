@@ -13,6 +13,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from tqdm import tqdm
 from asynclint.api import check_text
 
 from . import variants
-from .__main__ import at_least, workers
+from .__main__ import CheckFailed, at_least, guarded, workers
 from .generate import MIX, numbered_kernel
 from .printer import print_kernel
 from .properties import Case, crashes, describe_finding
@@ -123,7 +124,10 @@ class Outcome(NamedTuple):
 
 def worst_verdict(text, sizes=()):
     """Over these workgroup sizes, or else the declared one. Also returns the first finding."""
-    results = [check_text(text, workgroup_size=size) for size in sizes or [None]]
+    try:
+        results = [guarded(partial(check_text, workgroup_size=size), text) for size in sizes or [None]]
+    except CheckFailed as error:
+        return CRASH, str(error)
     found = [kernel.verdict for result in results for kernel in result.kernels]
     found += [CRASH for result in results if crashes(result)]
     findings = (each for result in results for each in result.findings if each.level != "note")
