@@ -41,6 +41,7 @@ class Machine:
         self.layout = Layout(program.context)  # the address of each allocation
         self.policy = policy  # proof or replay, and what it has found
         self.state = State.initial(program, self.layout.addresses | inputs)  # of the current path
+        policy.record.stands_for = self.state.scoreboard.stands_for
         self.worklist = Worklist()  # the other paths
         self.budget = Budget(program, policy.effort)
         self.locals = Locals()  # the unknowns that this run has made up

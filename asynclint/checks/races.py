@@ -22,6 +22,7 @@ from asynclint.checks.rules.ordering import (
 )
 from asynclint.ir.effects import Access, CounterWait, Effect, MarkWait, Signal, Transfer
 from asynclint.source.text import Origin
+from asynclint.symbolic.closure import reached
 from asynclint.target.queues import Counter
 from asynclint.target.waits import pack_waitcnt
 
@@ -293,6 +294,13 @@ def check_races(reporter: Reporter, outcome: Outcome) -> dict[Finding, Diagnosis
         if hazard.earlier is not None and hazard.rule in RACES:
             suspects.setdefault(hazard.effect.op, []).append(hazard.earlier)
             suspects.setdefault(hazard.earlier.op, []).append(hazard.effect)
+    # The scoreboard keeps only the latest of the complete accesses to the same bytes.
+    replaced = dict(outcome.proof.record.stands_for)
+    for race in (race for races in (*groups.values(), *folded.values()) for race in races):
+        entry, earlier = race.found.occurrence.entry, race.diagnosis.earlier
+        if entry and entry.scores is None and earlier in replaced:
+            older = reached([earlier], lambda each: replaced.pop(each, ())) - {earlier}
+            suspects.setdefault(earlier.op, []).extend(sorted(older, key=lambda each: each.op.start))
     findings.update(
         _finding(reporter, program, races, folded.get(key, []), suspects, preconditions)
         for key, races in groups.items()

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from asynclint.analysis.effort import ENTRIES_PER_STEP
 from asynclint.analysis.state.expiry import Expiry
 from asynclint.analysis.state.queues import Queues, Scores
-from asynclint.ir.effects import Access, Transfer
+from asynclint.ir.effects import Access, Effect, Transfer
 from asynclint.symbolic.footprints import Footprint
 from asynclint.symbolic.substitution import mentions, substitute
 from asynclint.symbolic.terms import Term, symbols
@@ -174,20 +174,19 @@ class Scoreboard:
     leaves 1 mark open completes it. The next barrier publishes it, and it is dropped.
     """
 
-    __slots__ = ("counts", "pools", "queues")
+    __slots__ = ("counts", "pools", "queues", "stands_for")
 
     def __init__(self, queues: Queues) -> None:
         self.queues = queues
         self.counts = dict.fromkeys(queues.caps, 0)
         self.pools = [Pool() for _ in Kind]
+        # For reports, and shared by all copies: the effects whose complete accesses each one has replaced.
+        self.stands_for: dict[Effect, set[Effect]] = {}
 
     def copy(self) -> "Scoreboard":
         new = Scoreboard.__new__(Scoreboard)
-        new.queues, new.counts, new.pools = (
-            self.queues,
-            dict(self.counts),
-            [pool.copy() for pool in self.pools],
-        )
+        new.queues, new.stands_for = self.queues, self.stands_for
+        new.counts, new.pools = dict(self.counts), [pool.copy() for pool in self.pools]
         return new
 
     def __iter__(self) -> Iterator[PendingAccess]:
@@ -225,7 +224,10 @@ class Scoreboard:
                 completed.append(
                     PendingAccess(entry.touch, done, None, entry.known, entry.tags, serial=entry.serial)
                 )
-                pool.done[completed[-1].key()] = completed[-1]
+                key = completed[-1].key()
+                if (older := pool.done.get(key)) is not None:
+                    self.stands_for.setdefault(entry.touch.effect, set()).add(older.touch.effect)
+                pool.done[key] = completed[-1]
         return completed
 
     def replace(self, change: Callable[[PendingAccess], tuple[PendingAccess, ...]]) -> None:
