@@ -205,7 +205,8 @@ def test_a_finding_at_a_python_line_names_the_file_of_each_line_that_it_mentions
     project.write("k.mlir", text.replace("asyncmark 1", 'asyncmark 1 loc("gen.py":2:5)'))
     project.write("gen.py", "def kernel():\n    wait(1)\n    value = tile.load()\n")
     (found,) = project.findings(".", "--source-locations")
-    assert "the transfer at line 9 of the MLIR " in found["message"]
+    # The transfer has no location, and a line of the MLIR would be taken for one of gen.py.
+    assert found["message"] == "reads LDS while the transfer may still be writing it"
     assert "the wait at gen.py:2 " in found["remedy"]
     assert "line 11 of the MLIR" in found["fix"]["title"]
     assert "the wait at line 11 leaves" in project.findings(".")[0]["remedy"]

@@ -45,11 +45,12 @@ def test_encodings_give_the_same_finding(project, encode):
         (b"ML\xefR\x0d\x00", "is MLIR bytecode; convert it to text with `mlir-opt"),
         (gzip.compress(b"ML\xefR\x0d\x00", mtime=0), "is MLIR bytecode"),
         (EMPTY.encode("utf-16"), "is UTF-16"),
-        (b"\x7fELF\x02\x01\x01\x00", "is binary"),
+        (b"\x7fELF\x02\x01\x01\x00", "is a code object; give what `llvm-objdump"),
+        (b"\x01\x02\x00\x03", "is binary"),
         (b"\x28\xb5\x2f\xfd\x04\x58", "is compressed, but not with gzip"),
         (gzip.compress(EMPTY.encode(), mtime=0)[:-6], "is a damaged gzip file"),
     ],
-    ids=["bytecode", "gzipped bytecode", "utf-16", "elf", "zstd", "cut gzip"],
+    ids=["bytecode", "gzipped bytecode", "utf-16", "elf", "binary", "zstd", "cut gzip"],
 )
 def test_what_is_not_text_is_refused(project, data, message):
     project.write("k.mlir", data)

@@ -166,7 +166,7 @@ class Resolver:
         return found[0]
 
     def _simplified(self, term: Term, path: PathCondition) -> tuple[Term, list[Note]]:
-        notes, memo = [], path.memo
+        notes, memo, seen = [], path.memo, {term}
         while isinstance(term, Poly):
             for atom in atoms_of(term):
                 divides = atom.kind in DIVISIONS and term.depth <= _MAX_DEPTH
@@ -174,8 +174,9 @@ class Resolver:
                     self.host.policy.find_period(atom, self.host.locals)
                 if (atom,) not in memo:
                     memo[atom,] = _atom_value(atom, path)
-                if (found := memo[atom,]) is not None:
-                    term = assign(term, atom.term, found[0])
+                # A constructor may put back what was replaced, as a mask does with its remainder.
+                if (found := memo[atom,]) and (simpler := assign(term, atom.term, found[0])) not in seen:
+                    seen.add(term := simpler)
                     if found[1] is not None:
                         notes.append(found[1])
                     break

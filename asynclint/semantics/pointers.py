@@ -22,7 +22,9 @@ VIEWS.update(("getelementptr", "addrspacecast", "bitcast"))
 @value_of("addressof")
 def _address_of(site: Site) -> Value:
     """The address of the global that the immediate `symbol` names."""
-    context, symbol = site.context, site.immediates["symbol"]
+    context, symbol = site.context, site.immediates.get("symbol")
+    if symbol is None:
+        raise site.error("names no global")
     name = f"@{symbol}"
     if site.type.space not in (LDS, _NAMED_BARRIERS):
         return context.input(name, site.type, site.op)
