@@ -13,12 +13,17 @@ from asynclint.analysis.replay import replay
 from asynclint.analysis.trace import Record
 from asynclint.cfg.assumptions import argument_names
 from asynclint.checks.reporter import Reporter
+from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import Symbol, symbols
 
 _NAME = re.compile(r"[A-Za-z_]\w*(?:\.\w+\[\d+\]|\.offset|\[\d+\])*$")  # that an assumption can spell
 _LARGE = 4096  # in units of the argument's divisibility
 _MAX_STEPS = 30_000  # for all trial runs of a kernel
 _TRIAL = Effort(steps=1_000)  # a loop that cannot be skipped through would run all of its trips
+
+
+def _faulty(record: Record) -> set[Operation]:
+    return {each.effect.op for each in record.occurrences if each.is_error}
 
 
 class Preconditions:
@@ -32,7 +37,7 @@ class Preconditions:
     ) -> None:
         self._reporter, self._outcome, self._policy = reporter, outcome, policy
         self._budget = _MAX_STEPS
-        self._runs: dict[Inputs, Record] = {}
+        self._runs: dict[tuple[Inputs, Operation | None], Record] = {}  # with the op that ended it
 
     @cached_property
     def _names(self) -> dict[str, str]:
@@ -50,27 +55,36 @@ class Preconditions:
         assumption = self._assumption(found)
         return assumption and f"; or, if the host guarantees it, pass `--assume '{assumption}'`"
 
-    def _run(self, inputs: Inputs, changes: dict[Symbol, int]) -> Record:
-        """What a run on the changed inputs sees. Past the budget, that is nothing."""
+    def _run(self, found: Witnessed, inputs: Inputs, changes: dict[Symbol, int]) -> Record:
+        """What a run on the changed inputs sees, up to the hazard's error. Past the budget, nothing."""
         inputs = inputs._replace(arguments=tuple((dict(inputs.arguments) | changes).items()))
-        if inputs not in self._runs and self._budget > 0:
-            proof = self._outcome.proof
-            result = replay(proof.program, proof.hints, inputs, self._policy, _TRIAL)
-            self._budget -= 100 + result.steps
-            self._runs[inputs] = result.record
-        return self._runs.get(inputs, Record())
+        op, proof = found.occurrence.hazard.effect.op, self._outcome.proof
+
+        def stopping(hints: Hints, memory: Memory) -> ReplayPolicy:
+            policy = self._policy(hints, memory)
+            policy.until = op
+            return policy
+
+        for until in (None, op):
+            if (inputs, until) in self._runs:
+                return self._runs[inputs, until]
+        if self._budget <= 0:
+            return Record()
+        result = replay(proof.program, proof.hints, inputs, stopping, _TRIAL)
+        self._budget -= 100 + result.steps
+        self._runs[inputs, op if op in _faulty(result.record) else None] = result.record
+        return result.record
 
     def _is_gone(self, found: Witnessed, inputs: Inputs, changes: dict[Symbol, int]) -> bool:
         """Whether the kernel runs to its end on the changed inputs, with no error at the hazard's op.
 
         A run that only does less than the witness does not count, unless a negative argument is mended.
         """
-        record = self._run(inputs, changes)
+        record = self._run(found, inputs, changes)
         was_negative = any(dict(inputs.arguments)[each] < 0 for each in changes)
         does_less = len(record.trace) < len(found.replay.record.trace) and not was_negative
-        faulty = {each.effect.op for each in record.occurrences if each.is_error}
         ends = any(event.kind == "exit" for event in record.trace)
-        return ends and not does_less and found.occurrence.hazard.effect.op not in faulty
+        return ends and not does_less and found.occurrence.hazard.effect.op not in _faulty(record)
 
     def _assumption(self, found: Witnessed) -> str:
         """Such as `K >= 1` or `last - first >= 3`, or nothing if the hazard needs no small argument."""
@@ -93,7 +107,7 @@ class Preconditions:
         arguments = [each for each in values if each in deciding and each.name in self._names]
         small = [each for each in arguments if values[each] < _LARGE]
         # A size is the argument that makes the kernel do most.
-        for size in sorted(small, key=lambda each: -len(self._run(inputs, {each: _LARGE}).trace)):
+        for size in sorted(small, key=lambda each: -len(self._run(found, inputs, {each: _LARGE}).trace)):
             # Two values in a row, since a hazard may only need an even or an odd trip count.
             larger = ({size: _LARGE}, {size: _LARGE + 1})
             if all(self._is_gone(found, inputs, each) for each in larger):

@@ -22,6 +22,8 @@ from asynclint.analysis.trace import Event, EventKind, Occurrence
 from asynclint.cfg.program import Exit, Program, SlicedBlock
 from asynclint.cfg.structure import Loop
 from asynclint.ir.effects import Define, Effect, Unknown
+from asynclint.source.errors import GaveUp
+from asynclint.source.operations import Operation
 from asynclint.symbolic.path_condition import Constraint
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Lanes, Poly, Symbol, Term, signed, symbols, vector
@@ -82,6 +84,7 @@ class ReplayPolicy(Policy):
 
     idle_steps = (Exit,)
     max_skew = inf
+    until: Operation | None = None  # the run ends at the first error of this op
 
     def __init__(self, hints: Hints, memory: Memory) -> None:
         super().__init__(REPLAY, hints)
@@ -126,6 +129,8 @@ class ReplayPolicy(Policy):
             self.record.repeats.append(occurrence)
         else:
             self.record.occurrences[occurrence.hazard] = occurrence._replace(iteration=self.iteration(state))
+        if occurrence.hazard.effect.op is self.until and occurrence.hazard.is_error:
+            raise GaveUp("the error that was looked for is seen", "")
 
     def iteration(self, state: State) -> tuple[int, ...]:
         if state.skew.running is not None:
