@@ -76,5 +76,6 @@ class Record:
     marked: set[Effect] = field(default_factory=set)  # transfers that a mark covers on some path
     unmarked: dict[Effect, Effect] = field(default_factory=dict)  # and a mark wait that meets one uncovered
     ran: set[Effect] = field(default_factory=set)  # the transfers that some path reaches
+    diverged: set[int] = field(default_factory=set)  # the ranks of the branches that may split a wave
     stands_for: dict[Effect, set[Effect]] = field(default_factory=dict)  # see `Scoreboard`
     has_exit: bool = False  # some path reaches the end of the kernel

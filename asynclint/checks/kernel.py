@@ -13,6 +13,7 @@ from asynclint.checks.doubts import check_doubts, gave_up
 from asynclint.checks.faults import check_faults
 from asynclint.checks.finding import Finding, Level
 from asynclint.checks.fragile import check_fragile
+from asynclint.checks.lane_bases import check_lane_bases
 from asynclint.checks.legality import check_capacity, check_legality, unsupported_ops
 from asynclint.checks.races import check_races
 from asynclint.checks.registers import check_registers
@@ -84,6 +85,7 @@ def _check(reporter: Reporter, graph: Graph) -> Checked:
         checked.fragile = check_fragile(reporter, guaranteed, outcome)
         if guaranteed.proof.stop is not None and not checked.fragile and not outcome.is_faulty:
             doubts.append(gave_up(reporter, guaranteed.proof.stop))
+    findings += check_lane_bases(reporter, checked.slicer, outcome)
     findings += [*checked.diagnoses, *checked.fragile, *check_registers(reporter, outcome), *faults, *doubts]
     if not doubts and all(fault.rule != BARRIER_MISMATCH.id for fault in faults) and all(legal):
         findings += [*check_transfers(reporter, outcome), *check_ineffective(reporter, outcome, graph)]

@@ -214,6 +214,8 @@ def branch(machine: Machine, block: SlicedBlock) -> None:
     if unknown and not machine.policy.can_mask(block):
         raise PathEnds
     first, second = (machine.threads.waves_with(active.lanes) for active in actives)
+    if first & second:
+        machine.policy.record.diverged.add(block.rank)
     if block.holds & Holds.BLOCKS and (
         machine.policy.hints.splits or block.holds & Holds.LOOP or machine.state.barriers.has_counted
     ):

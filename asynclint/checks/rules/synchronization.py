@@ -1,6 +1,6 @@
 """The rules for waits, marks and barriers that are missing, weak or needless, though no race is shown.
 
-`checks/waits.py`, `checks/fragile.py` and `fixes/tuning.py` find them.
+`checks/waits.py`, `checks/fragile.py`, `checks/lane_bases.py` and `fixes/tuning.py` find them.
 """
 
 from asynclint.checks.rules.declaration import Rule
