@@ -9,6 +9,7 @@ from itertools import count
 from typing import TypeAlias
 
 from asynclint.cfg.graph import Graph
+from asynclint.cfg.overtaking import overtaken_stores
 from asynclint.cfg.pins import Pins
 from asynclint.cfg.structure import Structure
 from asynclint.ir.builder import Block, Edge
@@ -119,6 +120,7 @@ class GuaranteedLoadUses(LoadUses):
 
     def __init__(self, graph: Graph, structure: Structure, pins: Pins) -> None:
         self._pins = pins
+        self._overtaken = set(overtaken_stores(graph, structure.order))
         self._computed: dict[Block, list[Instruction]] = {}  # from loads, since the last scheduling barrier
         super().__init__(graph, structure)
 
@@ -138,7 +140,7 @@ class GuaranteedLoadUses(LoadUses):
 
     def _take(self, instruction: Instruction, held: LoadResults) -> None:
         if has_side_effects(instruction, self.graph.effects.get(instruction, ()), surely=True):
-            if instruction not in self._pins.deleted:
+            if instruction not in self._pins.deleted and instruction not in self._overtaken:
                 self.uses[instruction] = held
         elif not takes_part(instruction.opcode):
             latest = held if len(held) <= _MAX_FOLLOWED else frozenset(sorted(held)[-_MAX_FOLLOWED:])

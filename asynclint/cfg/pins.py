@@ -12,7 +12,7 @@ from asynclint.cfg.graph import Graph
 from asynclint.cfg.structure import Structure
 from asynclint.cfg.variables import Variables
 from asynclint.ir.builder import Block
-from asynclint.ir.effects import Access, CounterWait, Effect, Fence, GlobalAccess, Signal, Transfer
+from asynclint.ir.effects import NO_SCOPES, Access, CounterWait, Effect, Fence, GlobalAccess, Signal, Transfer
 from asynclint.ir.instruction import Instruction, inputs_of
 from asynclint.semantics.provenance import objects_of
 from asynclint.semantics.traits import has_side_effects, is_scheduling_barrier
@@ -58,13 +58,23 @@ class Pins:
         )
         return {each for pointer in pointers for each in objects_of(self.graph.context, pointer) or ()}
 
+    def _may_fetch(self, transfer: Transfer, address: Term) -> bool:
+        """Whether LLVM must take a transfer to read an address: it knows the source's object, but no size."""
+        if transfer.tile or transfer.from_buffer or transfer.hidden or transfer.scopes != NO_SCOPES:
+            return False
+        objects = objects_of(self.graph.context, address)
+        sources = transfer.remote()[:1] if objects and transfer.writes else ()
+        return any(objects_of(self.graph.context, each) == objects for each in sources)
+
     def _overwritten(self, block: Block) -> Iterator[Instruction]:
-        """The plain stores that another to the same address follows, before any wait, fence or barrier."""
+        """The plain stores that another to the same address follows, with nothing between that keeps them."""
         last: dict[Term, Instruction] = {}
         for instruction in block.instructions:
             for effect in self.graph.effects.get(instruction, ()):
                 if isinstance(effect, CounterWait | Fence | Signal):
                     last.clear()
+                elif isinstance(effect, Transfer):
+                    last = {at: store for at, store in last.items() if not self._may_fetch(effect, at)}
                 elif (address := _stored_address(effect)) is not None:
                     if last.setdefault(address, instruction) is not instruction:
                         yield last[address]
