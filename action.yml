@@ -28,7 +28,7 @@ inputs:
     default: ""
   python-version:
     description: The Python that runs asynclint. The job's own Python is left as it is.
-    default: "3.12"
+    default: "3.14"
 
 runs:
   using: composite

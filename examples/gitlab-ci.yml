@@ -1,7 +1,7 @@
 # Copy into .gitlab-ci.yml, and set the CI/CD variable ASYNCLINT_URL to asynclint's Git URL.
 asynclint:
   stage: test
-  image: python:3.12
+  image: python:3.14
   before_script:
     - pip install "git+$ASYNCLINT_URL"
   script:

@@ -1,7 +1,6 @@
 """Rules for the source as a whole."""
 
 import ast
-import re
 from pathlib import Path
 
 import pytest
@@ -45,10 +44,3 @@ def test_nothing_outside_a_front_end_imports_its_syntax(language):
     outside = (path for path in PACKAGE.rglob("*.py") if own not in path.parents)
     syntax = f"frontends.{language}.syntax"
     assert [(path.name, name) for path in outside for name in imports(path) if name.startswith(syntax)] == []
-
-
-def test_possessive_groups_match_alike_on_every_python():
-    """Debian 12 ships 3.11.2, where such a group needs a last branch that fails; see `syntax/brackets.py`."""
-    bare = re.compile(r"(?<!\|\(\?!\))(?<!\\)\)[*+?]\+")
-    assert bare.search("(?:a|b)*+")
-    assert [path.name for path in PACKAGE.rglob("*.py") if bare.search(path.read_text("utf-8"))] == []

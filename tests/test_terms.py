@@ -92,7 +92,7 @@ def test_path_never_exclude_a_solution(given_rows, asked):
         x, y = new_symbol("argument", "x"), new_symbol("argument", "y")
 
         def form(weights):
-            return total(map(mul, weights, (x.term, y.term, arithmetic.mod(x.term, 3))))
+            return total(map(mul, weights, (x.term, y.term, arithmetic.mod(x.term, 3)), strict=False))
 
         path = PathCondition({})
         for weights, low, span in given_rows:

@@ -108,7 +108,7 @@ def spots(layout: Layout, threads: Threads, pointer: Pointer) -> list[Spot]:
     if unknown != 0:
         # An allocation's address is in the known part. Without one, the pointer may be into any.
         array = threads.array(constant)[threads.mask(located)]
-        if min(layout.region(array.min()), layout.region(array.max())) <= 0:
+        if min(layout.region(int(array.min())), layout.region(int(array.max()))) <= 0:
             return [
                 Spot(slot, 0, add(pointer.address, -slot.base), located, pointer.guard)
                 for slot in layout.slots

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from asynclint.analysis.state.scoreboard import IssuedAccess, PendingAccess
 from asynclint.ir.effects import Effect
 from asynclint.symbolic.path_condition import Constraint
 
-EventKind: TypeAlias = Literal["step", "complete", "publish", "exit", "skip"]
+type EventKind = Literal["step", "complete", "publish", "exit", "skip"]
 RACES = ("read-before-wait", "missing-barrier", "overwrite-in-use", "conflicting-writes")
 
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial, reduce
 from itertools import chain
 from math import inf
 from operator import or_
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,7 +75,7 @@ class _Taint(NamedTuple):
     is_mixed: bool = False  # only some lanes of each of these waves have them
 
 
-_Taints: TypeAlias = list[_Taint]
+type _Taints = list[_Taint]
 
 
 def _whole_waves(threads: Threads, lanes: int) -> int:
@@ -127,7 +127,8 @@ class TrackingPolicy(ReplayPolicy):
         super().trace(state, kind, effect, waves, touch, subject)
         if kind != "step" or not isinstance(effect, Access | Transfer):
             return
-        active, touched, found = state.groups[0].active.lanes, 0, _Taints()
+        active, touched = state.groups[0].active.lanes, 0
+        found: _Taints = []
         # The waves that a barrier holds do their part later.
         if touch:
             touched = reduce(

@@ -27,7 +27,7 @@ from asynclint.symbolic.terms import Term
 class Graph:
     context: Context
     function: Operation
-    cfg: "nx.DiGraph[Block]"
+    cfg: nx.DiGraph[Block]
     entry: Block
     exit: Block
     returned: list[Instruction]  # what the function gives its caller
@@ -41,7 +41,7 @@ class Graph:
     def term(self, instruction: Instruction) -> Term:
         return term_of(self.context, instruction)
 
-    def replacing(self, new: Mapping[Effect, Effect]) -> "Graph":
+    def replacing(self, new: Mapping[Effect, Effect]) -> Graph:
         """The same graph, with other effects in the place of some."""
         if not new:
             return self

@@ -6,7 +6,6 @@ depends on the whole value, or before a scheduling barrier that follows the comp
 """
 
 from itertools import count
-from typing import TypeAlias
 
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.overtaking import overtaken_stores
@@ -18,8 +17,8 @@ from asynclint.ir.instruction import Instruction, Phi
 from asynclint.semantics.traits import has_side_effects, is_scheduling_barrier, only_moves, takes_part
 from asynclint.symbolic.closure import reached
 
-LoadResults: TypeAlias = frozenset[int]
-_Carried: TypeAlias = dict[int | None, LoadResults]  # by struct field; None is the whole value
+type LoadResults = frozenset[int]
+type _Carried = dict[int | None, LoadResults]  # by struct field; None is the whole value
 _NONE: LoadResults = frozenset()
 _MAX_FOLLOWED = 64  # loads in one computed value; an accumulator would otherwise gather all of them
 

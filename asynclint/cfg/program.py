@@ -26,7 +26,7 @@ class Holds(IntFlag):
 
 @dataclass(eq=False, slots=True)
 class Exit:
-    target: "SlicedBlock"
+    target: SlicedBlock
     moves: dict[Symbol, Term] = field(default_factory=dict)
     load_results: tuple[tuple[int, LoadResults], ...] = ()
     expired: LoadResults = frozenset()  # holders that the next iteration defines anew
@@ -41,7 +41,7 @@ class SlicedBlock:
     steps: list[Effect] = field(default_factory=list)
     condition: Term = 1
     exits: list[Exit] = field(default_factory=list)
-    join: "SlicedBlock | None" = None
+    join: SlicedBlock | None = None
     holds: Holds = Holds.EFFECTS
     merges: bool = False  # several edges lead here
     live: frozenset[Symbol] = frozenset()  # what it or a later block needs

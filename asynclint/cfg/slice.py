@@ -36,7 +36,7 @@ SEES_USES = (Transfer, Signal)  # it matters to these that an earlier read is co
 class Slice:
     """Finds what the effects depend on, and builds the program that has only that."""
 
-    def __init__(self, slicer: "Slicer", tracked: Collection[Transfer]) -> None:
+    def __init__(self, slicer: Slicer, tracked: Collection[Transfer]) -> None:
         self.slicer = slicer
         self.structure, self.variables = slicer.structure, slicer.variables
         self.needed: set[Symbol] = set()

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from copy import copy
 from dataclasses import replace
 from itertools import chain
-from typing import TypeVar
 
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.lds_barriers import with_lds_barriers
@@ -33,7 +32,6 @@ from asynclint.ir.effects import (
 )
 from asynclint.target.queues import ASYNC_COUNTERS, Counter, Family
 
-_Kind = TypeVar("_Kind", bound=Effect)
 _COUNTING = Holds.EFFECTS | Holds.COUNTS
 _BLOCKING = _COUNTING | Holds.BLOCKS
 
@@ -74,7 +72,7 @@ class Slicer:
         """Lets later slices complete a read where its value is used, at the cost of a pass over all ops."""
         self.load_uses = self.load_uses or GuaranteedLoadUses(self.graph, self.structure, self._pins)
 
-    def as_written(self) -> "Slicer":
+    def as_written(self) -> Slicer:
         other = copy(self)
         other.is_as_written, other.load_uses = True, LoadUses(self.graph, self.structure)
         return other
@@ -97,7 +95,7 @@ class Slicer:
     def defined_in(self, blocks: set[Block]) -> LoadResults:
         return frozenset(n for each in (self.load_uses, self.hidden) if each for n in each.defined_in(blocks))
 
-    def every(self, kind: type[_Kind]) -> list[_Kind]:
+    def every[Kind: Effect](self, kind: type[Kind]) -> list[Kind]:
         return [effect for effects in self.effects.values() for effect in effects[kind]]
 
     def _is_counted(self, access: Access | GlobalAccess, block: Block) -> bool:

@@ -18,14 +18,14 @@ from asynclint.symbolic.terms import Symbol
 class Loop:
     head: Block
     body: set[Block]
-    parent: "Loop | None" = None
+    parent: Loop | None = None
     carried: list[Symbol] = field(default_factory=list)  # the variables that its back edges assign
     counters: list[Symbol] = field(default_factory=list)  # those of them that only ever get added to
     # The carried variables that loops inside it change, and those loops' own variables for them.
-    shared: dict[Symbol, "Loop"] = field(default_factory=dict)
+    shared: dict[Symbol, Loop] = field(default_factory=dict)
     barrier_depth: int = 0  # how deep the loops go, from this one down, in which waves wait for each other
 
-    def encloses(self, inner: "Loop | None") -> bool:
+    def encloses(self, inner: Loop | None) -> bool:
         return inner is not None and inner.head in self.body
 
 

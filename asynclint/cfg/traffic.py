@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.structure import Structure
@@ -20,7 +20,6 @@ from asynclint.source.operations import Operation
 from asynclint.symbolic.closure import reached
 from asynclint.symbolic.terms import Symbol, Term, symbols
 
-_State = TypeVar("_State", bound=Hashable)
 _ADDRESS_WORDS = slice(2, 4)  # of a tensor descriptor
 _TOUCHES_MEMORY = re.compile(r"load|store|atomic")
 _SYNCHRONIZES = re.compile(r"atomic|cmpxchg")
@@ -33,7 +32,7 @@ class GlobalUse(NamedTuple):
     buffers: frozenset[str] | None  # the names of the kernel's pointers; None if it may be any memory
     is_transfer: bool = False
 
-    def conflicts(self, other: "GlobalUse") -> bool:
+    def conflicts(self, other: GlobalUse) -> bool:
         """Whether their order matters, even if no two pointers overlap."""
         if not (self.writes or other.writes):
             return False
@@ -131,22 +130,22 @@ class Traffic:
                 else:
                     yield GlobalUse(effect.writes, self._buffers(effect.base()))
 
-    def walk(
+    def walk[State: Hashable](
         self,
         starts: Iterable[Instruction],
-        state: _State,
-        step: Callable[[Instruction, _State], _State | None],
+        state: State,
+        step: Callable[[Instruction, State], State | None],
         *,
         backward: bool = False,
-    ) -> Iterator[tuple[Instruction | None, _State]]:
+    ) -> Iterator[tuple[Instruction | None, State]]:
         """Each instruction on a path from `starts`, with the state ahead of it. None is the end.
 
         `step` gives the state past a instruction, or None to end the path.
         """
-        pending: list[tuple[Block, int | None, _State]] = [
+        pending: list[tuple[Block, int | None, State]] = [
             (*self._places[instruction], state) for instruction in starts
         ]
-        entered, seen = set[tuple[Block, _State]](), set[tuple[Instruction, _State]]()
+        entered, seen = set[tuple[Block, State]](), set[tuple[Instruction, State]]()
         while pending:
             block, index, now = pending.pop()
             if backward:

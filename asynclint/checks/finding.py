@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from asynclint.source.text import Location, Origin
 
@@ -10,7 +10,6 @@ Level = Literal["error", "warning", "note"]
 Verdict = Literal["proved", "undecided", "faulty", "no-transfers"]
 Role = Literal["transfer", "read", "write", "mark", "wait", "barrier", "exit", "other"]
 Constant = bool | int | float | str | None
-_T = TypeVar("_T")
 
 
 class Related(NamedTuple):
@@ -106,7 +105,7 @@ class FileResult(NamedTuple):
     source: str = ""  # if `path` only names a text in memory: the Python file that defines its kernel
 
 
-def common_start(*chains: Sequence[_T]) -> list[_T]:
+def common_start[T](*chains: Sequence[T]) -> list[T]:
     """What all chains of calls start with."""
     return [
         frames[0] for frames in takewhile(lambda frames: len(set(frames)) == 1, zip(*chains, strict=False))

@@ -4,12 +4,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from operator import itemgetter
-from typing import TypeAlias
 
 from asynclint.analysis.trace import Event
 from asynclint.ir.effects import BarrierWait, CounterWait, Effect, MarkWait, Poll, Signal
 
-Step: TypeAlias = tuple[int, Effect]  # with its time, which is its index in the trace
+type Step = tuple[int, Effect]  # with its time, which is its index in the trace
 
 
 def step_starts(trace: list[Event]) -> list[int]:

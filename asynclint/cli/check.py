@@ -89,8 +89,8 @@ def run(args: Namespace) -> int:
 def _diff(
     args: Namespace,
     paths: list[str],
-    resolver: "ConfigResolver",
-    baseline: "Baseline | None",
+    resolver: ConfigResolver,
+    baseline: Baseline | None,
     problems: list[str],
 ) -> int:
     from asynclint.cli.console import EXIT_TROUBLE, complain
@@ -98,7 +98,7 @@ def _diff(
 
     checked: list[FileResult] = []
 
-    def check(plans: "Sequence[Plan]") -> "list[FileResult]":
+    def check(plans: Sequence[Plan]) -> list[FileResult]:
         checked.extend(files := checking.check_plans(args, plans, forms_apart=True))
         return files
 
@@ -109,7 +109,7 @@ def _diff(
     return code
 
 
-def _discover(args: Namespace, resolver: "ConfigResolver") -> tuple[list[str], list[str], int]:
+def _discover(args: Namespace, resolver: ConfigResolver) -> tuple[list[str], list[str], int]:
     """The files to check, what could not be searched, and how many files ignore rules left out."""
     from asynclint.cli.reporting import refuse_overwriting
     from asynclint.project.discovery import Discovery

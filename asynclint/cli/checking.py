@@ -33,7 +33,7 @@ def add_work_options(group: _ArgumentGroup) -> None:
     )
 
 
-def stored_baseline(args: Namespace) -> "Baseline | None":
+def stored_baseline(args: Namespace) -> Baseline | None:
     from asynclint.project.baseline import read_baseline
 
     if args.baseline is None:
@@ -43,7 +43,7 @@ def stored_baseline(args: Namespace) -> "Baseline | None":
     return read_baseline(args.baseline)
 
 
-def cache_of(args: Namespace) -> "Cache | None":
+def cache_of(args: Namespace) -> Cache | None:
     from asynclint.project.cache import Cache, default_folder
 
     return None if args.no_cache else Cache(default_folder())
@@ -51,11 +51,11 @@ def cache_of(args: Namespace) -> "Cache | None":
 
 def check_plans(
     args: Namespace,
-    plans: "Sequence[Plan]",
+    plans: Sequence[Plan],
     *,
     forms_apart: bool = False,
-    known: "dict[Task, ChunkResult] | None" = None,
-) -> "list[FileResult]":
+    known: dict[Task, ChunkResult] | None = None,
+) -> list[FileResult]:
     from contextlib import closing
 
     from asynclint.cli.progress import ProgressBar
@@ -70,7 +70,7 @@ def check_plans(
         )
 
 
-def unmet_options(args: Namespace, files: "Sequence[FileResult]", resolver: "ConfigResolver") -> list[str]:
+def unmet_options(args: Namespace, files: Sequence[FileResult], resolver: ConfigResolver) -> list[str]:
     """What is wrong with the options, as only the kernels of the whole run show."""
     from asynclint.project.assumptions import assumption_problems
 
@@ -80,16 +80,16 @@ def unmet_options(args: Namespace, files: "Sequence[FileResult]", resolver: "Con
     return problems
 
 
-def unlaunchable_remarks(plans: "Sequence[Plan]") -> list[str]:
+def unlaunchable_remarks(plans: Sequence[Plan]) -> list[str]:
     count = len({os.path.splitext(plan.path)[0] for plan in plans if not plan.is_launchable})
     return [f"Left out {plural(count, 'kernel')} that the chip has no room to launch."] if count else []
 
 
 def conclude(
     args: Namespace,
-    files: "list[FileResult]",
-    read_lines: "ReadLines",
-    baseline: "Baseline | None",
+    files: list[FileResult],
+    read_lines: ReadLines,
+    baseline: Baseline | None,
     *,
     problems: Sequence[str],
     remarks: Sequence[str],
@@ -124,8 +124,8 @@ def conclude(
 
 
 def _hide(
-    baseline: "Baseline", files: "list[FileResult]", read_lines: "ReadLines"
-) -> "tuple[list[FileResult], list[str]]":
+    baseline: Baseline, files: list[FileResult], read_lines: ReadLines
+) -> tuple[list[FileResult], list[str]]:
     from asynclint.project.baseline import apply_baseline
 
     files, hidden, stale = apply_baseline(baseline, files, read_lines)

@@ -72,7 +72,7 @@ def positive_integer(text: str) -> int:
     return int(text)
 
 
-def make_resolver(args: Namespace) -> "ConfigResolver":
+def make_resolver(args: Namespace) -> ConfigResolver:
     from asynclint.project.config import Config, load_config
     from asynclint.project.config_resolver import ConfigResolver
     from asynclint.project.errors import UsageError

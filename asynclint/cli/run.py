@@ -69,7 +69,7 @@ def run(args: Namespace) -> int:
     cache = checking.cache_of(args)
     known: dict[Task, ChunkResult] = {}
 
-    def check_ahead(kernel: "CompiledKernel") -> None:
+    def check_ahead(kernel: CompiledKernel) -> None:
         """Uses the time in which the program compiles the next kernel."""
         with suppress(UsageError):  # it is raised again below
             if args.jobs != 1 and not is_excluded(kernel.source):
@@ -96,8 +96,8 @@ def run(args: Namespace) -> int:
 
 
 def _compile(
-    args: Namespace, words: list[str], meanwhile: "Callable[[CompiledKernel], None]"
-) -> "tuple[list[CompiledKernel], list[str]]":
+    args: Namespace, words: list[str], meanwhile: Callable[[CompiledKernel], None]
+) -> tuple[list[CompiledKernel], list[str]]:
     """Runs the program for each chip. Returns its kernels, and why some may be missing."""
     from asynclint.compilers.program import run_program
 
@@ -117,7 +117,7 @@ def _compile(
     return kernels, list(dict.fromkeys(problems))
 
 
-def _write_timeline(path: str, title: str, plans: "list[Plan]", files: "list[FileResult]") -> str:
+def _write_timeline(path: str, title: str, plans: list[Plan], files: list[FileResult]) -> str:
     """Returns a remark on what was drawn."""
     from asynclint.compilers.drawing import drawings_of
     from asynclint.project.run import line_reader
@@ -132,7 +132,7 @@ def _write_timeline(path: str, title: str, plans: "list[Plan]", files: "list[Fil
     return f"Drew {plural(sum(len(each.pipelines) for each in drawings), 'pipeline')} in {path}."
 
 
-def _chips(args: Namespace) -> "list[Chip | None]":
+def _chips(args: Namespace) -> list[Chip | None]:
     """The program runs once for each. None stands for the machine's own GPU."""
     from asynclint.compilers.capture import compilable_chip
     from asynclint.project.settings import parse_chipsets
@@ -140,7 +140,7 @@ def _chips(args: Namespace) -> "list[Chip | None]":
     return [compilable_chip(name) for name in parse_chipsets(args.chipset)] or [None]
 
 
-def _problems(ran: "ProgramRun", target: str, chip: "Chip | None") -> list[str]:
+def _problems(ran: ProgramRun, target: str, chip: Chip | None) -> list[str]:
     """Why the run may have missed kernels."""
     if ran.problems and not ran.kernels:
         return ran.problems

@@ -76,7 +76,7 @@ def run_program(
 
 
 def _follow(
-    lines: BinaryIO, program: "subprocess.Popen[bytes]", meanwhile: Callable[[CompiledKernel], None]
+    lines: BinaryIO, program: subprocess.Popen[bytes], meanwhile: Callable[[CompiledKernel], None]
 ) -> Iterator[tuple[str, Any]]:
     """Yields the events of a log as it grows. A process that is killed may leave half a line at its end."""
     line = b""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from asynclint.checks.finding import Edit, Fix
 from asynclint.fixes.kernel_index import Point
@@ -47,9 +47,9 @@ class RemoveBarrier:
     ops: tuple[Operation, ...]
 
 
-Addition: TypeAlias = AddMark | AddWait | AddBarrier
-Change: TypeAlias = Addition | Recount | RemoveBarrier
-Changes: TypeAlias = tuple[Change, ...]
+type Addition = AddMark | AddWait | AddBarrier
+type Change = Addition | Recount | RemoveBarrier
+type Changes = tuple[Change, ...]
 _MOST_TITLES = 6
 _ORDER = (AddMark, AddWait, AddBarrier, Recount, RemoveBarrier)  # of what goes in at one point
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import product
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from asynclint.cfg.traffic import ANYTHING, GlobalUse, Traffic
 from asynclint.checks.kernel import best_graph
@@ -27,9 +27,9 @@ from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import term_scope
 from asynclint.target.queues import Counter, Family
 
-Pairs: TypeAlias = set[tuple[GlobalUse, GlobalUse]]  # each an earlier access and a later one
+type Pairs = set[tuple[GlobalUse, GlobalUse]]  # each an earlier access and a later one
 # Of an access that an edit completes later: whether it is still in flight, and has missed a barrier.
-_Delay: TypeAlias = Literal["in flight", "in flight past a barrier", "complete past a barrier"]
+type _Delay = Literal["in flight", "in flight past a barrier", "complete past a barrier"]
 
 
 class Ordering:

@@ -146,6 +146,6 @@ class Prover:
                     _add_transfers(completes, proof.record.completes, copy)
                     _add_transfers(leaves, proof.record.leaves, copy)
                     in_flight = max(in_flight, _most_in_flight(proof, copy, watch) if watch else 0)
-        except (GaveUp, InputError):
+        except GaveUp, InputError:
             return None
         return Proved(completes, leaves, in_flight) if copy.is_intact and copy.kernels else None

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import product
 from operator import attrgetter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from asynclint.analysis.effort import BRIEF, Effort
 from asynclint.analysis.prove import Outcome
@@ -24,8 +24,8 @@ from asynclint.source.operations import Operation
 from asynclint.source.patches import Patch, PatchedText
 from asynclint.source.text import Location
 
-Origin: TypeAlias = Operation | Addition | None  # of an op in an edited copy
-Fault: TypeAlias = tuple[str, Origin, Origin]  # a hazard, or a finding that has none
+type Origin = Operation | Addition | None  # of an op in an edited copy
+type Fault = tuple[str, Origin, Origin]  # a hazard, or a finding that has none
 
 # The kinds of hazard that one finding may stand for, where they are not just its own rule.
 _HAZARDS = {READ_BEFORE_WAIT.id: (READ_BEFORE_WAIT.id, CONFLICTING_WRITES.id), PENDING_AT_BARRIER.id: RACES}

@@ -44,7 +44,7 @@ def frontend_named(name: str) -> Frontend:
     return next(frontend for frontend in FRONTENDS if frontend.name == name)
 
 
-def parse(chunk: Chunk) -> "Module":
+def parse(chunk: Chunk) -> Module:
     return frontend_named(chunk.language).parse(chunk)
 
 

@@ -49,6 +49,6 @@ class Frontend(NamedTuple):
     telling_line: str  # a pattern, without groups, for the start of a line that only this language has
     may_have_transfers: Callable[[str], bool]  # False only if a text needs no parse
     split: Callable[[str], Iterator[Chunk]]  # takes a file's text, whose lines end in LF
-    parse: Callable[[Chunk], "Module"]  # imports the parser when it is first called
+    parse: Callable[[Chunk], Module]  # imports the parser when it is first called
     logs: LogReader | None = None  # if `split` gives chunks with banners
     included_names: Callable[[str], list[str]] | None = None  # the files that a text may include

@@ -1,7 +1,6 @@
 """What each op of a kernel does, and which ops stand beside it. Edits are decided and spelled from this."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
 
 from asynclint.ir.effects import BarrierWait, CounterWait, Effect, Fence, MarkWait, Signal
 from asynclint.ir.instruction import Instruction
@@ -9,7 +8,7 @@ from asynclint.source.operations import Operation, region_of
 from asynclint.target.launch import Launch
 from asynclint.target.queues import Counter
 
-Queue: TypeAlias = Counter | None  # None for marks
+type Queue = Counter | None  # None for marks
 
 
 def count_in(wait: Effect, queue: Queue) -> int | None:

@@ -134,7 +134,7 @@ class Module(ABC):
         return Context(self, launch, llvm_version or self.llvm_version)
 
     @cached_property
-    def speller(self) -> "type[Speller] | None":
+    def speller(self) -> type[Speller] | None:
         """The `SPELLER` of the front end's `spelling.py`. A language without one gets no fixes or tuning."""
         name = f"{type(self).__module__.rpartition('.')[0]}.spelling"
         return import_module(name).SPELLER if find_spec(name) else None

@@ -14,7 +14,7 @@ MAX_INLINED_OPS = 200_000
 
 
 class Edge(NamedTuple):
-    target: "Block"
+    target: Block
     arguments: list[tuple[Phi, Instruction]]
 
 
@@ -23,7 +23,7 @@ class Block:
 
     __slots__ = ("_successors", "condition", "depth", "instructions", "op")
 
-    def __init__(self, cfg: "nx.DiGraph[Block]", op: Operation, depth: int) -> None:
+    def __init__(self, cfg: nx.DiGraph[Block], op: Operation, depth: int) -> None:
         self.op = op  # the branch that ends it, or else the op that began it
         self.depth = depth  # of calls
         self.instructions: list[Instruction] = []

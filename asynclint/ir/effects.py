@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from asynclint.ir.values import View
 from asynclint.source.operations import Operation
@@ -265,9 +265,6 @@ class Unknown(Effect):
     only_orders: bool = False  # it touches no LDS, so it can at most remove races
 
 
-_Kind = TypeVar("_Kind", bound=Effect)
-
-
 class ByKind:
     """Effects by their class, so that a question about a few is no pass over all."""
 
@@ -278,5 +275,5 @@ class ByKind:
         for effect in effects:
             self.kinds[type(effect)].append(effect)
 
-    def __getitem__(self, kind: type[_Kind]) -> Sequence[_Kind]:
+    def __getitem__[Kind: Effect](self, kind: type[Kind]) -> Sequence[Kind]:
         return self.kinds.get(kind, ())

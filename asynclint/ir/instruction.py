@@ -40,7 +40,7 @@ class Instruction:
         self,
         opcode: str,
         op: Operation,
-        operands: Iterable["Instruction"] = (),
+        operands: Iterable[Instruction] = (),
         details: Details = _NO_DETAILS,
     ) -> None:
         self.opcode = opcode
@@ -54,7 +54,7 @@ class Instruction:
         return self.op.name
 
     @property
-    def operands(self) -> list["Instruction"]:
+    def operands(self) -> list[Instruction]:
         return self._operands
 
     @property
@@ -80,17 +80,17 @@ class Instruction:
         """Its text without its operands' names, which tells apart ops that are not modelled."""
         return ()
 
-    def operand(self, position: int) -> "Instruction":
+    def operand(self, position: int) -> Instruction:
         try:
             return self.operands[position]
         except IndexError:
             raise self.error("has too few operands") from None
 
-    def known_operands(self) -> list["Instruction"]:
+    def known_operands(self) -> list[Instruction]:
         """Like `operands`, but it raises no error for an op whose syntax is not known."""
         return self.operands
 
-    def become_copy_of(self, value: "Instruction") -> None:
+    def become_copy_of(self, value: Instruction) -> None:
         """Replaces its result by another's. Only for use while a graph is built."""
         self.opcode, self._operands = "copy", [value]
 

@@ -1,14 +1,11 @@
 """Builds SSA form for mutable variables, such as stack slots or registers."""
 
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
 
 import networkx as nx
 
 from asynclint.ir.builder import Block
 from asynclint.ir.instruction import Instruction, Phi
-
-_Variable = TypeVar("_Variable", bound=Hashable)
 
 
 def _origin(value: Instruction, same: dict[Instruction, Instruction]) -> Instruction:
@@ -17,19 +14,19 @@ def _origin(value: Instruction, same: dict[Instruction, Instruction]) -> Instruc
     return value
 
 
-class SsaBuilder(Generic[_Variable]):
+class SsaBuilder[Variable: Hashable]:
     """Give it each block's reads and writes in order, and then call `finish`."""
 
-    def __init__(self, cfg: "nx.DiGraph[Block]", new_phi: Callable[[_Variable, Block], Phi]) -> None:
+    def __init__(self, cfg: nx.DiGraph[Block], new_phi: Callable[[Variable, Block], Phi]) -> None:
         self._cfg = cfg
         self._new_phi = new_phi
-        self._latest: dict[tuple[Block, _Variable], Instruction] = {}
-        self._unlinked: list[tuple[Block, _Variable, Phi]] = []
+        self._latest: dict[tuple[Block, Variable], Instruction] = {}
+        self._unlinked: list[tuple[Block, Variable, Phi]] = []
 
-    def write(self, block: Block, variable: _Variable, value: Instruction) -> None:
+    def write(self, block: Block, variable: Variable, value: Instruction) -> None:
         self._latest[block, variable] = value
 
-    def read(self, block: Block, variable: _Variable) -> Instruction:
+    def read(self, block: Block, variable: Variable) -> Instruction:
         """A variable that the block has not written yet is a phi."""
         if (block, variable) not in self._latest:
             phi = self._latest[block, variable] = self._new_phi(variable, block)

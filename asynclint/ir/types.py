@@ -15,14 +15,14 @@ class Type(NamedTuple):
     name: str
     bits: int = 0  # of a scalar or a pointer
     shape: Extents = ()
-    fields: tuple["Type", ...] = ()  # the element type, or a struct's members
+    fields: tuple[Type, ...] = ()  # the element type, or a struct's members
     space: int = OTHER_SPACE
     strides: Extents | None = None  # None for a layout that is not strided
     offset: int | None = 0
     packed: bool = False  # a struct without padding, or a memref with the identity layout
 
     @property
-    def element(self) -> "Type":
+    def element(self) -> Type:
         return self.fields[0] if self.fields else self
 
     @property
@@ -52,7 +52,7 @@ class Type(NamedTuple):
         return 1 << ((bits + 7) // 8 - 1).bit_length() if bits else 0
 
     @property
-    def flattened(self) -> "tuple[int, Type]":
+    def flattened(self) -> tuple[int, Type]:
         """The scalars in a memref, an array or a vector, however nested: their number and their type."""
         count, element = 1, self
         while element.kind in ("memref", "array", "vector"):

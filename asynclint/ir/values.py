@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from asynclint.ir.types import Type
 from asynclint.source.operations import Operation
@@ -22,7 +21,7 @@ class View:
     strides: tuple[Term, ...]
 
     def element_offset(self, indices: Sequence[Term]) -> Term:
-        return add(self.offset, total(map(mul, indices, self.strides)))
+        return add(self.offset, total(map(mul, indices, self.strides, strict=False)))
 
     def address(self, indices: Sequence[Term]) -> Term:
         """The byte address of an element. Missing indices count as 0."""
@@ -30,7 +29,7 @@ class View:
 
 
 # A pointer is its byte address. A vector is flat; structs and arrays nest.
-Value: TypeAlias = Term | View | tuple["Value", ...]
+type Value = Term | View | tuple[Value, ...]
 
 
 @dataclass(eq=False, slots=True)
@@ -126,7 +125,7 @@ def combine(function: Callable[..., Term], *values: Value) -> Value:
     if isinstance(first, View):
         count = 2 + 2 * len(first.sizes)
         columns = [list(leaves(value)) if isinstance(value, View) else [value] * count for value in values]
-        base, offset, *rest = map(function, *columns)
+        base, offset, *rest = map(function, *columns, strict=False)
         return View(
             first.type, base, offset, tuple(rest[: len(first.sizes)]), tuple(rest[len(first.sizes) :])
         )

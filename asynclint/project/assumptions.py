@@ -69,7 +69,7 @@ def _problems(files: Iterable[tuple[FileResult, Sequence[Assumption]]]) -> Itera
             yield _unusable(each, kernels)
 
 
-def assumption_problems(files: Iterable[FileResult], resolver: "ConfigResolver") -> list[str]:
+def assumption_problems(files: Iterable[FileResult], resolver: ConfigResolver) -> list[str]:
     """What only the kernels of a whole run show: unknown names, and contradictions between two spellings."""
     given = ((file, resolver.settings(file.path).target.assumptions) for file in files if file.kernels)
     return list(dict.fromkeys(_problems(given)))

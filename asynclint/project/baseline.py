@@ -59,7 +59,7 @@ def read_baseline(path: str) -> Baseline:
         return Baseline(path, tuple(_read_entry(each, version) for each in document["findings"]), version)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not a baseline: {error}; {_REWRITE}") from None
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise UsageError(f"{path} is not a baseline; {_REWRITE}") from None
 
 

@@ -40,7 +40,7 @@ class _FixesAndTuning:
     def _fail(self, error: Exception) -> None:
         self.failure = _failed(self.task, error, "is checked, but neither fixed nor tuned")
 
-    def observe(self, result: "CheckedFunction") -> None:
+    def observe(self, result: CheckedFunction) -> None:
         rules = {finding.rule for run in result.runs for finding in run.findings if finding.level != "note"}
         if rules & self.fixable or (self.task.tuning and result.runs and not rules and not result.failures):
             try:
@@ -64,7 +64,7 @@ class _FixesAndTuning:
         return result._replace(findings=result.findings + self.failure.findings)
 
 
-def run_task(task: Task, *observers: "Observer") -> ChunkResult:
+def run_task(task: Task, *observers: Observer) -> ChunkResult:
     """Checks a chunk. An exception becomes a finding."""
     collect_leftovers()
     extras = _FixesAndTuning(task)
@@ -73,7 +73,7 @@ def run_task(task: Task, *observers: "Observer") -> ChunkResult:
         from asynclint.checks.chunk import check_chunk
         from asynclint.checks.stated import stated_assumptions
 
-        def note_stated(checked: "CheckedFunction") -> None:
+        def note_stated(checked: CheckedFunction) -> None:
             stated[checked.reporter.name] = stated_assumptions(checked)
 
         result = check_chunk(task.chunk, task.target, (extras.observe, note_stated, *observers))

@@ -45,14 +45,14 @@ class Place(NamedTuple):
     end_column: int
 
     @classmethod
-    def of(cls, path: str, location: Location) -> "Place":
+    def of(cls, path: str, location: Location) -> Place:
         return cls(path, location.line, location.column, location.end_line, location.end_column)
 
     def __str__(self) -> str:
         return f"{'<stdin>' if self.path == STDIN else leading_path(self.path)}:{self.line}:{self.column}"
 
 
-def frontend_of_lines(path: str, lines: Sequence[str]) -> "Frontend":
+def frontend_of_lines(path: str, lines: Sequence[str]) -> Frontend:
     """The front end that has read a checked file."""
     from asynclint.frontends import HEAD, frontend_of  # not for `--help`
 

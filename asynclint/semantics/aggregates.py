@@ -51,7 +51,7 @@ def vector_shape(type_: Type) -> list[int]:
 
 
 def flat_index(place: Sequence[Term], shape: Sequence[int]) -> Term:
-    return total(list(map(mul, place, identity_strides(shape))))
+    return total(list(map(mul, place, identity_strides(shape), strict=False)))
 
 
 def unknown_vector(site: Site) -> Value:

@@ -41,7 +41,7 @@ def _spans(
             yield n, indices[n], add(indices[n], sub(extents[n - spare], 1)), view.sizes[n]
         if not spare:
             return
-    first = total(map(mul, indices, view.strides))
+    first = total(map(mul, indices, view.strides, strict=False))
     reach = total(mul(sub(extent, 1), stride) for extent, stride in zip(extents, strides, strict=True))
     last = total(mul(sub(size, 1), stride) for size, stride in zip(view.sizes, view.strides, strict=True))
     yield FLAT, first, add(first, reach), add(last, 1)
@@ -65,7 +65,7 @@ def source_indices(transfer: Site) -> Iterator[tuple[int, Term, int]]:
     )
     if given.indices or len(indices) != len(view.sizes) or not len(sizes) == len(strides) == len(tile):
         return
-    extents = list(map(minimum, sizes, tile))
+    extents = list(map(minimum, sizes, tile, strict=False))
     # An extent that an argument decides is taken not to be empty.
     is_moved = product_of(less(0, each) for each in extents if _is_free_of_arguments(each))
     for dimension, first, last, size in _spans(view, indices, extents, strides):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 from asynclint.ir.types import Type
 from asynclint.ir.values import Value, combine, leaves, type_bounds, unknown_value
@@ -38,7 +37,7 @@ from asynclint.symbolic.widths import WIDE, fits, low_bits, remainder_in, shift_
 
 PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _MAX_OPAQUE_INPUTS = 8
-_Binary: TypeAlias = Callable[[Term, Term, int], Term]  # takes the operands and their width
+type _Binary = Callable[[Term, Term, int], Term]  # takes the operands and their width
 
 
 def bits_of(type_: Type) -> int:

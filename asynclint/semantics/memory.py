@@ -188,7 +188,7 @@ def box_pieces(
     last: Piece | None = None
     for count, place in enumerate(product(*(range(min(size, MAX_PLACES + 1)) for size in shape)), 1):
         require_few(count)
-        address = add(start, mul(total(list(map(mul, place, strides))), element.size))
+        address = add(start, mul(total(list(map(mul, place, strides, strict=False))), element.size))
         piece = Piece(address, width, mask(place) if mask else 1)
         if last is not None and last.mask == piece.mask and add(last.address, last.width) == address:
             del pieces[last]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from asynclint.ir.effects import Effect
 from asynclint.ir.values import Value
@@ -12,8 +12,8 @@ from asynclint.semantics.transfer_ops import TRANSFER_OPS
 if TYPE_CHECKING:
     from asynclint.semantics.site import Site
 
-ValueRule: TypeAlias = "Callable[[Site], Value | list[Value]]"  # a list, for several results
-EffectRule: TypeAlias = "Callable[[Site], Iterable[Effect]]"
+type ValueRule = Callable[[Site], Value | list[Value]]  # a list, for several results
+type EffectRule = Callable[[Site], Iterable[Effect]]
 VALUES: dict[str, ValueRule] = {}
 EFFECTS: dict[str, EffectRule] = {}
 MOVES: set[str] = set()  # opcodes that pass a loaded value on without waiting for it
@@ -27,25 +27,24 @@ INERT = [
     )
 ]
 PURE: list[re.Pattern[str]] = []  # those that the rule `pure` serves, if they have none of their own
-_Rule = TypeVar("_Rule")
 
 
-def register(table: dict[str, Any], opcodes: str) -> Callable[[_Rule], _Rule]:
+def register[R](table: dict[str, Any], opcodes: str) -> Callable[[R], R]:
     """A decorator that enters a rule for each of some opcodes, which spaces separate."""
 
-    def enter(rule: _Rule) -> _Rule:
+    def enter(rule: R) -> R:
         table.update(dict.fromkeys(opcodes.split(), rule))
         return rule
 
     return enter
 
 
-def value_of(opcodes: str, only_moves: bool = False) -> Callable[[_Rule], _Rule]:
+def value_of[R](opcodes: str, only_moves: bool = False) -> Callable[[R], R]:
     MOVES.update(opcodes.split() if only_moves else ())
     return register(VALUES, opcodes)
 
 
-def effects_of(opcodes: str) -> Callable[[_Rule], _Rule]:
+def effects_of[R](opcodes: str) -> Callable[[R], R]:
     return register(EFFECTS, opcodes)
 
 

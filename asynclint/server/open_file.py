@@ -17,7 +17,7 @@ from asynclint.project.tasks import Task, run_task, worker_died
 from asynclint.report.pipeline.model import Pipeline
 from asynclint.server.buffer import EditorBuffer
 from asynclint.server.pipelines import describe_task
-from asynclint.server.workers import Result, Worker, WorkerDied, Workers
+from asynclint.server.workers import Worker, WorkerDied, Workers
 from asynclint.source.text import STDIN
 
 # An editor has the time for the rules that `check` runs only on request.
@@ -118,7 +118,7 @@ class OpenFile:
         except WorkerDied:
             return worker_died(task)
 
-    async def _run(
+    async def _run[Result](
         self, text: EditorBuffer, worker: Worker, job: Callable[[Task], Result], task: Task
     ) -> Result:
         if (job, task) not in self._jobs:

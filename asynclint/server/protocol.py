@@ -85,7 +85,7 @@ class Server(LanguageServer):
                     document.published = findings
                     found = [diagnostic(finding, text, links=self.links) for finding in findings]
                     self.publish(text.uri, found, text.version)
-        except (Stale, BrokenPipeError):
+        except Stale, BrokenPipeError:
             return
         except Exception as error:
             cause = str(error)

@@ -9,11 +9,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from threading import Event
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from asynclint.project.tasks import Task
-
-Result = TypeVar("Result")
 
 _GRACE = 0.5  # seconds for which a stale job may go on: about what a new process takes to start
 
@@ -31,7 +29,7 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._is_closed = False
 
-    def start(self) -> "subprocess.Popen[bytes]":
+    def start(self) -> subprocess.Popen[bytes]:
         if self._process is None:
             # -P: a `numpy.py` in the folder that the editor has open must not be imported.
             self._process = subprocess.Popen(
@@ -42,7 +40,7 @@ class Worker:
             )
         return self._process
 
-    async def run(self, job: Callable[[Task], Result], task: Task) -> Result:
+    async def run[Result](self, job: Callable[[Task], Result], task: Task) -> Result:
         unwanted = Event()
         reply = self._thread.submit(self._exchange, job, task, unwanted)
         try:
@@ -75,7 +73,7 @@ class Worker:
                 pickle.dump((job, task), process.stdin)
                 process.stdin.flush()
                 return pickle.load(process.stdout)
-            except (OSError, EOFError, pickle.UnpicklingError):
+            except OSError, EOFError, pickle.UnpicklingError:
                 self._discard()
             if unwanted.is_set():
                 return None

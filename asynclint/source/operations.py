@@ -1,9 +1,7 @@
 """The ops of an input as written: their places, and how they nest. Findings and edits refer to them."""
 
 from collections.abc import Iterator
-from typing import Generic, NamedTuple, Self, TypeVar
-
-_Op = TypeVar("_Op", bound="Operation")
+from typing import NamedTuple, Self
 
 
 class Operation:
@@ -38,35 +36,35 @@ class Operation:
         return (op for region in self.regions for block in region for op in block.ops)
 
 
-class WrittenBlock(NamedTuple, Generic[_Op]):
+class WrittenBlock[Op: Operation](NamedTuple):
     label: str  # empty for an entry block without one
     arguments: str  # the text of the argument list
-    ops: list[_Op]
+    ops: list[Op]
     start: int
 
 
-def owner_of(op: _Op) -> _Op | None:
+def owner_of[Op: Operation](op: Op) -> Op | None:
     """The function that holds an op."""
     return next((each for each in op.ancestors() if each.may_be_kernel), None)
 
 
-def region_of(op: _Op) -> list[WrittenBlock[_Op]]:
+def region_of[Op: Operation](op: Op) -> list[WrittenBlock[Op]]:
     """The region that holds an op. It is empty for an op at the top of a chunk."""
     regions = op.parent.regions if op.parent else ()
     return next((each for each in regions if any(op in block.ops for block in each)), [])
 
 
-def ops_beside(op: _Op) -> list[_Op]:
+def ops_beside[Op: Operation](op: Op) -> list[Op]:
     """The ops of an op's own region. Those of its parent's other regions may use the same names."""
     return [each for block in region_of(op) for each in block.ops]
 
 
-def entry_ops(function: _Op) -> list[_Op]:
+def entry_ops[Op: Operation](function: Op) -> list[Op]:
     """The ops of a function's first block, which every path runs."""
     return function.regions[0][0].ops if function.has_body else []
 
 
-def ops_within(outer: _Op) -> list[_Op]:
+def ops_within[Op: Operation](outer: Op) -> list[Op]:
     """An op, and all that it holds at any depth."""
     found = [outer]
     for op in found:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from asynclint.source.text import Location, Source
 
-_STRING = r'"(?:[^"\\\n]++|\\.|(?!))*+"'
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _DIRECTIVE = r"[ \t]*asynclint:[ \t]*(?:ignore(?P<file>-file)?\[(?P<rules>[^\]\n]*)\])?[^\n]*"
 
 
@@ -27,8 +27,8 @@ def find_suppressions(text: str, comment_markers: Sequence[str]) -> list[Suppres
         return []
     marker = "|".join(map(re.escape, comment_markers))
     initials = re.escape("".join(each[0] for each in comment_markers))
-    code = re.compile(rf'(?:[^"\n{initials}]++|{_STRING}|(?!{marker})[{initials}]|(?!))*+')
-    blanks_and_comments = re.compile(rf"(?:\s++|(?:{marker})[^\n]*+|(?!))*+")
+    code = re.compile(rf'(?:[^"\n{initials}]++|{_STRING}|(?!{marker})[{initials}])*+')
+    blanks_and_comments = re.compile(rf"(?:\s++|(?:{marker})[^\n]*+)*+")
     source = Source(text)
     found = []
     next_code = 0

@@ -332,7 +332,7 @@ def select(condition: Term, a: Term, b: Term) -> Term:
 
 
 def _extreme(kind: str, condition: Term, a: Term, b: Term) -> Term:
-    low, high = map(min if kind == "min" else max, bounds(a), bounds(b))
+    low, high = map(min if kind == "min" else max, bounds(a), bounds(b), strict=False)
     return _choice(kind, condition, a, b, (low, high))
 
 

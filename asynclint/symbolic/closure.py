@@ -1,13 +1,9 @@
 """Transitive closures, over relations that are not worth a graph."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
-
-_T = TypeVar("_T")
-_Key = TypeVar("_Key")
 
 
-def reached(starts: Iterable[_T], following: Callable[[_T], Iterable[_T]]) -> set[_T]:
+def reached[T](starts: Iterable[T], following: Callable[[T], Iterable[T]]) -> set[T]:
     """The starts, and all that follows from them."""
     pending = list(starts)
     found = set(pending)
@@ -19,10 +15,10 @@ def reached(starts: Iterable[_T], following: Callable[[_T], Iterable[_T]]) -> se
     return found
 
 
-def tied(wanted: Iterable[_Key], items: Iterable[_T], keys: Callable[[_T], Iterable[_Key]]) -> list[_T]:
+def tied[Key, T](wanted: Iterable[Key], items: Iterable[T], keys: Callable[[T], Iterable[Key]]) -> list[T]:
     """The items that a chain of shared keys ties to the wanted ones, nearest first."""
     known, rest = set(wanted), list(items)
-    found: list[_T] = []
+    found: list[T] = []
     while more := [each for each in rest if not known.isdisjoint(keys(each))]:
         found += more
         rest = [each for each in rest if known.isdisjoint(keys(each))]

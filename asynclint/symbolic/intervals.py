@@ -1,13 +1,13 @@
 """Bounds on a term in each thread. They are ordered by inclusion, may be infinite, and err wide."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from asynclint.symbolic.path_condition import PathCondition
 from asynclint.symbolic.terms import Atom, Lanes, Poly, Term, bounds, poly
 
-Span: TypeAlias = tuple[Any, Any]  # the least and greatest values, each a float or an array of floats
+type Span = tuple[Any, Any]  # the least and greatest values, each a float or an array of floats
 
 
 def _product(a: Span, b: Span) -> Span:

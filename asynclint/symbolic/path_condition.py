@@ -269,10 +269,10 @@ class PathCondition:
             low, high = self._form_range(each.form)
         return each.low <= low and high <= each.high
 
-    def implies(self, other: "PathCondition") -> bool:
+    def implies(self, other: PathCondition) -> bool:
         return self is other or all(map(self.holds, other.constraints()))
 
-    def assume(self, each: Constraint | bool) -> "PathCondition | None":
+    def assume(self, each: Constraint | bool) -> PathCondition | None:
         """Adds a constraint. Returns None if it cannot hold."""
         if isinstance(each, bool):
             return self if each else None
@@ -287,18 +287,18 @@ class PathCondition:
             return None
         return result
 
-    def rewritten(self, values: Mapping[Symbol, Term]) -> "PathCondition":
+    def rewritten(self, values: Mapping[Symbol, Term]) -> PathCondition:
         """Substitutes terms for symbols in each constraint."""
         return path_condition_of(
             constraint(substitute(form, values), *span) for form, span in self.intervals.items()
         )
 
-    def without(self, unwanted: Callable[[Poly], bool]) -> "PathCondition":
+    def without(self, unwanted: Callable[[Poly], bool]) -> PathCondition:
         """Drops constraints, with all that they implied."""
         kept = {form: span for form, span in self.intervals.items() if not unwanted(form)}
         return self if len(kept) == len(self.intervals) else PathCondition(kept)
 
-    def forget(self, dead: set[Symbol]) -> "PathCondition":
+    def forget(self, dead: set[Symbol]) -> PathCondition:
         """Drops symbols, and keeps what they implied for the others."""
         kept = self.without(lambda form: not dead.isdisjoint(form.symbols))
         if kept is self:

@@ -141,7 +141,7 @@ def ballot(condition: Term, wave_size: Term, wave_start: Term) -> Term:
     return atom("ballot", (condition, wave_size, wave_start), level=WAVE)
 
 
-def mentions(term: Term, wanted: "set[Symbol] | frozenset[Symbol]") -> bool:
+def mentions(term: Term, wanted: set[Symbol] | frozenset[Symbol]) -> bool:
     return not wanted.isdisjoint(symbols(term))
 
 

@@ -13,15 +13,15 @@ from contextlib import contextmanager
 from enum import IntEnum
 from functools import cache
 from math import gcd, inf
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from asynclint.source.garbage import collect_leftovers, collecting_seldom
 
-Array: TypeAlias = NDArray[np.int64]
-Bounds: TypeAlias = tuple[float, float]  # inclusive; each an int or an infinity
+type Array = NDArray[np.int64]
+type Bounds = tuple[float, float]  # inclusive; each an int or an infinity
 UNBOUNDED: Bounds = (-inf, inf)
 
 
@@ -39,17 +39,16 @@ _MAX_PRODUCT = 256
 _MAX_DEGREE = 8
 _MAX_FLAGS = 6
 _MAX_LOGIC_SPAN = 1024
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _resets: list[Callable[[], None]] = []
 _lock = threading.RLock()
 _depth = 0
 
 
-def memoized(function: _Function) -> _Function:
+def memoized[Function: Callable[..., Any]](function: Function) -> Function:
     """Remembers results until the outermost `term_scope` ends."""
     cached = cache(function)
     _resets.append(cached.cache_clear)
-    return cast(_Function, cached)
+    return cast(Function, cached)
 
 
 @contextmanager
@@ -80,10 +79,10 @@ class Lanes:
         self.divergence = divergence
 
 
-Known: TypeAlias = int | Lanes
+Known = int | Lanes  # not a `type` statement, which `isinstance` refuses
 _vectors: dict[tuple[bytes, int], Known] = {}
-_atoms: dict[tuple[object, ...], "Atom"] = {}
-_polys: dict[object, "Poly"] = {}
+_atoms: dict[tuple[object, ...], Atom] = {}
+_polys: dict[object, Poly] = {}
 _resets += [_vectors.clear, _atoms.clear, _polys.clear]
 
 
@@ -119,13 +118,13 @@ class Atom(int):
     """A factor of a monomial. Its int value is a serial number, so monomials sort and hash fast."""
 
     kind: str
-    args: tuple["Term", ...]
+    args: tuple[Term, ...]
     bounds: Bounds
     divergence: Divergence
-    symbols: tuple["Symbol", ...]
+    symbols: tuple[Symbol, ...]
     depth: int
     opaque: bool  # it depends on something that no witness may choose
-    term: "Poly"
+    term: Poly
 
 
 SymbolRole = Literal[
@@ -147,8 +146,8 @@ class Symbol(Atom):
     scale: int = 1  # the named value is this multiple of the symbol
 
 
-Monomial: TypeAlias = tuple[Atom, ...]
-Parts: TypeAlias = tuple[tuple[Monomial, Known], ...]
+type Monomial = tuple[Atom, ...]
+type Parts = tuple[tuple[Monomial, Known], ...]
 
 
 class Poly:
@@ -210,7 +209,7 @@ class Poly:
         return first if first.term is self else None
 
 
-Term: TypeAlias = int | Lanes | Poly
+Term = int | Lanes | Poly
 
 
 def bounds(term: Term) -> Bounds:

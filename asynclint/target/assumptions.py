@@ -113,7 +113,7 @@ def parse_assumption(text: str, kernels: str = EVERY_KERNEL) -> list[Assumption]
         raise ValueError(f"it is longer than {MAX_LENGTH} characters")
     try:
         tree = ast.parse(_SIGIL.sub(r"\1\2", text), mode="eval").body
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         raise ValueError(_FORMS) from None
     if not isinstance(tree, ast.Compare):
         raise ValueError(_FORMS)

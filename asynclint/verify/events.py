@@ -40,7 +40,7 @@ class Place(NamedTuple):
     view: View
     indices: tuple[Term, ...]
 
-    def mapped(self, function: Callable[[Term], Term]) -> "Place":
+    def mapped(self, function: Callable[[Term], Term]) -> Place:
         view = combine(function, self.view)
         assert isinstance(view, View)
         return Place(view, tuple(map(function, self.indices)))

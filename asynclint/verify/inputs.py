@@ -17,7 +17,7 @@ class Side(Context):
     """BEFORE, or with `before` given, AFTER. SSA names mean nothing to the other side."""
 
     def __init__(
-        self, module: Module, launch: Launch, llvm_version: int | None, before: "Side | None" = None
+        self, module: Module, launch: Launch, llvm_version: int | None, before: Side | None = None
     ) -> None:
         super().__init__(module, launch, llvm_version)
         self.module = module

@@ -239,7 +239,11 @@ class Matcher:
 
     def events(self, ours: Event, theirs: Event, guard: Term, whole: bool) -> None:
         first, second = (list(map(self.value, each.terms)) for each in (ours, theirs))
-        gaps = differences(first, second) if ours.kind == "tensor" else list(map(sub, second, first))
+        gaps = (
+            differences(first, second)
+            if ours.kind == "tensor"
+            else list(map(sub, second, first, strict=False))
+        )
         for field, gap in enumerate(gaps):
             if gap == 0:
                 continue

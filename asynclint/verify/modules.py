@@ -190,7 +190,7 @@ class _Pair:
             except InputError as own:
                 findings.append(syntax_error(side.module, own, self.reporter.name, side.op))
                 return
-            except (GaveUp, RecursionError):
+            except GaveUp, RecursionError:
                 continue
         self.findings.append(self.finding(Outcome(Account(str(error), None))))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from heapq import heappop, heappush
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from asynclint.cfg.structure import Loop
 from asynclint.ir.builder import Block
@@ -30,12 +30,12 @@ class Repeat(NamedTuple):
     op: Operation
     guard: Term
     carried: list[Carried]
-    body: list["Item"]
+    body: list[Item]
     again: Term
     divergence: Divergence  # of the number of iterations
 
 
-Item: TypeAlias = Event | Repeat
+type Item = Event | Repeat
 
 
 class Arrival(NamedTuple):

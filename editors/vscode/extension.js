@@ -44,7 +44,7 @@ function restart() {
 }
 
 exports.activate = (context) => {
-  output = vscode.window.createOutputChannel("asynclint");
+  output = vscode.window.createOutputChannel("asynclint", { log: true });
   context.subscriptions.push(
     output,
     vscode.commands.registerCommand("asynclint.restart", restart),

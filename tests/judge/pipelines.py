@@ -43,7 +43,7 @@ class RotatedViews:
         for ring, names in self.views.items():
             spare = group.name("spare")
             self.setup += [Let(name, Row(ring, slot)) for slot, name in enumerate(names)]
-            self.advance += map(Let, (spare, *names), map(Var, (*names, spare)))
+            self.advance += map(Let, (spare, *names), map(Var, (*names, spare)), strict=False)
 
     def view(self, ring, tile, ahead):
         return Var(self.views[ring][ahead % ring.slots])

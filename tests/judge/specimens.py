@@ -32,7 +32,7 @@ def shrunk(case, remark, spellings, seconds):
             ends = all(smaller.run(inputs).finished for inputs in case.samples if case.run(inputs).finished)
             if not ends or races_on_flag(smaller):
                 return False
-        except (KeyError, IllegalKernel):  # a deletion took away a definition or a guard
+        except KeyError, IllegalKernel:  # a deletion took away a definition or a guard
             return False
         return any(other[:2] == remark[:2] for other in smaller.judge(spellings))
 

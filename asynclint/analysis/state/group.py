@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from asynclint.analysis.state.expiry import Expiry
 from asynclint.cfg.program import Exit, SlicedBlock
@@ -11,7 +11,7 @@ from asynclint.symbolic.path_condition import Constraint, PathCondition
 from asynclint.symbolic.substitution import mentions, substitute
 from asynclint.symbolic.terms import WORKGROUP, Poly, Symbol, Term
 
-Env: TypeAlias = dict[Symbol, Term]
+type Env = dict[Symbol, Term]
 
 ARRIVING = -1  # the step of a block at which its loop and its join are dealt with
 
@@ -23,7 +23,7 @@ class Active(NamedTuple):
     guard: Term  # and of them, those in which this holds
     waves: int  # the waves in which at least one does for certain
 
-    def forget(self, expiry: Expiry) -> "Active":
+    def forget(self, expiry: Expiry) -> Active:
         return self._replace(guard=expiry.maybe) if mentions(self.guard, expiry.gone) else self
 
 
@@ -89,7 +89,7 @@ class Frame(NamedTuple):
         value: Callable[[Term], Term],
         active: Callable[[Active], Active],
         loop_frame: Callable[[LoopFrame], LoopFrame],
-    ) -> "Frame":
+    ) -> Frame:
         def each(env: Env) -> Env:
             return {variable: value(term) for variable, term in env.items()}
 
@@ -116,7 +116,7 @@ class Group:
     loop_frames: tuple[LoopFrame, ...] = ()  # the loops, likewise
     notes: tuple[Note, ...] = ()  # since each cycle count last advanced
 
-    def copy(self) -> "Group":
+    def copy(self) -> Group:
         return Group(
             self.waves,
             self.block,

@@ -5,7 +5,6 @@ One int holds a count for every wave, 32 bits apiece, so that all waves advance 
 
 from collections.abc import Mapping
 from functools import cache
-from typing import TypeAlias
 
 from asynclint.ir.effects import (
     Access,
@@ -25,7 +24,7 @@ from asynclint.target.queues import Counter, Family, Stage
 _FIELD = 32
 _TOP = 1 << _FIELD - 1
 SYNC_DMA = len(Counter)  # the queue of non-async transfers; the counters are queues by their own numbers
-Scores: TypeAlias = tuple[tuple[int, int], ...]  # each queue, and its counts when an access was issued
+type Scores = tuple[tuple[int, int], ...]  # each queue, and its counts when an access was issued
 
 
 def mark_queue(stage: Stage, depth: int) -> int:

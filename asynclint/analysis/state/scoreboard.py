@@ -53,7 +53,7 @@ class IssuedAccess(NamedTuple):
     source: tuple[Term, ...] | None = None  # a transfer's global side, where it is tracked
     exact: bool = True  # it does touch all of the footprint
 
-    def forget(self, expiry: Expiry) -> "IssuedAccess":
+    def forget(self, expiry: Expiry) -> IssuedAccess:
         """Drops the guard, shift and source if they use expired unknowns. The footprint covers them."""
         new = self
         if mentions(self.guard, expiry.gone | set(symbols(expiry.maybe))):
@@ -126,7 +126,7 @@ class Pool:
         yield from self.done.values()
         yield from self.in_flight
 
-    def copy(self) -> "Pool":
+    def copy(self) -> Pool:
         new = Pool()
         new.in_flight, new.done, new._union = list(self.in_flight), dict(self.done), self._union
         return new
@@ -183,7 +183,7 @@ class Scoreboard:
         # For reports, and shared by all copies: the effects whose complete accesses each one has replaced.
         self.stands_for: dict[Effect, set[Effect]] = {}
 
-    def copy(self) -> "Scoreboard":
+    def copy(self) -> Scoreboard:
         new = Scoreboard.__new__(Scoreboard)
         new.queues, new.stands_for = self.queues, self.stands_for
         new.counts, new.pools = dict(self.counts), [pool.copy() for pool in self.pools]

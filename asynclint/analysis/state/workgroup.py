@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from asynclint.analysis.state.expiry import Expiry
 from asynclint.analysis.state.group import Active, Env, Group, LoopFrame
@@ -14,7 +14,7 @@ from asynclint.symbolic.path_condition import Constraint, PathCondition
 from asynclint.symbolic.substitution import mentions, substitute
 from asynclint.symbolic.terms import Term
 
-Past: TypeAlias = "tuple[Constraint, Past] | None"  # the decisions on a path, latest first
+type Past = tuple[Constraint, Past] | None  # the decisions on a path, latest first
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +59,14 @@ class Barriers:
     joined: dict[int, Hashable] = field(default_factory=dict)  # each wave's named barrier
 
     @classmethod
-    def initial(cls, program: Program) -> "Barriers":
+    def initial(cls, program: Program) -> Barriers:
         scopes = {step.scope for step in program.of[Signal]} | {
             step.scope for step in program.of[BarrierWait]
         }
         has_counted = bool(program.of[InitBarrier] or scopes - {"workgroup"})
         return cls(program.context.threads.all_waves, _phases_told_apart(program), has_counted)
 
-    def copy(self) -> "Barriers":
+    def copy(self) -> Barriers:
         return Barriers(
             self.live,
             self.phases,
@@ -102,7 +102,7 @@ class Skew:
     deferred: tuple[tuple[int, tuple[Action, ...]], ...] = ()  # each set of waves, and its actions in order
     running: Action | None = None  # the action that is being done, within one step
 
-    def copy(self) -> "Skew":
+    def copy(self) -> Skew:
         return Skew(self.deferred)
 
     def key(self) -> Hashable:
@@ -122,7 +122,7 @@ class LdsValues:
 
     known: dict[tuple[int, int], Term] = field(default_factory=dict)  # by first byte and size
 
-    def copy(self) -> "LdsValues":
+    def copy(self) -> LdsValues:
         return LdsValues(dict(self.known))
 
     def key(self) -> Hashable:
@@ -140,7 +140,7 @@ class History:
     recent: tuple[Term, ...] = ()  # loads whose constraints are kept though no value holds them
     open_trips: bool = False  # an input has decided how long a loop runs
 
-    def copy(self) -> "History":
+    def copy(self) -> History:
         return History(self.past, self.recent, self.open_trips)
 
     def forget(self, expiry: Expiry) -> None:
@@ -172,7 +172,7 @@ class State:
     history: History = field(default_factory=History)
 
     @classmethod
-    def initial(cls, program: Program, env: Env) -> "State":
+    def initial(cls, program: Program, env: Env) -> State:
         threads = program.context.threads
         start = Group(
             threads.all_waves, program.blocks[0], Active(threads.all_lanes, 1, threads.all_waves), env
@@ -181,7 +181,7 @@ class State:
             [start], Scoreboard(Queues(program.of, threads)), Barriers.initial(program), PathCondition({})
         )
 
-    def copy(self) -> "State":
+    def copy(self) -> State:
         return State(
             [group.copy() for group in self.groups],
             self.scoreboard.copy(),

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from asynclint.ir.effects import Access, Effect
 from asynclint.symbolic.terms import Term
 
-Sources: TypeAlias = frozenset[Hashable]  # elements of reads, and the targets of moves
+type Sources = frozenset[Hashable]  # elements of reads, and the targets of moves
 MIXES_LANES = re.compile(
     r"mfma|wmma|smfmac|swmmac|gpu\.(?:shuffle|rotate|subgroup|all_reduce)|dpp|permlane|permute|swizzle"
     r"|read(?:first)?lane|ballot|wave\.reduce|[._]tr\d*[._]|transpose_load"

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from itertools import product
-from typing import TypeAlias
 
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.probes.moves import MIXES_LANES, Element, Move, Sources, key_of
@@ -17,8 +16,8 @@ from asynclint.semantics.traits import has_side_effects, takes_part
 from asynclint.symbolic.arithmetic import less, negate
 from asynclint.symbolic.terms import Term, product_of
 
-Place: TypeAlias = tuple[int, ...]  # in a vector or a struct; the empty one is the whole value
-_Shadow: TypeAlias = dict[Place, Sources]  # what each part of a value is made from
+type Place = tuple[int, ...]  # in a vector or a struct; the empty one is the whole value
+type _Shadow = dict[Place, Sources]  # what each part of a value is made from
 _NONE: Sources = frozenset()
 _MAX_SOURCES = 16  # more are gathered in a move, or an accumulator would list all of them
 

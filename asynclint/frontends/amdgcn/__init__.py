@@ -24,7 +24,7 @@ def _split(text: str) -> Iterator[Chunk]:
     yield Chunk(text, 1, language=_LANGUAGE)
 
 
-def _parse(chunk: Chunk) -> "Module":
+def _parse(chunk: Chunk) -> Module:
     from asynclint.frontends.amdgcn.module import AssemblyModule
 
     return AssemblyModule(chunk)

@@ -8,7 +8,6 @@ value and `c` is SCC; neither takes an operand. The meanings are those of AMD's 
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -48,7 +47,7 @@ from asynclint.symbolic.substitution import read_lane
 from asynclint.symbolic.terms import Poly, Term, add, atom, mul, raw, sub, total, vector
 from asynclint.symbolic.widths import truncate
 
-_Function: TypeAlias = Callable[..., Term | None]
+type _Function = Callable[..., Term | None]
 ROWS: dict[str, Row] = {}
 _MAX_OPAQUE_WORDS = 6
 
@@ -171,7 +170,7 @@ def _nonzero(result: Result) -> Result:
     return flag
 
 
-def _scalar(mnemonics: str, result: Result, scc: "Result | None" = None, is_high: bool = False) -> None:
+def _scalar(mnemonics: str, result: Result, scc: Result | None = None, is_high: bool = False) -> None:
     for mnemonic in mnemonics.split():
         implicit = ((SCC, scc),) if scc else ()
         ROWS[mnemonic] = Row(Unit.SCALAR, (result,), implicit, writes_high_word=is_high)

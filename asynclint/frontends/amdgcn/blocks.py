@@ -24,9 +24,9 @@ class Step(Instruction):
     """One copy of an instruction. Its operands are registers, whose values `RegisterValues` gives."""
 
     __slots__ = ("decoded", "idle_counters", "index", "node", "position", "reads_at", "registers", "stale")
-    registers: "RegisterValues"
+    registers: RegisterValues
 
-    def __init__(self, op: Operation, decoded: Decoded, position: int, index: int, node: "Node") -> None:
+    def __init__(self, op: Operation, decoded: Decoded, position: int, index: int, node: Node) -> None:
         self.opcode = "machine" if decoded.row.effects else "inert"
         self.op, self._operands, self._details = op, _NO_OPERANDS, _NO_DETAILS
         self.decoded = decoded
@@ -45,9 +45,9 @@ class Node:
 
     start: int = 0  # its steps
     end: int = 0
-    successors: list["Node"] = field(default_factory=list)
-    predecessors: list["Node"] = field(default_factory=list)
-    dominator: "Node | None" = None
+    successors: list[Node] = field(default_factory=list)
+    predecessors: list[Node] = field(default_factory=list)
+    dominator: Node | None = None
     rank: int = 0  # its place in reverse postorder
     leaves: bool = False  # it runs off the end of inline assembly
 
@@ -88,7 +88,7 @@ class Blocks:
             self._split(graph, head)
         raise GaveUp("this loop has more than one entry", "give it a single header", op)
 
-    def _rank(self, entry: Node) -> "nx.DiGraph[Node]":
+    def _rank(self, entry: Node) -> nx.DiGraph[Node]:
         graph: nx.DiGraph[Node] = nx.DiGraph()
         pending = [entry]
         while pending:
@@ -104,7 +104,7 @@ class Blocks:
                 successor.predecessors.append(node)
         return graph
 
-    def _split(self, graph: "nx.DiGraph[Node]", inside: Node) -> None:
+    def _split(self, graph: nx.DiGraph[Node], inside: Node) -> None:
         """Makes one entry of a cycle its header. The others get a copy of the code that leads to it."""
         above = inside.dominator
         assert above is not None

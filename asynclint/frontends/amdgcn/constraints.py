@@ -39,7 +39,7 @@ def _named(name: str) -> range:
     try:
         (item,) = read_inline(f"s_nop {name}")
         (operand,) = item.operands if isinstance(item, Instruction) else ()
-    except (AssemblyError, ValueError):
+    except AssemblyError, ValueError:
         return NO_REGISTERS
     return registers_of(operand.value, {})
 

@@ -85,7 +85,7 @@ class Entry:
         """The instruction of the graph at which a step's variables get their values."""
         return step
 
-    def number_uses(self, pending: "Pending") -> dict[Step, frozenset[int]]:
+    def number_uses(self, pending: Pending) -> dict[Step, frozenset[int]]:
         """The numbers of the LDS reads that each step may not have waited for."""
         loads = {load for loads in pending.uses.values() for load in loads}
         for load in sorted(loads, key=lambda each: each.index):

@@ -181,7 +181,7 @@ class _Statement(Entry):
             is_uniform = is_scalar and element.bits != 1  # an `i1` in SGPRs is a lane mask
             return site.fresh(binding.type, like=self.context.threads.wave if is_uniform else None)
         words = [self._final(self.last, register) for register in registers]
-        parts = words if element.bits == 32 else list(map(joined, words[::2], words[1::2]))
+        parts = words if element.bits == 32 else list(map(joined, words[::2], words[1::2], strict=False))
         return tuple(parts) if binding.type.kind == "vector" else parts[0]
 
     def _final(self, last: Node, register: int) -> Term:

@@ -23,7 +23,7 @@ class _Sum(NamedTuple):
     parts: Counter[int]
     is_in_table: bool = False  # it is the address of the table entry that holds this
 
-    def plus(self, other: "_Sum", sign: int = 1) -> "_Sum":
+    def plus(self, other: _Sum, sign: int = 1) -> _Sum:
         parts = Counter(self.parts)
         parts.update({place: sign * times for place, times in other.parts.items()})
         return _Sum(

@@ -265,7 +265,7 @@ def _flat_effects(verb: str, size: tuple[int, bool] | None, operands: Operands) 
     yield Access(operands.op, verb != "load", (piece,), hidden=True, flat=True, **fields)
 
 
-def spill_slots(decoded: "Decoded") -> range:
+def spill_slots(decoded: Decoded) -> range:
     """The dwords of scratch memory that a load or a store takes, as registers, if its text fixes them."""
     match, offset = _VECTOR_MEMORY.fullmatch(decoded.mnemonic), decoded.modifiers.get("offset", 0)
     size = _size(match[3]) if match and match[1] == "scratch" and match[2] != "atomic" else None

@@ -31,7 +31,7 @@ class Operands:
 
     __slots__ = ("context", "decoded", "op", "registers", "step")
 
-    def __init__(self, registers: "RegisterValues", step: "Step") -> None:
+    def __init__(self, registers: RegisterValues, step: Step) -> None:
         self.registers = registers
         self.context = registers.context
         self.step: Step = step
@@ -54,10 +54,10 @@ class Operands:
         """1 in the active lanes, and else 0."""
         return self.registers.exec_before(self.step)
 
-    def error(self, message: str) -> "OperandError":
+    def error(self, message: str) -> OperandError:
         return OperandError(f"`{self.mnemonic}` {message}", self.op.start)
 
-    def source(self, number: int) -> "Source":
+    def source(self, number: int) -> Source:
         if number >= len(self.decoded.sources):
             raise self.error("has too few operands")
         return self.decoded.sources[number]

@@ -7,7 +7,6 @@ towards pending. Counts stop at the largest that a wait can name, which bounds i
 """
 
 from heapq import heappop, heappush
-from typing import TypeAlias
 
 from asynclint.frontends.amdgcn.blocks import Node, Step
 from asynclint.frontends.amdgcn.entry import Entry
@@ -30,7 +29,7 @@ _OWN_QUEUE = {Unit.LDS: _LDS, Unit.SCALAR_MEMORY: _SCALAR, Unit.LOAD: _VECTOR}
 _ALWAYS_KEPT = ("asynccnt", "tensorcnt")
 _NEVER = 1 << 30
 _LATEST = None  # in place of a load: the last access of a queue, whether or not it fills a register
-_State: TypeAlias = list[dict[Step | None, int]]
+type _State = list[dict[Step | None, int]]
 
 
 class Pending:
@@ -50,7 +49,7 @@ class Pending:
                 self.at_end.update(filter(None, after[_LDS]))
             for successor in node.successors:
                 old = states.get(successor)
-                states[successor] = after if old is None else list(map(_joined, old, after))
+                states[successor] = after if old is None else list(map(_joined, old, after, strict=False))
                 if states[successor] != old and successor.rank not in queued:
                     queued.add(successor.rank)
                     heappush(queue, successor.rank)

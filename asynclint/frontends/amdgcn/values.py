@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from asynclint.frontends.amdgcn.blocks import Node, Step
 from asynclint.frontends.amdgcn.flow import Flow
@@ -43,9 +43,7 @@ from asynclint.symbolic.terms import (
 if TYPE_CHECKING:
     from asynclint.frontends.amdgcn.entry import Entry
 
-_Place: TypeAlias = (
-    int | tuple[int, int]
-)  # a register, or one lane of a VGPR, in which compilers keep an SGPR
+type _Place = int | tuple[int, int]  # a register, or one lane of a VGPR, in which compilers keep an SGPR
 _MASK = -1  # the place of EXEC as a truth value for each lane
 _MAX_NESTING = 20  # of values that wait for others; deeper ones are put off, so that chains may be any length
 
@@ -70,7 +68,7 @@ class RegisterValues:
         self,
         context: Context,
         flow: Flow,
-        entry: "Entry",
+        entry: Entry,
         edges: dict[tuple[Node, Node], tuple[Block, Block]],
     ) -> None:
         self.context, self.flow, self.entry, self._edges = context, flow, entry, edges

@@ -25,7 +25,7 @@ _WAIT = re.compile(
 )
 
 
-def counts_of(wait: "Decoded", chip: Chip) -> Mapping[str, int] | None:
+def counts_of(wait: Decoded, chip: Chip) -> Mapping[str, int] | None:
     """The count for each counter that a wait names, or None if one is not a constant."""
     values = [source.written.value for source in wait.sources if source.written]
     name = wait.mnemonic.removeprefix("s_wait").lstrip("_")

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from asynclint.frontends.module import Module
 
 
-def _parse(chunk: Chunk) -> "Module":
+def _parse(chunk: Chunk) -> Module:
     from asynclint.frontends.llvm.module import LlvmModule
 
     return LlvmModule(chunk)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from asynclint.frontends.module import Module
 
 
-def _parse(chunk: Chunk) -> "Module":
+def _parse(chunk: Chunk) -> Module:
     from asynclint.frontends.mlir.module import MlirModule
 
     return MlirModule(chunk)

@@ -1,7 +1,7 @@
 """What control-flow ops mean, for `regions.py` to turn into blocks."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from asynclint.frontends.mlir.syntax.tree import Region
 from asynclint.ir.instruction import Instruction
@@ -69,4 +69,4 @@ class Opaque(NamedTuple):
     reason: str
 
 
-Control: TypeAlias = Loop | While | Choice | Inline | Call | Jump | Yield | Return | Opaque
+type Control = Loop | While | Choice | Inline | Call | Jump | Yield | Return | Opaque

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from asynclint.frontends.mlir.syntax.attributes import string
 from asynclint.frontends.mlir.syntax.form import Decoder, Form, full_text, plain_name, ssa_names
@@ -14,7 +14,7 @@ from asynclint.semantics.intrinsics import opcode_of_callee, without_overloads
 from asynclint.semantics.site import placed
 from asynclint.source.errors import InputError
 
-DetailsDecoder: TypeAlias = "Callable[[MlirInstruction], Details]"
+type DetailsDecoder = Callable[[MlirInstruction], Details]
 # The modules of `dialects/` fill these, by the names of ops. A name that ends in a dot stands for a dialect.
 OPCODES: dict[str, str] = {}
 DECODERS: dict[str, DetailsDecoder] = {}
@@ -52,12 +52,12 @@ class Scope:
 
     __slots__ = ("decoder", "names", "parent")
 
-    def __init__(self, decoder: Decoder, parent: "Scope | None" = None) -> None:
+    def __init__(self, decoder: Decoder, parent: Scope | None = None) -> None:
         self.decoder = decoder
         self.parent = parent
         self.names: dict[str, Instruction] = {}
 
-    def inner(self) -> "Scope":
+    def inner(self) -> Scope:
         return Scope(self.decoder, self)
 
     def has(self, name: str) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
-from typing import TypeAlias
 
 from asynclint.frontends.mlir import control
 from asynclint.frontends.mlir.dialects.vector import masked_op
@@ -27,8 +26,8 @@ from asynclint.source.errors import InputError
 from asynclint.symbolic.arithmetic import below, less
 from asynclint.symbolic.terms import add
 
-_Leave: TypeAlias = Callable[[Block, control.Yield], None]  # ends a block that leaves its region
-_Labels: TypeAlias = dict[str, tuple[Block, list[Phi]]]  # the later blocks of a region
+type _Leave = Callable[[Block, control.Yield], None]  # ends a block that leaves its region
+type _Labels = dict[str, tuple[Block, list[Phi]]]  # the later blocks of a region
 
 
 class RegionReader:

@@ -1,7 +1,6 @@
 """How a dialect says what an op means: by a shared opcode, or else by a rule of its own."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from asynclint.frontends.mlir.control import Control
 from asynclint.frontends.mlir.instruction import DECODERS, OPCODES, DetailsDecoder, MlirInstruction, opcode_of
@@ -49,9 +48,6 @@ class OpSite(Site):
 
 
 CONTROL: dict[str, Callable[[OpSite], Control]] = {}
-_Value = TypeVar("_Value", bound=Callable[[OpSite], Value | list[Value]])
-_Effects = TypeVar("_Effects", bound=Callable[[OpSite], Iterable[Effect]])
-_Rule = TypeVar("_Rule")
 
 
 def opcodes(names: str) -> list[str]:
@@ -70,12 +66,14 @@ def decoder_of(names: str) -> Callable[[DetailsDecoder], DetailsDecoder]:
     return rules.register(DECODERS, names)
 
 
-def control_of(names: str) -> Callable[[_Rule], _Rule]:
+def control_of[R](names: str) -> Callable[[R], R]:
     return rules.register(CONTROL, names)
 
 
-def value_of(names: str, only_moves: bool = False) -> Callable[[_Value], _Value]:
-    def enter(rule: _Value) -> _Value:
+def value_of[R: Callable[[OpSite], Value | list[Value]]](
+    names: str, only_moves: bool = False
+) -> Callable[[R], R]:
+    def enter(rule: R) -> R:
         shared = rules.value_of(" ".join(opcodes(names)), only_moves)
         shared(lambda site: rule(OpSite(site.context, site.instruction)))
         return rule
@@ -83,8 +81,8 @@ def value_of(names: str, only_moves: bool = False) -> Callable[[_Value], _Value]
     return enter
 
 
-def effects_of(names: str) -> Callable[[_Effects], _Effects]:
-    def enter(rule: _Effects) -> _Effects:
+def effects_of[R: Callable[[OpSite], Iterable[Effect]]](names: str) -> Callable[[R], R]:
+    def enter(rule: R) -> R:
         rules.effects_of(" ".join(opcodes(names)))(lambda site: rule(OpSite(site.context, site.instruction)))
         return rule
 

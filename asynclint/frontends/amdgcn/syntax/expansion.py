@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import PureWindowsPath
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from . import conditions, macros
 from .expressions import Symbols
@@ -18,7 +18,7 @@ MAX_EXPANDED_CHARACTERS = 50_000_000
 MAX_NESTING = 100
 """How deep macro uses, repetitions and includes may nest."""
 
-Include: TypeAlias = Callable[[str], str]
+type Include = Callable[[str], str]
 """Gives the text at a path relative to the main file's folder, or raises OSError or ValueError.
 
 The path is never absolute and has no `..`, but links are the callback's to check.

@@ -20,7 +20,7 @@ class Node(NamedTuple):
 
     rule: str
     tokens: tuple[str, ...]
-    children: tuple["Node", ...]
+    children: tuple[Node, ...]
     start: int
     end: int
 
@@ -70,7 +70,7 @@ def parse(text: str, rule: Literal["operands", "expression"]) -> tuple[Node, ...
         raise TextError("the expression is nested too deeply", 0) from None
 
 
-def _node(tree: "Tree[Any]") -> Node:
+def _node(tree: Tree[Any]) -> Node:
     tokens = tuple(str(child) for child in tree.children if isinstance(child, str))
     children = tuple([_node(child) for child in tree.children if not isinstance(child, str)])
     start, end = (0, 0) if tree.meta.empty else (tree.meta.start_pos, tree.meta.end_pos)
@@ -78,7 +78,7 @@ def _node(tree: "Tree[Any]") -> Node:
 
 
 @cache
-def _parser() -> "Lark":
+def _parser() -> Lark:
     from lark import Lark
 
     grammar = Path(__file__).with_name("operands.lark").read_text(encoding="utf-8")

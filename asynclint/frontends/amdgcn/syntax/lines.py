@@ -49,7 +49,7 @@ class Line:
     def error(self, message: str, column: int) -> AssemblyError:
         return AssemblyError(message, self.span(column, column).start, self.file)
 
-    def substitute(self, pattern: re.Pattern[str], replace: Callable[[re.Match[str]], str | None]) -> "Line":
+    def substitute(self, pattern: re.Pattern[str], replace: Callable[[re.Match[str]], str | None]) -> Line:
         """Replaces each match of the pattern, except those for which `replace` gives None."""
         parts: list[str] = []
         group = []

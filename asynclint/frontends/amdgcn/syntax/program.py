@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from .expressions import Symbols
 from .lines import Span, Statement
@@ -17,7 +17,7 @@ class Location(NamedTuple):
     file: str
     line: int
     column: int
-    inlined_at: "Location | None" = None
+    inlined_at: Location | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -49,7 +49,7 @@ class Instruction:
     symbols: Symbols
     time: int
     location: Location | None = None
-    dual: "Instruction | None" = None
+    dual: Instruction | None = None
     """The second half of a VOPD pair. It is not in the function's body itself."""
     target: Label | None = None
     """Where a branch or `s_call` goes, perhaps in another function. None if that is not known."""
@@ -95,7 +95,7 @@ class Instruction:
 _BRANCHES = ("s_branch", "s_cbranch_", "s_call_", "s_subvector_loop_")
 _INDIRECT_BRANCHES = ("s_cbranch_g_fork", "s_cbranch_join")
 
-Item: TypeAlias = Label | Instruction | Undecoded
+type Item = Label | Instruction | Undecoded
 
 
 class Argument(NamedTuple):

@@ -1,7 +1,7 @@
 """What operands and modifiers are, once their expressions are evaluated."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from .lines import Span
 
@@ -44,7 +44,7 @@ class Operation:
     """An operator on values that are not all known, such as the difference of two labels."""
 
     operator: str
-    operands: tuple["Value", ...]
+    operands: tuple[Value, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +52,10 @@ class Call:
     """The likes of `hwreg(HW_REG_MODE, 0, 4)`, `sendmsg(...)` and `swizzle(...)`."""
 
     name: str
-    arguments: tuple["Value", ...]
+    arguments: tuple[Value, ...]
 
 
-Value: TypeAlias = (
+type Value = (
     "int | float | Register | SpecialRegister | Placeholder | Symbol | Operation | Call | tuple[Value, ...]"
 )
 """Integers are signed and 64 bits wide: `0xffffffff` is positive. A tuple is a list in brackets."""

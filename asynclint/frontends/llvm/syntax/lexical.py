@@ -9,8 +9,7 @@ MAX_NESTING = 200
 STRING = r'"[^"]*+"'  # it has no escaped quote, and may span lines
 NAME = rf"(?:[-\w$.]++|{STRING})"  # what follows `%` or `@`
 COMMENT = r";[^\n]*+|/\*(?s:.*?)\*/"
-# In a possessive loop, `(?!)` as the last choice works round a fault of `re` before Python 3.11.5.
-GAP = rf"(?:\s++|{COMMENT}|(?!))*+"
+GAP = rf"(?:\s++|{COMMENT})*+"
 
 _STRING_OR_COMMENT = re.compile(rf"{STRING}|({COMMENT})")
 _BRACKET = re.compile(rf'{STRING}|{COMMENT}|([()\[\]{{}}"])')

@@ -33,14 +33,14 @@ _MAX_CUTS = 8  # tries to find where an instruction of unknown syntax starts
 
 def _bracketed(part: str) -> str:
     """Braces stand apart, so that an open `(` does not take the end of its function for its own."""
-    return rf"[(\[](?:{part}|(?!))*+[)\]]|\{{(?:{part}|(?!))*+\}}"
+    return rf"[(\[](?:{part})*+[)\]]|\{{(?:{part})*+\}}"
 
 
 def _rest(next_start: str) -> str:
     """A pattern for the rest of a statement. It stops early at brackets that are nested three deep."""
     inner = rf'[^()\[\]{{}}";/]++|{STRING}|{COMMENT}'
     twice = _bracketed(f"{inner}|{_bracketed(inner)}")
-    return rf'(?:{GAP}(?!{next_start})(?:[^\s()\[\]{{}}";/]++|{STRING}|{twice})|(?!))*+'
+    return rf'(?:{GAP}(?!{next_start})(?:[^\s()\[\]{{}}";/]++|{STRING}|{twice}))*+'
 
 
 _INSTRUCTION_REST = _rest(rf"%{NAME}{GAP}=|{NAME}:|#dbg_|(?:{_NEED_NO_RESULT}|define){_WORD_END}")
@@ -55,8 +55,8 @@ _ENTITY = re.compile(
     rf"|(?:(?P<name>[@%$!^]{NAME}){GAP}=|(?P<keyword>{_KEYWORDS}){_WORD_END})(?P<rest>{_ENTITY_REST}))"
 )
 _GAP = re.compile(GAP)
-_BEFORE_PARAMETERS = re.compile(rf'(?:[^@";/]++|{STRING}|{COMMENT}|(?!))*+@({NAME}){GAP}(?=\()')
-_BEFORE_BODY = re.compile(rf'(?:[^{{}}";/!]++|!(?:\{{[^{{}}]*+\}})?|{STRING}|{COMMENT}|(?!))*+\{{')
+_BEFORE_PARAMETERS = re.compile(rf'(?:[^@";/]++|{STRING}|{COMMENT})*+@({NAME}){GAP}(?=\()')
+_BEFORE_BODY = re.compile(rf'(?:[^{{}}";/!]++|!(?:\{{[^{{}}]*+\}})?|{STRING}|{COMMENT})*+\{{')
 _CALLEE = re.compile(rf"@({NAME})\s*\(|asm(?<![-\w$.%@]asm){_WORD_END}")
 _CALL = re.compile(rf"{STRING}|(?<![-\w$.%@!])(call)\s")
 _GROUP = re.compile(r"\s*#(\d+)\s*=(.*)", re.DOTALL)

@@ -1,7 +1,7 @@
 """What the scanner and the grammar make of LLVM IR."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 from asynclint.ir.types import Type
 from asynclint.source.operations import Operation, WrittenBlock
@@ -66,11 +66,11 @@ class Expression(NamedTuple):
     """A constant expression. A struct, an array or a vector has the opcode `aggregate`."""
 
     opcode: str
-    operands: tuple["Typed", ...]
+    operands: tuple[Typed, ...]
     element: Type | None = None  # what a `getelementptr` steps through
 
 
-Written: TypeAlias = int | bytes | Local | Symbol | Literal | Expression
+type Written = int | bytes | Local | Symbol | Literal | Expression
 
 
 class Typed(NamedTuple):

@@ -125,7 +125,7 @@ def _subview(site: OpSite) -> Value:
     wanted = list(site.form.result.shape)
     spare = len(sizes) - len(wanted)
     kept: list[tuple[Term, Term]] = []
-    for size, stride in zip(sizes, map(mul, steps, view.strides), strict=False):
+    for size, stride in zip(sizes, map(mul, steps, view.strides, strict=False), strict=False):
         # A rank-reducing subview drops unit dimensions.
         if spare and size == 1 and wanted[len(kept) : len(kept) + 1] != [1]:
             spare -= 1

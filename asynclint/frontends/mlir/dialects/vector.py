@@ -55,7 +55,7 @@ def _mask_of(site: OpSite, position: int, count: int) -> list[Term]:
         given = list(leaves(evaluate(site.context, source)))
         if len(given) != count:
             given = [site.define("opaque", site.context.varying, (0, 1)) for _ in range(count)]
-        mask = list(map(mul, mask, given))
+        mask = list(map(mul, mask, given, strict=False))
     return mask
 
 
@@ -231,7 +231,8 @@ def _mask(site: OpSite) -> Value:
     if not _is_listed(form.result):
         return unknown_vector(site)
     return tuple(
-        product_of(map(less, place, limits)) for place in product(*map(range, vector_shape(form.result)))
+        product_of(map(less, place, limits, strict=False))
+        for place in product(*map(range, vector_shape(form.result)))
     )
 
 

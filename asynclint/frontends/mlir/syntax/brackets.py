@@ -5,14 +5,12 @@ import re
 from asynclint.source.errors import InputError
 
 MAX_NESTING = 200
-# A possessive repeat of a group ends in `|(?!)`. Before Python 3.11.5, a failed last round could otherwise
-# leave the match where that round stopped.
-STRING = r'"(?:[^"\\\n]++|\\.|(?!))*+"'
+STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 # Like `[\w$.-]`, `[\w$.]` and `[\w$]`, as bitmaps: `re` would look each character up in Unicode's tables.
 NAME, WORD, STEM = (rf"[^\0-#{signs}/:-@\[-^`{{-\xbf]++" for signs in ("%-,", "%-\\-", "%-."))
 _CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _BRACKET = re.compile(rf'{STRING}|->|=>|[][(){{}}<>"]')
-_UP_TO_COMMENT = re.compile(rf'(?:[^"/\n]++|{STRING}|"|/(?!/)|(?!))*+([^\n]*+)')
+_UP_TO_COMMENT = re.compile(rf'(?:[^"/\n]++|{STRING}|"|/(?!/))*+([^\n]*+)')
 _METADATA = re.compile(r"\{-#.*?#-\}", re.DOTALL)
 _EQUALS = re.compile(r"\s*+=")
 
@@ -53,7 +51,7 @@ def shallow_group(depth: int) -> str:
     """A pattern for brackets nested at most `depth` deep. It leaves the rest to `group_end`."""
     inner = ""
     for _ in range(depth):
-        inner = rf'|[(\[{{<](?:[^][(){{}}<>"=-]++|[-=]>?|{STRING}{inner}|(?!))*+'
+        inner = rf'|[(\[{{<](?:[^][(){{}}<>"=-]++|[-=]>?|{STRING}{inner})*+'
         inner += r"(?:[)\]}]|>(?!\s*+=))"
     return inner[1:]
 

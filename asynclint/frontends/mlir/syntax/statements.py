@@ -28,7 +28,7 @@ _MAX_ERRORS = 20
 _DOTTED = rf"(?=[A-Za-z_]){STEM}\.{WORD}"
 _OP_NAME = rf'{_DOTTED}|"{_DOTTED}"(?=\s*+\()|(?:return|call|call_indirect|module)(?![\w$.])'
 _AFTER_RESULTS = rf"\s*+=\s*+(?={_OP_NAME}|constant\b|unrealized_conversion_cast\b)"
-_NAMES = rf"%{NAME}(?:\s*+:\s*+\d++)?(?:\s*+,\s*+%{NAME}(?:\s*+:\s*+\d++)?|(?!))*+"
+_NAMES = rf"%{NAME}(?:\s*+:\s*+\d++)?(?:\s*+,\s*+%{NAME}(?:\s*+:\s*+\d++)?)*+"
 # A lone dotted name in braces is a dictionary if a type follows it.
 _REGION = (
     rf"\{{(?!(?:\s*+{_DOTTED})?\s*+\}}\s*+:)\s*+"
@@ -50,7 +50,7 @@ _BODY = "|".join(
         rf"\^{NAME}(?!\s*+[:(])",
     )
 )
-_TEXT = re.compile(rf"(?:{_BODY}|(?!))*+")
+_TEXT = re.compile(rf"(?:{_BODY})*+")
 _STATEMENT = re.compile(
     rf"(?:({_NAMES})\s*+=\s*+)?((?(1)(?:{_OP_NAME}|\w++)|(?:{_OP_NAME})))"
     rf"((?:(?<=call_intrinsic)\s*+{STRING})?{_TEXT.pattern})"

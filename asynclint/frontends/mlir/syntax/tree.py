@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from operator import attrgetter
 from sys import intern
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from asynclint.ir.instruction import Operand
 from asynclint.source.operations import Operation, WrittenBlock
@@ -43,8 +43,8 @@ class Statement(Operation):
         return self.is_function or self.name == "gpu.launch"
 
 
-Block: TypeAlias = WrittenBlock[Statement]
-Region: TypeAlias = list[Block]
+type Block = WrittenBlock[Statement]
+type Region = list[Block]
 
 
 class Tree(NamedTuple):
@@ -75,10 +75,10 @@ class Group(NamedTuple):
     """Comma-separated parts in round, square or curly brackets."""
 
     bracket: str
-    parts: "Parts"
+    parts: Parts
 
 
-Item: TypeAlias = str | int | Operand | String | Angle | Group  # a str is a word or a sign
-Part: TypeAlias = tuple[Item, ...]
-Parts: TypeAlias = tuple[Part, ...]
-AffineExpr: TypeAlias = "str | int | Operand | tuple[str, AffineExpr, AffineExpr]"
+type Item = str | int | Operand | String | Angle | Group  # a str is a word or a sign
+type Part = tuple[Item, ...]
+type Parts = tuple[Part, ...]
+type AffineExpr = str | int | Operand | tuple[str, AffineExpr, AffineExpr]
