@@ -193,7 +193,7 @@ class Body:
     def signal(self, signal):
         flag = self.define(f"llvm.mlir.addressof @signal : {POINTER}<3>", f"{POINTER}<3>")
         order = {"clear": "monotonic", "set": "release"}.get(signal.action, "acquire")
-        atomic = f'{flag.name} atomic syncscope("workgroup") {order} {{alignment = 4 : i64}}'
+        atomic = f'{flag.name} atomic syncscope("workgroup") {order} <alignment = 4>'
         if order != "acquire":
             value = self.constant(int(signal.action == "set"), "i32")
             self.emit(f"llvm.store {value.name}, {atomic} : i32, {flag.type}")

@@ -238,6 +238,9 @@ class RegionReader:
         """Regions that may or may not run."""
         builder, start, before = self.builder, block, len(self.builder.added)
         for number, region in enumerate(holder.op.regions):
+            if not any(written.ops for written in region):  # a branch round it would look divergent
+                self._entered.add(id(region))
+                continue
             inside, block = builder.branch(
                 block, holder.op, Derived(holder.op, lambda site: site.context.maybe)
             )
