@@ -52,6 +52,9 @@ class Hints:
     irregular: set[Symbol] = field(default_factory=set)  # counters whose step varies
     aperiodic: set[Symbol] = field(default_factory=set)  # carried values that never repeat
     needs_uses: bool = False  # it matters whether the use of a read's value has completed it
+    ignores_flags: bool = (
+        False  # a flag in LDS is used in a way that is not followed, so none orders anything
+    )
     tracked: set[Transfer] = field(default_factory=set)  # transfers whose global side matters
 
     def period(self, loop: Loop) -> int:
@@ -68,6 +71,10 @@ class Hints:
         if len(self.periods) >= _PERIODS_LEARNED_SINGLY and common <= _MAX_SHARED_PERIOD:
             every = set(loops)
             self.periods.update(dict.fromkeys(every - {loop.parent for loop in every}, common))
+
+    def give_up_flags(self) -> NoReturn:
+        self.ignores_flags = True
+        raise Restart
 
     def give_up(self, counters: Iterable[Symbol], loops: Iterable[Loop]) -> NoReturn:
         """Marks counters as irregular, drops the periods that were read from them, and restarts."""

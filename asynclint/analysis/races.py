@@ -105,6 +105,12 @@ def _are_atomic(machine: Machine, first: Transfer | Access, second: Transfer | A
     return (first.atomic or first.ordered) and (second.atomic or second.ordered)
 
 
+def _is_spin(machine: Machine, effect: Transfer | Access) -> bool:
+    """Whether an access may be the read of a flag that is followed."""
+    is_followed = machine.program.has_flags and not machine.policy.hints.ignores_flags
+    return is_followed and isinstance(effect, Access) and effect.synchronizes and not effect.writes
+
+
 @memoized
 def _are_complementary(first: Footprint, guard: Term, second: Footprint, other_guard: Term) -> bool:
     """Whether of any two threads that share bytes, at most one is active."""
@@ -126,7 +132,12 @@ def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAcce
     """Raises an alarm if some wave's new access meets a pending one that it is not ordered after."""
     old = entry.touch
     # Atomics do not race with each other, but an LDS barrier must be set up before it is polled.
-    if _are_atomic(machine, new.effect, old.effect) and not machine.state.barriers.has_counted:
+    may_end_spin = _is_spin(machine, old.effect)
+    if (
+        not may_end_spin
+        and _are_atomic(machine, new.effect, old.effect)
+        and not machine.state.barriers.has_counted
+    ):
         return
     first, second = old.footprint, new.footprint
     if old.unshifted and new.unshifted and old.shift == new.shift:
@@ -149,6 +160,8 @@ def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAcce
         for wave in members(waves & present & ~entry.known)
         if not (in_order and wave == owner)
     ]
+    if pairs and may_end_spin:  # the wave may have seen this write, and not the one that it was ordered after
+        machine.policy.hints.give_up_flags()
     if (
         pairs
         and isinstance(old.effect, Access)

@@ -9,7 +9,7 @@ from asynclint.analysis.machine import Machine, PathEnds
 from asynclint.analysis.placement import Pointer, alternatives, masked, spots, touches
 from asynclint.analysis.races import issue
 from asynclint.analysis.resolver import cycle_counts_of
-from asynclint.analysis.state import barriers, lds_barriers
+from asynclint.analysis.state import barriers, flags, lds_barriers
 from asynclint.analysis.state import forwarding as forwarded
 from asynclint.analysis.state.scoreboard import IssuedAccess
 from asynclint.analysis.transfers import run_transfer
@@ -50,8 +50,11 @@ def _access(machine: Machine, access: Access) -> None:
     )
     is_followed = access in machine.program.contents
     contents = forwarded.contents(machine, access, pointers[0][0].address, found) if is_followed else {}
+    replaced = flags.replaced_by(machine, access, contents) if contents else {}
     perform(machine, _issue_access, access, *found)
-    machine.state.lds_values.known.update(contents)
+    if contents:
+        machine.state.lds_values.known.update(contents)
+        flags.release(machine, replaced)
 
 
 def _place(machine: Machine, access: Access, pointers: tuple[tuple[Pointer, int], ...]) -> list[IssuedAccess]:
@@ -157,7 +160,7 @@ STEPS: dict[type[Effect], Callable[[Machine, Any], bool | None]] = {
     effects.Join: barriers.run_join,
     effects.InitBarrier: lds_barriers.initialize,
     effects.Arrive: lds_barriers.run_arrive,
-    effects.Poll: lds_barriers.run_poll,
+    effects.Poll: lambda machine, poll: (flags if poll.is_flag else lds_barriers).run_poll(machine, poll),
     Define: _define,
     Assume: _assume,
     Unknown: _unknown,

@@ -35,18 +35,24 @@ def _lds_barrier_read(graph: Graph, instruction: Instruction) -> Term | None:
     return None
 
 
-def _polls(graph: Graph, variables: Variables, loop: Loop) -> list[tuple[Instruction, Poll]]:
+def spin_test(graph: Graph, loop: Loop) -> Term | None:
+    """The condition on which a loop ends, if it has one exit."""
     tests = [block for block in loop.body if any(edge.target not in loop.body for edge in block.edges)]
+    if len(tests) != 1 or tests[0].condition is None:
+        return None
+    holds = graph.term(tests[0].condition)
+    return negate(holds) if tests[0].edges[0].target in loop.body else holds
+
+
+def _polls(graph: Graph, variables: Variables, loop: Loop) -> list[tuple[Instruction, Poll]]:
     effects = [
         effect
         for block in loop.body
         for instruction in block.instructions
         for effect in graph.effects.get(instruction, ())
     ]
-    if len(tests) != 1 or tests[0].condition is None or not all(isinstance(e, Access) for e in effects):
+    if not all(isinstance(each, Access) for each in effects) or (done := spin_test(graph, loop)) is None:
         return []
-    done = graph.term(tests[0].condition)
-    done = negate(done) if tests[0].edges[0].target in loop.body else done
     # The test may look at a state that was loaded before the loop, and then at the end of each trip.
     by_edge: dict[object, dict[Symbol, Term]] = {}
     for variable in variables_of(done):

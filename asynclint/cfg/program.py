@@ -6,7 +6,7 @@ from functools import cached_property
 
 from asynclint.cfg.load_results import LoadResults
 from asynclint.cfg.structure import Loop
-from asynclint.ir.effects import Access, ByKind, Contents, Define, Effect, Transfer
+from asynclint.ir.effects import Access, ByKind, Contents, Define, Effect, Poll, Transfer
 from asynclint.semantics.context import Context
 from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import Symbol, Term
@@ -65,6 +65,7 @@ class Program:
     def __post_init__(self) -> None:
         self.steps = [step for block in self.blocks for step in block.steps]
         self.of = ByKind(self.steps)
+        self.has_flags = any(poll.is_flag for poll in self.of[Poll])
         self.inputs = sorted(symbol for symbol in self.blocks[0].live if symbol.role == "argument")
 
     @cached_property

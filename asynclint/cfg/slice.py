@@ -18,6 +18,7 @@ from asynclint.ir.effects import (
     Define,
     Effect,
     GlobalAccess,
+    Poll,
     Signal,
     Transfer,
     Use,
@@ -106,7 +107,8 @@ class Slice:
 
     def _follow_stores(self) -> None:
         """Where a scalar from LDS matters, so do those that whole waves store."""
-        if any(define.part for variable in self.needed for _, define in self.variables.definitions(variable)):
+        defines = (define for variable in self.needed for _, define in self.variables.definitions(variable))
+        if any(define.part for define in defines) or any(poll.is_flag for poll in self.slicer.every(Poll)):
             for store in self.slicer.every(Access):
                 if store.contents and self.variables.divergence(store.pieces[0].address) < LANE:
                     self.contents[store] = store.contents()

@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import replace
 from itertools import chain
 
+from asynclint.cfg.flags import with_flag_polls
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.lds_barriers import with_lds_barriers
 from asynclint.cfg.load_results import GuaranteedLoadUses, LoadResults, LoadUses
@@ -43,6 +44,7 @@ class Slicer:
         self.structure = structure = Structure(graph)
         self.variables = Variables(graph, structure)
         graph = with_lds_barriers(separate_masks(graph, self.variables), structure, self.variables)
+        graph = with_flag_polls(graph, structure, self.variables)
         waits = [
             (block, wait)
             for instruction, effects in graph.effects.items()

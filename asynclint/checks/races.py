@@ -131,6 +131,8 @@ def _remedy(reporter: Reporter, program: Program, diagnosis: Diagnosis) -> str:
         return f"{late}; add {words.vmcnt} before that barrier"
     if wait and isinstance(wait, MarkWait | CounterWait):
         instead = f", or move the wait before the barrier at {reporter.line(barrier)}" if barrier else ""
+        if program.has_flags and not barrier:
+            instead = ", or wait before the store that sets the flag"
         return f"add {words.barrier} between the wait at {reporter.line(wait)} and {here}{instead}"
     return f"add {words.barrier} between the {noun_of(earlier)} at {reporter.line(earlier)} and {here}"
 

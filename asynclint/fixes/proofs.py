@@ -37,7 +37,7 @@ class Proved(NamedTuple):
 def _stricter(effect: Effect, *, order_stores: bool) -> Iterator[Effect]:
     if order_stores and isinstance(effect, Access):
         # A check lets two stores meet, and two atomics, but not a plain store and a plain read.
-        plain = replace(effect, atomic=False, ordered=False)
+        plain = replace(effect, atomic=False, ordered=False, synchronizes=False)
         if effect.writes:
             yield replace(plain, writes=False, stored=None, contents=None, pinned=False)
             plain = replace(plain, load_result=None)

@@ -10,6 +10,7 @@ from asynclint.source.operations import Operation
 from asynclint.symbolic.terms import Symbol, Term
 from asynclint.target.queues import Counter, Family, Stage
 
+FLAG_BYTES = 4
 LDS_BARRIER_BYTES = 8
 PHASE_SHIFT, PHASES, INIT_SHIFT = 29, 8, 32  # the fields of an LDS barrier
 LEAVE = -1  # as the barrier of a `Join`: the wave gives up its membership
@@ -97,6 +98,7 @@ class Access(Effect):
     stored: Callable[[], Term] | None = None  # of a 64-bit store, which may set up an LDS barrier
     contents: Callable[[], Contents] | None = None  # of a plain store of scalars
     ordered: bool = False  # an atomic load or store
+    synchronizes: bool = False  # a load that acquires, or a store that releases
     instructions: int = 1  # as written
     pinned: bool = False  # the backend must leave an instruction of it in its place
     hidden: bool = False  # written in assembly, so the backend does not wait for it
@@ -218,6 +220,7 @@ class Poll(Effect):
     lds_barrier: Term
     state: Symbol
     done: Term
+    is_flag: bool = False  # it is no barrier, but a plain word that another wave sets
 
     def terms(self) -> tuple[Term, ...]:
         return (self.lds_barrier, self.done)

@@ -57,6 +57,17 @@ def _fence(site: Site) -> Iterator[Effect]:
         yield from _workgroup_fence(site, spaces)
 
 
+def orders_waves(site: Site) -> bool:
+    """Whether an atomic load acquires, or an atomic store releases, for other waves."""
+    return bool(site.immediates.get("ordering")) and not site.immediates["scope"].startswith(_WITHIN_A_WAVE)
+
+
+def release_waits(site: Site) -> Iterator[Effect]:
+    """What the backend waits for before a store to LDS that releases. LDS ends at the workgroup."""
+    if orders_waves(site) and not site.immediates["scope"].endswith("one-as"):
+        yield from _workgroup_fence(site, frozenset(("local", "global")))
+
+
 def global_fence_scope(instruction: Instruction) -> str:
     """The scope of a fence that orders global memory between waves, and else nothing."""
     if instruction.opcode != "fence" or "global" not in instruction.immediates["spaces"]:

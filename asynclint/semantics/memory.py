@@ -7,6 +7,7 @@ from itertools import product
 from asynclint.ir.effects import NO_SCOPES, Access, Contents, Effect, GlobalAccess, Piece, Unknown
 from asynclint.ir.types import CONSTANT, GENERIC, LDS, PRIVATE, Type
 from asynclint.ir.values import Value, View, leaves, type_bounds, unknown_value
+from asynclint.semantics.barriers import orders_waves
 from asynclint.semantics.launch_memory import launch_field
 from asynclint.semantics.provenance import may_point_into_lds, objects_of
 from asynclint.semantics.site import Site
@@ -76,6 +77,7 @@ def access(
                 stored=stored,
                 contents=contents,
                 ordered=bool(immediates.get("atomic")),
+                synchronizes=not atomic and not flat and orders_waves(site),
                 instructions=instructions,
                 pinned=volatile and not flat,
                 flat=flat,

@@ -7,6 +7,7 @@ from asynclint.ir.effects import Effect, GlobalAccess, Piece, Unknown
 from asynclint.ir.instruction import Operand
 from asynclint.ir.types import GENERIC, LDS, PRIVATE, Type
 from asynclint.ir.values import Value, combine, leaves
+from asynclint.semantics.barriers import release_waits
 from asynclint.semantics.integer import bits_of, fit
 from asynclint.semantics.memory import access, byte_width, loaded, stored_contents
 from asynclint.semantics.rules import VIEWS, effects_of, value_of
@@ -120,7 +121,9 @@ def _load(site: Site) -> Value:
 
 @effects_of("store")
 def _store(site: Site) -> Iterator[Effect]:
-    return pointer_access(site, _space(site, 1), 1, site.first_type, writes=True)
+    if (space := _space(site, 1)) == LDS:
+        yield from release_waits(site)
+    yield from pointer_access(site, space, 1, site.first_type, writes=True)
 
 
 @effects_of("atomicrmw cmpxchg")

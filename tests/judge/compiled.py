@@ -62,8 +62,8 @@ def assembly_of(text, passes):
     from flydsl._mlir.dialects.gpu import ObjectAttr
 
     with variants.context():
-        module = variants.ir.Module.parse(text)
         try:
+            module = variants.ir.Module.parse(text)
             variants.passmanager.PassManager.parse(f"builtin.module({passes})").run(module.operation)
         except variants.ir.MLIRError as error:
             raise NotCompiled(str(error)) from None

@@ -81,6 +81,8 @@ def _end(machine: Machine, end: End) -> None:
 def _deadlock(machine: Machine) -> PathEnds:
     """Raises the alarm for a path on which every group waits."""
     waiting = [(group.block.steps[group.step], group) for group in machine.state.groups]
+    if any(isinstance(effect, Poll) and effect.is_flag for effect, _ in waiting):
+        machine.policy.hints.give_up_flags()
     effect, group = next((each for each in waiting if isinstance(each[0], Poll)), waiting[0])
     machine.state.groups.remove(group)
     machine.state.groups.insert(0, group)

@@ -12,7 +12,7 @@ from asynclint.ir.effects import LEAVE, BarrierWait, Effect, Join, Signal
 from asynclint.source.errors import GaveUp
 from asynclint.symbolic.threads import lowest, members
 
-_OPEN, _CLOSED = "open", "closed"  # tags for the workgroup barrier's current phase, and for all earlier ones
+_OPEN, CLOSED = "open", "closed"  # tags for the workgroup barrier's current phase, and for all earlier ones
 
 
 def mismatch(machine: Machine, effect: Effect, wave: int, detail: str, exact: bool = True) -> PathEnds:
@@ -38,7 +38,7 @@ def arrive(state: State, waves: int) -> None:
     state.scoreboard.tag(waves, _OPEN)
     state.barriers.arrived |= waves & state.barriers.live
     if state.barriers.arrived and state.barriers.arrived == state.barriers.live:
-        state.scoreboard.retag({_OPEN: _CLOSED})
+        state.scoreboard.retag({_OPEN: CLOSED})
         state.barriers.arrived = 0
         lds_barriers.share_phases(state)
 
@@ -170,5 +170,5 @@ def _wait(machine: Machine, wait: BarrierWait) -> None:
             raise mismatch(machine, wait, wave, "this wait has no signal before it, so it never ends")
     machine.trace(wait, waves)
     machine.policy.published(
-        machine.state, wait, state.scoreboard.learn(waves, {_CLOSED}, state.barriers.live), waves
+        machine.state, wait, state.scoreboard.learn(waves, {CLOSED}, state.barriers.live), waves
     )

@@ -4,13 +4,14 @@ A value is only read as it was last stored if the two do not race, and that is c
 """
 
 from functools import reduce
+from itertools import product
 from operator import or_
 
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.policy import Policy
 from asynclint.analysis.state.scoreboard import IssuedAccess, Kind
 from asynclint.analysis.state.workgroup import State
-from asynclint.ir.effects import Access, Define
+from asynclint.ir.effects import FLAG_BYTES, Access, Define
 from asynclint.symbolic.arithmetic import select
 from asynclint.symbolic.footprints import meetings
 from asynclint.symbolic.substitution import can_permute, permute
@@ -20,7 +21,7 @@ from asynclint.symbolic.threads import members
 _MAX_PLACES = 32  # that the threads of one op may name
 
 
-def _places(machine: Machine, address: Term) -> dict[int, int] | None:
+def places_of(machine: Machine, address: Term) -> dict[int, int] | None:
     """The number of each byte that active threads point at, and those threads."""
     active, threads = machine.group.active, machine.threads
     # Waves that lag do not run in the order in which things happen.
@@ -35,11 +36,18 @@ def _places(machine: Machine, address: Term) -> dict[int, int] | None:
     return found if len(found) <= _MAX_PLACES and sum(found.values()) == active.lanes else None
 
 
+def touches_flag(touch: IssuedAccess, place: int) -> bool:
+    return bool(touch.footprint.union >> place & (1 << FLAG_BYTES) - 1)
+
+
 def overwrite(state: State, policy: Policy, touches: tuple[IssuedAccess, ...]) -> None:
     """Forgets the scalars that a write may touch."""
     # A replay leaves out a write whose place it does not know.
     if not touches and not policy.keeps(is_certain=False):
-        state.lds_values.known = {}
+        state.lds_values.known, state.lds_values.replaced = {}, {}
+    for touch, place in product(touches, list(state.lds_values.replaced)):
+        if touches_flag(touch, place):
+            state.lds_values.replaced.pop(place, None)
     for touch in touches:
         if not state.lds_values.known:
             return
@@ -57,7 +65,7 @@ def contents(
     machine: Machine, store: Access, address: Term, touches: list[IssuedAccess]
 ) -> dict[tuple[int, int], Term]:
     """Returns the uniform scalars that a store leaves in LDS. Call before it is issued."""
-    places = _places(machine, address)
+    places = places_of(machine, address)
     if places is None or len(touches) != 1 or not touches[0].exact:
         return {}
     bytes_, waves = touches[0].footprint, machine.group.active.waves
@@ -77,7 +85,7 @@ def contents(
     return found
 
 
-def _remembered(known: dict[tuple[int, int], Term], start: int, size: int) -> Term | None:
+def remembered(known: dict[tuple[int, int], Term], start: int, size: int) -> Term | None:
     """The value of some bytes. The optimizer merges and splits the accesses of constants."""
     if (start, size) in known:
         return known[start, size]
@@ -91,13 +99,13 @@ def _remembered(known: dict[tuple[int, int], Term], start: int, size: int) -> Te
 def receive(machine: Machine, load: Define) -> Term | None:
     """The value of a load from LDS, if each active thread reads what is remembered."""
     forwarded, threads = machine.state.lds_values.known, machine.threads
-    places = _places(machine, machine.pinned(load.term)) if forwarded and load.part else None
+    places = places_of(machine, machine.pinned(load.term)) if forwarded and load.part else None
     if not places or not load.part:
         return None
     offset, size = load.part
     value: Term | None = None
     for place, lanes in places.items():
-        if (found := _remembered(forwarded, place + offset, size)) is None:
+        if (found := remembered(forwarded, place + offset, size)) is None:
             return None
         value = found if value is None else select(threads.indicator(lanes), found, value)
     return value

@@ -88,7 +88,7 @@ class Barriers:
 
 def _phases_told_apart(program: Program) -> int:
     """Returns how many phases to track: 2 if all polls test only the parity, which keeps states few."""
-    for poll in program.of[Poll]:
+    for poll in (each for each in program.of[Poll] if not each.is_flag):
         tests = [substitute(poll.done, {poll.state: phase << PHASE_SHIFT}) for phase in range(PHASES)]
         if tests != tests[:2] * (PHASES // 2):
             return PHASES
@@ -121,12 +121,14 @@ class LdsValues:
     """The scalars that are known to be in LDS. Fewer is safe: any other load gives an unknown."""
 
     known: dict[tuple[int, int], Term] = field(default_factory=dict)  # by first byte and size
+    # For each flag whose last store released, the one other value that a spinning wave may still see.
+    replaced: dict[int, int] = field(default_factory=dict)
 
     def copy(self) -> LdsValues:
-        return LdsValues(dict(self.known))
+        return LdsValues(dict(self.known), dict(self.replaced))
 
     def key(self) -> Hashable:
-        return frozenset(self.known.items())
+        return frozenset(self.known.items()), frozenset(self.replaced.items())
 
     def forget(self, expiry: Expiry) -> None:
         self.known = {place: term for place, term in self.known.items() if not mentions(term, expiry.gone)}

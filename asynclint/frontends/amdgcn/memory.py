@@ -118,14 +118,17 @@ def _plain_lds_effects(shape: re.Match[str], operands: Operands) -> Iterator[Eff
     width, writes, mask = int(shape[7]) // 8, shape[1] in ("write", "store"), operands.exec
     pieces = [Piece(address, width, mask) for address in _lds_addresses(shape, operands)]
     if not writes or shape[2] or shape[4] or width < 4:
-        yield _lds_access(operands, writes, pieces, ordered=not writes and _spins(operands))
+        spins = not writes and _spins(operands)
+        yield _lds_access(operands, writes, pieces, ordered=spins, synchronizes=spins)
         return
 
     def contents() -> Contents:
         return tuple((4 * word, 4, operands.word(1, word)) for word in range(width // 4))
 
     stored = partial(operands.wide, 1) if width == 8 else None
-    yield _lds_access(operands, writes, pieces, contents=contents, stored=stored)
+    # LDS runs a wave's accesses in order. Around inline assembly, the compiler may move them.
+    releases = operands.registers.entry.is_kernel
+    yield _lds_access(operands, writes, pieces, contents=contents, stored=stored, synchronizes=releases)
 
 
 def _lds_value(shape: re.Match[str], operands: Operands, word: int) -> Term | None:

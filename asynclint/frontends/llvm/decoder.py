@@ -244,12 +244,15 @@ class Decoder:
         elif parsed.indices:
             yield "position", parsed.indices
         elif keyword == "fence":
-            yield "scope", unquote(parsed.flag("syncscope") or "") or "system"
             yield "ordering", _one_of(flags, _ORDERINGS, "ordering")
             yield "spaces", self.metadata.fenced_spaces(attached)
         elif keyword in ("load", "store", "atomicrmw", "cmpxchg", "call"):
             yield "scopes", self.metadata.scopes(attached)
             yield from ((flag, True) for flag in flags & {"volatile", "atomic"})
+            if "atomic" in flags:
+                yield "ordering", next(filter(flags.__contains__, _ORDERINGS), "")
+        if keyword == "fence" or "atomic" in flags:
+            yield "scope", unquote(parsed.flag("syncscope") or "") or "system"
         if isinstance(parsed.callee, Symbol) and opcode_of(op) == "call":
             yield "symbol", parsed.callee.name
         if opcode_of(op) == "amdgcn.implicitarg.ptr":

@@ -3,7 +3,7 @@
 from asynclint.frontends.mlir.instruction import MlirInstruction
 from asynclint.frontends.mlir.registry import decoder_of, spelled
 from asynclint.frontends.mlir.syntax.attributes import integer, integers, string, words
-from asynclint.frontends.mlir.syntax.form import entries_of
+from asynclint.frontends.mlir.syntax.form import Form, entries_of
 from asynclint.frontends.mlir.syntax.types import read_type
 from asynclint.ir.instruction import Details, Operand
 
@@ -48,21 +48,31 @@ def _shuffle(op: MlirInstruction) -> Details:
     return op.stated(mask=mask)._replace(type=type_)
 
 
+def _scope(form: Form) -> str:
+    return string(form.attributes.get("syncscope") or sum(form.clause("syncscope"), ())) or "system"
+
+
+def _ordering(form: Form) -> str:
+    """Empty for one that orders no other access."""
+    number = integer(form.attributes.get("ordering"))
+    return next((name for name, each in ORDERINGS.items() if name in form.keywords or each == number), "")
+
+
 @decoder_of(" ".join(spelled(name, f"llvm.{name}") for name in ("load", "store", "atomicrmw", "cmpxchg")))
 def _access(op: MlirInstruction) -> Details:
     form = op.form
     volatile = not form.keywords.isdisjoint(("volatile", "volatile_"))
-    return op.stated(volatile=volatile, atomic="atomic" in form.keywords or bool(form.number("ordering")))
+    if "atomic" not in form.keywords and not form.number("ordering"):
+        return op.stated(volatile=volatile)
+    return op.stated(volatile=volatile, atomic=True, scope=_scope(form), ordering=_ordering(form))
 
 
 @decoder_of(spelled("fence", "llvm.fence"))
 def _fence(op: MlirInstruction) -> Details:
     form = op.form
-    number = integer(form.attributes.get("ordering"))
-    named = (name for name, each in ORDERINGS.items() if name in form.keywords or each == number)
     return op.stated(
-        scope=string(form.attributes.get("syncscope") or sum(form.clause("syncscope"), ())) or "system",
-        ordering=next(named, "seq_cst"),
+        scope=_scope(form),
+        ordering=_ordering(form) or "seq_cst",
         spaces=_BOTH_SPACES.intersection(words(form.attributes.get("llvm.mmra"))) or _BOTH_SPACES,
     )
 
