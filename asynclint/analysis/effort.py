@@ -51,6 +51,7 @@ class Hints:
     variable_trip: set[Loop] = field(default_factory=set)  # loops around one whose trip count varies
     irregular: set[Symbol] = field(default_factory=set)  # counters whose step varies
     aperiodic: set[Symbol] = field(default_factory=set)  # carried values that never repeat
+    unbundled: bool = False  # a bundle has met another access, so each of its own must be run
     needs_uses: bool = False  # it matters whether the use of a read's value has completed it
     ignores_flags: bool = (
         False  # a flag in LDS is used in a way that is not followed, so none orders anything

@@ -44,6 +44,11 @@ class Policy(ABC):
         self.alarms = 0  # how many hazards it has met, with repeats
         self.trip_inputs: dict[Loop, set[Symbol]] = {}  # what decides how long the loops inside each run
 
+    @property
+    def takes_bundles(self) -> bool:
+        """Whether a row of accesses may run as one."""
+        return False
+
     # What is not known
 
     @abstractmethod

@@ -106,7 +106,9 @@ def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) 
     """Makes one attempt at a proof, and restarts it whenever it learns a hint."""
     hints, program = Hints(), earlier.program if earlier else slicer.program()
     if earlier:
-        hints = Hints(splits=earlier.hints.splits, tracked=set(earlier.hints.tracked))
+        hints = Hints(
+            splits=earlier.hints.splits, unbundled=earlier.hints.unbundled, tracked=set(earlier.hints.tracked)
+        )
         hints.needs_uses = earlier.stop is not None  # its replays go where no proof has been
     if effort.frugal:
         hints.aperiodic |= program.predicate_only

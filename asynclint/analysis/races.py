@@ -12,6 +12,7 @@ from asynclint.analysis.state.scoreboard import IssuedAccess, Kind, PendingAcces
 from asynclint.analysis.state.workgroup import State
 from asynclint.analysis.trace import Hazard, Occurrence
 from asynclint.analysis.waits import count
+from asynclint.cfg.bundles import is_bundle
 from asynclint.ir.effects import Access, Transfer
 from asynclint.symbolic.arithmetic import minimum
 from asynclint.symbolic.footprints import Footprint, meetings, partners
@@ -128,6 +129,17 @@ def _are_complementary(first: Footprint, guard: Term, second: Footprint, other_g
     return movable and mul(permute(guard, ours), permute(other_guard, theirs)) == 0
 
 
+def _require_detail(machine: Machine, new: Transfer | Access, old: Transfer | Access) -> None:
+    """Restarts if two accesses meet that a shortcut may have brought together."""
+    is_bundled = is_bundle(new) or is_bundle(old)
+    is_read = isinstance(old, Access) and (old.load_result is not None or (is_bundle(old) and not old.writes))
+    lacks_uses = is_read and not machine.program.follows_uses
+    if is_bundled or lacks_uses:
+        machine.policy.hints.unbundled |= is_bundled
+        machine.policy.hints.needs_uses |= lacks_uses
+        raise Restart
+
+
 def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAccess) -> None:
     """Raises an alarm if some wave's new access meets a pending one that it is not ordered after."""
     old = entry.touch
@@ -162,14 +174,8 @@ def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAcce
     ]
     if pairs and may_end_spin:  # the wave may have seen this write, and not the one that it was ordered after
         machine.policy.hints.give_up_flags()
-    if (
-        pairs
-        and isinstance(old.effect, Access)
-        and old.effect.load_result is not None
-        and not machine.program.follows_uses
-    ):
-        machine.policy.hints.needs_uses = True
-        raise Restart
+    if pairs:
+        _require_detail(machine, new.effect, old.effect)
     for wave, owner in sorted(pairs, key=lambda pair: (pair[0] == pair[1], pair)):
         if not _is_duplicate(machine, new, old, wave, owner):
             is_doubtful = wave == owner and _is_sync(new.effect) and _is_sync(old.effect)

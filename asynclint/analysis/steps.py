@@ -13,12 +13,13 @@ from asynclint.analysis.state import barriers, flags, lds_barriers
 from asynclint.analysis.state import forwarding as forwarded
 from asynclint.analysis.state.scoreboard import IssuedAccess
 from asynclint.analysis.transfers import run_transfer
+from asynclint.cfg.bundles import Bundle
 from asynclint.ir import effects
 from asynclint.ir.effects import Access, Assume, Define, Effect, GlobalAccess, Unknown
 from asynclint.semantics.provenance import objects_of
 from asynclint.symbolic.monotone import is_prefix
 from asynclint.symbolic.substitution import substitute
-from asynclint.symbolic.terms import Poly, Term, divergence, mul
+from asynclint.symbolic.terms import Poly, Term, add, divergence, mul
 
 
 def _blurred(machine: Machine, address: Term) -> Term:
@@ -76,6 +77,30 @@ def _place(machine: Machine, access: Access, pointers: tuple[tuple[Pointer, int]
     ):
         machine.faultless[pointers] = found[0].footprint
     return found
+
+
+def run_bundle(machine: Machine, bundle: Bundle) -> bool:
+    """Runs a row of accesses as one, if all their addresses and lanes are known. Returns whether it did."""
+    active, bases = machine.group.active, []
+    if active.guard != 1:
+        return False
+    for unknown in bundle.places:
+        bases.append((_blurred if machine.policy.effort.coarse else Machine.pinned)(machine, unknown))
+        if isinstance(bases[-1], Poly):
+            return False
+    machine.spend(len(bases))
+    key = (bundle.effect, active.lanes, *bases)
+    if key not in machine.faultless:
+        pointers = tuple(
+            (Pointer(add(base, offset), active.lanes, 1), width)
+            for base, places in zip(bases, bundle.places.values(), strict=True)
+            for offset, width in places
+        )
+        if len(found := _place(machine, bundle.effect, pointers)) != 1:
+            return False
+        machine.faultless[key] = found[0].footprint
+    perform(machine, issue, bundle.effect, IssuedAccess(bundle.effect, machine.faultless[key]))
+    return True
 
 
 def _issue_access(machine: Machine, access: Access, *found: IssuedAccess) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntFlag, auto
 from functools import cached_property
 
+from asynclint.cfg.bundles import Bundle
 from asynclint.cfg.load_results import LoadResults
 from asynclint.cfg.structure import Loop
 from asynclint.ir.effects import Access, ByKind, Contents, Define, Effect, Poll, Transfer
@@ -39,6 +40,7 @@ class SlicedBlock:
     loop: Loop | None  # the innermost
     heads: bool
     steps: list[Effect] = field(default_factory=list)
+    bundles: dict[int, Bundle] = field(default_factory=dict)  # by the position of their first step
     condition: Term = 1
     exits: list[Exit] = field(default_factory=list)
     join: SlicedBlock | None = None

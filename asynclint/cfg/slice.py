@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from asynclint.cfg.bundles import bundles_of
 from asynclint.cfg.liveness import find_live
 from asynclint.cfg.masks import predicate_only_variables
 from asynclint.cfg.program import Exit, Holds, Program, SlicedBlock
@@ -257,6 +258,8 @@ class Slice:
             self._connect(block, sliced)
         self._describe_loops()
         kept = self._entered(sliced[structure.order[0]], list(sliced.values()))
+        for part in kept if not self.slicer.is_as_written else ():
+            part.bundles = bundles_of(part.steps, self.contents)
         find_live(kept, self.unknowns)
         predicate_only = predicate_only_variables(kept, self.variables, self.sources)
         return Program(

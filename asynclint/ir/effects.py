@@ -103,6 +103,7 @@ class Access(Effect):
     pinned: bool = False  # the backend must leave an instruction of it in its place
     hidden: bool = False  # written in assembly, so the backend does not wait for it
     flat: bool = False  # through a generic pointer, so it may complete out of order, or miss LDS
+    stands_for: int = 1  # how many accesses, if it is the effect of a `Bundle`
     field: int | None = None  # the one that it fills, where the op gives a struct
 
     def terms(self) -> tuple[Term, ...]:

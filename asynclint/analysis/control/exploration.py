@@ -13,7 +13,7 @@ from asynclint.analysis.state import barriers, lds_barriers
 from asynclint.analysis.state.group import ARRIVING
 from asynclint.analysis.state.scoreboard import ACCESSES, Kind
 from asynclint.analysis.state.workgroup import State
-from asynclint.analysis.steps import STEPS
+from asynclint.analysis.steps import STEPS, run_bundle
 from asynclint.analysis.trace import Hazard, Occurrence
 from asynclint.ir.effects import End, Poll, Transfer
 from asynclint.source.errors import GaveUp
@@ -118,8 +118,10 @@ def _advance(machine: Machine) -> None:
                 machine.worklist.pending.append(machine.state)
                 return
         elif group.step < len(block.steps):
-            effect = block.steps[group.step]
-            if isinstance(effect, End):
+            effect, bundle = block.steps[group.step], block.bundles.get(group.step)
+            if bundle and machine.policy.takes_bundles and run_bundle(machine, bundle):
+                group.step += bundle.length
+            elif isinstance(effect, End):
                 _end(machine, effect)
             elif STEPS[type(effect)](machine, effect) is False:
                 groups.append(groups.pop(0))

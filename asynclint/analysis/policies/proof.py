@@ -35,6 +35,10 @@ class ProofPolicy(Policy):
         super().__init__(effort, hints)
         self._ignored = program.predicate_only if effort.frugal else set()  # variables that get no period
 
+    @property
+    def takes_bundles(self) -> bool:
+        return not self.hints.unbundled
+
     def keeps(self, is_certain: bool) -> bool:
         return True
 

@@ -115,7 +115,7 @@ def counter_events(effect: Effect | None, chip: Chip, as_written: bool = False) 
     if isinstance(effect, (Access, GlobalAccess)):
         times = effect.instructions if as_written else int(effect.pinned)
         if isinstance(effect, Access):
-            return {Counter.DS: times}
+            return {Counter.DS: times * effect.stands_for}
         return {Counter.VM: times} if chip.stores_in_vmcnt or not effect.writes else {}
     if isinstance(effect, Arrive):
         return {Counter.ASYNC_LOAD: 1} if effect.after_loads else {}

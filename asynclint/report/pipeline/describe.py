@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import get_args
 
 from asynclint.analysis.prove import Outcome
+from asynclint.cfg.bundles import is_bundle
 from asynclint.checks.chunk import CheckedFunction
 from asynclint.checks.reporter import Reporter
 from asynclint.ir.effects import Access, Effect, Transfer, Unknown
@@ -47,7 +48,7 @@ def _pairs(relation: Mapping[Effect, set[Effect]], numbers: Mapping[Operation, i
         (numbers[cause.op], numbers[each.op])
         for cause, subjects in relation.items()
         for each in subjects
-        if cause.op in numbers
+        if cause.op in numbers and not is_bundle(each)
     }
 
 
@@ -122,7 +123,10 @@ def _describe(reporter: Reporter, outcome: Outcome, fragile: Outcome | None) -> 
         for wait, flight in count_flight(result.record.trace, waves, chip).items():
             ops[numbers[wait]] = ops[numbers[wait]]._replace(values=run.values, flight=flight)
 
-    completes = _pairs(proof.completes, numbers)
+    # The proof does not tell the accesses of a bundle apart, but the runs do.
+    completes = {
+        pair for each in (proof, *(r.record for r in replays)) for pair in _pairs(each.completes, numbers)
+    }
     publishes = {pair for run in runs for pair in _publications(run, ops)}
     _relate(ops, "completes", completes)
     _relate(ops, "completed_by", (pair[::-1] for pair in completes))
