@@ -308,6 +308,53 @@ def test_cuda_tensors_work_on_the_cpu():
     assert (run.failed, run.skipped_launch, run.kernels) == (False, False, [])
 
 
+@needs("torch")
+def test_streams_devices_and_memory_pools_need_no_driver():
+    run = run_source(
+        """
+        import torch
+
+        stream = torch.cuda.current_stream()
+        assert torch.accelerator.current_stream() is stream
+        assert torch._C._cuda_getCurrentRawStream(0) == stream.cuda_stream
+        assert torch._C._cuda_getDevice() == torch.accelerator.current_device_index() == 0
+        assert torch.accelerator.get_memory_info() == torch.cuda.mem_get_info()
+        torch.cuda.set_sync_debug_mode("error")
+        with torch.cuda.use_mem_pool(torch.cuda.MemPool()):
+            x = torch.ones(2, device="cuda")
+        with torch.cuda.graph(torch.cuda.CUDAGraph(), pool=torch.cuda.graph_pool_handle()):
+            assert x.sum() == 2
+        """,
+        chip="gfx950",
+    )
+    assert not run.failed
+
+
+@needs("torch", "triton")
+def test_a_kernel_under_torch_compile_is_captured():
+    run = run_source(
+        """
+        import torch
+        import triton
+        import triton.language as tl
+
+        @triton.jit
+        def clear(x):
+            tl.store(x + tl.arange(0, 64), 0.0)
+
+        @torch.compile(fullgraph=True)
+        def step(x):
+            doubled = 2 * x
+            clear[(1,)](x)
+            return doubled
+
+        assert step(torch.ones(64, device="cuda")).sum() == 128
+        """,
+        chip="gfx950",
+    )
+    assert (run.failed, [kernel.name for kernel in run.kernels]) == (False, ["clear"])
+
+
 def test_nothing_is_imported_that_the_program_does_not_import():
     run = run_source(
         """

@@ -14,7 +14,7 @@ from asynclint.compilers.patches import Patches, require_hooks
 from asynclint.compilers.records import Callbacks, as_constant
 from asynclint.target.chips import Chip
 
-_SUPPORTED = "0.5"
+_SUPPORTED = "0.6"
 _WATCH_HOOKS = (
     "flydsl.compiler.jit_function:MlirCompiler.prepare",
     "flydsl.compiler.jit_function:_create_mlir_context",

@@ -4,6 +4,7 @@ Every CPU tensor then says that it is on `cuda:0`, since wrappers of kernels ass
 """
 
 import threading
+from collections.abc import Callable
 from contextlib import nullcontext
 from importlib import import_module
 from types import SimpleNamespace
@@ -13,12 +14,13 @@ from asynclint.compilers import device
 from asynclint.compilers.patches import Patches, require_hooks
 from asynclint.target.chips import Chip
 
-_SUPPORTED = "2.13"
+_SUPPORTED = "2.16"
 _HOOKS = (
     "torch.overrides:TorchFunctionMode",
     "torch.utils._device:DeviceContext",
     "torch.serialization:default_restore_location",
     "torch:accelerator",
+    "torch.compiler:set_stance",
 )
 _HIP_VERSION = "7.0.0"
 _WITHOUT_EFFECT = (
@@ -29,8 +31,26 @@ _WITHOUT_EFFECT = (
     "set_device",
     "set_rng_state",
     "set_stream",
+    "set_sync_debug_mode",
     "synchronize",
 )
+# The functions of `torch.accelerator` that answer as one of `torch.cuda` does.
+_ACCELERATOR_QUERIES = {
+    "current_device_index": "current_device",
+    "current_stream": "current_stream",
+    "device_count": "device_count",
+    "empty_cache": "empty_cache",
+    "get_memory_info": "mem_get_info",
+    "is_available": "is_available",
+    "max_memory_allocated": "max_memory_allocated",
+    "memory_allocated": "memory_allocated",
+    "memory_reserved": "memory_reserved",
+    "memory_stats": "memory_stats",
+    "reset_peak_memory_stats": "reset_peak_memory_stats",
+    "set_device_index": "set_device",
+    "set_stream": "set_stream",
+    "synchronize": "synchronize",
+}
 
 
 def simulate_gpu(patches: Patches, chip: Chip) -> None:
@@ -39,14 +59,27 @@ def simulate_gpu(patches: Patches, chip: Chip) -> None:
     torch = import_module("torch")
     _map_devices(patches, torch)
     patches.set(torch.version, "hip", torch.version.hip or _HIP_VERSION)
-    for name, answer in _answers(torch, chip).items():
-        patches.set(torch.cuda, name, lambda *_, answer=answer, **__: answer)
-    for name in ("device", "device_of", "graph", "stream"):
+    answers = _answers(torch, chip)
+    for name, answer in answers.items():
+        patches.set(torch.cuda, name, _returning(answer))
+    for name, query in _ACCELERATOR_QUERIES.items():
+        patches.set(torch.accelerator, name, _returning(answers[query]))
+    # Launchers call these private functions, since they are faster.
+    patches.set(torch._C, "_cuda_getCurrentRawStream", _returning(_Stream.cuda_stream))
+    patches.set(torch._C, "_cuda_getDevice", _returning(answers["current_device"]))
+    for name in ("MemPool", "device", "device_of", "graph", "stream", "use_mem_pool"):
         patches.set(torch.cuda, name, _Scope)
     for name, stand_in in {"Stream": _Stream, "ExternalStream": _Stream, "Event": _Event}.items():
         patches.set(torch.cuda, name, stand_in)
     patches.set(torch.cuda, "CUDAGraph", _Graph)
-    patches.set(torch.accelerator, "synchronize", _do_nothing)
+    # Inductor needs a real device. Run eagerly, a compiled function still reaches the program's own kernels.
+    patches.after_import(
+        "torch._dynamo", lambda: patches.enter_context(torch.compiler.set_stance("force_eager"))
+    )
+
+
+def _returning(answer: object) -> Callable[..., object]:
+    return lambda *_, **__: answer
 
 
 def _answers(torch: Any, chip: Chip) -> dict[str, object]:
@@ -81,6 +114,7 @@ def _answers(torch: Any, chip: Chip) -> dict[str, object]:
         "get_device_capability": (major, minor),
         "get_device_properties": properties,
         "get_rng_state": torch.get_rng_state(),
+        "graph_pool_handle": (0, 0),
         "mem_get_info": (device.MEMORY_BYTES, device.MEMORY_BYTES),
         "memory_stats": {},
         "memory_allocated": 0,
@@ -157,7 +191,7 @@ def _do_nothing(*_: object, **__: object) -> None:
 
 
 class _Scope(nullcontext[None]):
-    """Selects a device, a stream or a graph, of which there is only one."""
+    """Selects a device, a stream, a graph or a memory pool, of which there is only one."""
 
     def __init__(self, *_: object, **__: object) -> None:
         super().__init__()
