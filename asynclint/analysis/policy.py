@@ -123,6 +123,10 @@ class Policy(ABC):
     def carry_irregular(self, machine: Machine, loop: Loop, variable: Symbol, value: Term) -> Term:
         """Returns what the next iteration gets for a value that follows no rule."""
 
+    def forget_erratic(self, state: State, cycle_count: Symbol) -> None:
+        """Drops an iteration's decisions that no later one repeats, and that would only keep paths apart."""
+        return
+
     @abstractmethod
     def end_cycle(self, machine: Machine, loop_frame: LoopFrame, notes: tuple[Note, ...]) -> None:
         """Spares the run the later cycles of a loop that would go as this one did."""

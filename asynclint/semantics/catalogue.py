@@ -14,6 +14,7 @@ from asynclint.semantics import (  # noqa: F401
     integer,
     pointers,
     pure,
+    rounding,
     threads,
     waits,
 )

@@ -285,7 +285,19 @@ class PathCondition:
         # A range has no gaps, so it misses what only divisibility excludes.
         if (low == high or each.form.depth) and not _consistent(result.related(each.form.symbols)):
             return None
-        return result
+        return result._unclamped(each.form) if each.form.depth else result
+
+    def _unclamped(self, form: Poly) -> PathCondition | None:
+        """Adds that a `max(x, 0)` of the arguments is `x`, once it cannot be 0. So for `min`."""
+        for clamp in (monomial[0] for monomial, _ in form.parts if len(monomial) == 1):
+            if clamp.kind in ("min", "max") and all(each.role == "argument" for each in clamp.symbols):
+                _, value, limit = clamp.args
+                if isinstance(limit, int) and isinstance(value, Poly) and not clamp.divergence:
+                    low, high = self.range(clamp.term)
+                    equal = constraint(sub(clamp.term, value), 0, 0)
+                    if not low <= limit <= high and isinstance(equal, Constraint) and not self.holds(equal):
+                        return self.assume(equal)
+        return self
 
     def rewritten(self, values: Mapping[Symbol, Term]) -> PathCondition:
         """Substitutes terms for symbols in each constraint."""

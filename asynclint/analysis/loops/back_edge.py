@@ -4,9 +4,10 @@ from math import inf
 
 from asynclint.analysis.loops.fixpoint import loads_in
 from asynclint.analysis.loops.partners import is_coupled
+from asynclint.analysis.loops.periods import divisor_of
 from asynclint.analysis.machine import Machine
 from asynclint.analysis.policy import Policy
-from asynclint.analysis.resolver import MAX_CASES
+from asynclint.analysis.resolver import DIVISIONS, MAX_CASES
 from asynclint.analysis.state.expiry import Expiry
 from asynclint.analysis.state.group import Env, Group, LoopFrame
 from asynclint.analysis.state.locals import Locals
@@ -22,6 +23,7 @@ from asynclint.symbolic.terms import (
     Symbol,
     Term,
     add,
+    atoms_of,
     bounds,
     divergence,
     mul,
@@ -113,6 +115,13 @@ def expiry_of(context: Context, path: PathCondition, stale: set[Symbol], shift: 
     gone = stale | shift.keys()
     exact = {symbol: value for symbol, value in path.exact.items() if symbol in gone}
     return Expiry(stale, shift, gone, exact, context.maybe, context.varying)
+
+
+def is_erratic(term: Term, cycle_count: Symbol) -> bool:
+    """Whether a term divides a cycle count by an unknown, as `step % tiles` does. That has no period."""
+    inner = atoms_of(term) if isinstance(term, Poly) and term.depth else ()
+    divisions = (each for each in inner if each.kind in DIVISIONS and cycle_count in each.symbols)
+    return any(isinstance(divisor_of(each), Poly) for each in divisions)
 
 
 def forget_trips(state: State, policy: Policy, loop_frame: LoopFrame) -> None:

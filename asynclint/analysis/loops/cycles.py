@@ -28,6 +28,7 @@ def _repeat(machine: Machine, loop_frame: LoopFrame) -> None:
     env, recurrences = carried_values(machine, loop_frame, stale, ends)
     shift: Env = {cycle_count: sub(cycle_count.term, 1)} if ends else {}
     state.forget(expiry_of(machine.program.context, state.path, stale, shift), loop_frame)
+    machine.policy.forget_erratic(state, cycle_count)
     group.env, group.step = {variable: substitute(term, shift) for variable, term in env.items()}, 0
     lds_barriers.complete_phases(machine, _MAX_BATCHES)
     forget_trips(machine.state, machine.policy, loop_frame)

@@ -19,6 +19,10 @@ def _divisions(term: Term, symbol: Symbol) -> list[Atom]:
     return [atom for atom in found if atom.kind != "div" or not _is_small(atom)]
 
 
+def divisor_of(division: Atom) -> Term:
+    return division.args[1 if len(division.args) == 2 else 2]
+
+
 def _is_small(quotient: Atom) -> bool:
     """Whether it is what rounding leaves of a division by multiplication."""
     is_bounded = quotient.bounds[1] - quotient.bounds[0] < MAX_PERIOD
@@ -28,7 +32,7 @@ def _is_small(quotient: Atom) -> bool:
 @memoized
 def repeats_after(division: Poly, symbol: Symbol) -> int:
     """The least factor of a symbol that makes a remainder constant or a quotient linear in it, or 0."""
-    divisors = (atom.args[1 if len(atom.args) == 2 else 2] for atom in _divisions(division, symbol))
+    divisors = (divisor_of(atom) for atom in _divisions(division, symbol))
     longest = prod(each if isinstance(each, int) and each else 1 for each in divisors)
     most = _MAX_QUOTIENT_PERIOD if division.parts[0][0][0].kind.endswith("div") else MAX_PERIOD
     for factor in (each for each in range(2, most + 1) if longest % each == 0):

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from asynclint.analysis.control.branches import is_scattered, note_inputs
 from asynclint.analysis.effort import MAX_PERIOD, Effort, Hints, Restart
-from asynclint.analysis.loops.back_edge import generalized
+from asynclint.analysis.loops.back_edge import generalized, is_erratic
 from asynclint.analysis.loops.periods import learn_rotation, repeats_after, rotating_values
 from asynclint.analysis.loops.widening import close_cycle, guard_of
 from asynclint.analysis.machine import Machine
@@ -110,6 +110,12 @@ class ProofPolicy(Policy):
 
     def carry_irregular(self, machine: Machine, loop: Loop, variable: Symbol, value: Term) -> Term:
         return generalized(machine, loop, variable, value)
+
+    def forget_erratic(self, state: State, cycle_count: Symbol) -> None:
+        if self.effort.frugal:
+            group = state.groups[0]
+            state.path = state.path.without(lambda form: is_erratic(form, cycle_count))
+            group.notes = tuple(note for note in group.notes if not is_erratic(note.term, cycle_count))
 
     def end_cycle(self, machine: Machine, loop_frame: LoopFrame, notes: tuple[Note, ...]) -> None:
         values = rotating_values(machine.group, loop_frame.loop)
