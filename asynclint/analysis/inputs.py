@@ -1,22 +1,23 @@
 """Proposes inputs on which a hazard may happen. Only a replay shows whether it does."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import chain, count
 from math import inf
 from random import Random
 from typing import NamedTuple
 
 from asynclint.analysis.state.group import Env
 from asynclint.analysis.trace import Candidate
-from asynclint.symbolic.path_condition import Constraint, constraint, path_condition_of
+from asynclint.symbolic.path_condition import Constraint, PathCondition, constraint, path_condition_of
 from asynclint.symbolic.substitution import assign, substitute
-from asynclint.symbolic.terms import Atom, Poly, Symbol, Term, atoms_of, bounds, memoized
+from asynclint.symbolic.terms import Atom, Poly, Symbol, Term, atoms_of, bounds, memoized, split_constant
 
 _MAX_TRIES = 400
 _NEIGHBOURS = 130
 _SMALL = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 33, 64, 100, 256, 4096)
 _RANDOM_TRIALS = 24
 _LARGE = 1024
+_WORD = 1 << 32
 BUFFER_BITS = 40  # buffers lie so far apart
 _FIRST_BASE = 1 << 10  # the number of the first buffer whose address is an integer, or is loaded
 
@@ -46,6 +47,15 @@ def _preferred(atom: Atom, wanted: int) -> int:
     """Returns the value to try first. Only sizes are large: a large block id mostly leaves nothing to do."""
     is_size = isinstance(atom, Symbol) and atom.role == "argument" and " id" not in atom.name
     return wanted if is_size else 0
+
+
+def _pairs(atom: Atom, path: PathCondition) -> Iterator[int]:
+    """Yields small values for the upper word of a load that is cut in two, as a range's start and end are."""
+    cuts = (each.args for form in path.intervals for each in atoms_of(form) if each.kind == "mod")
+    if atom.kind == "load" and any(
+        by == _WORD and split_constant(whole)[0] is atom.term for whole, by in cuts
+    ):
+        yield from (high * _WORD for high in _SMALL[:8])
 
 
 def _bases(constraints: Sequence[Constraint]) -> list[Constraint]:
@@ -79,7 +89,8 @@ class _Search:
             unknowns,
             key=lambda each: (each.depth, isinstance(each, Symbol) and each.role != "cycle_count", each),
         )
-        for value in _nearest(_preferred(atom, self.wanted), *path.range(atom.term)):
+        nearest = _nearest(_preferred(atom, self.wanted), *path.range(atom.term))
+        for value in chain(_pairs(atom, path), nearest):
             self.tries -= 1
             if self.tries < 0:
                 return None

@@ -57,7 +57,7 @@ def _uniform(machine: Machine, transfer: Transfer, pointer: Pointer, pitch: int,
     if divergence(unknown) == LANE:
         unknown = permute(unknown, threads.stand_ins(pointer.lanes)) if can_permute(unknown) else unknown
         strays |= pointer.lanes if divergence(unknown) == LANE else 0
-    if isinstance(pointer.guard, Poly) and _first_lanes(constant, pointer.lanes, 0, threads)[1]:
+    if divergence(pointer.guard) == LANE and _first_lanes(constant, pointer.lanes, 0, threads)[1]:
         for wave in members(threads.waves_with(pointer.lanes)):
             guard = permute(pointer.guard, wave * threads.wave_size) if can_permute(pointer.guard) else None
             if guard is None or machine.resolver.decide(guard) != 1:

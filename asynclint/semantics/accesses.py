@@ -57,3 +57,9 @@ def _buffer_value(site: Site) -> Value:
     address = total([next(leaves(site.value(0))), *site.rest(1, 3)])
     may_change = bool(cache_policy(site, 3) & (VOLATILE_BIT | _COHERENT_BITS))
     return loaded(site, GLOBAL, address, result, may_change) if byte_width(result) else site.fresh(result)
+
+
+@value_of("amdgcn.s.buffer.load")
+def _scalar_buffer_value(site: Site) -> Value:
+    """It differs between threads only as its descriptor and its offset do."""
+    return site.fresh(site.type, like=total([*leaves(site.value(0)), site.term(1)]))

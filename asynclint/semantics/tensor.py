@@ -20,7 +20,9 @@ from asynclint.symbolic.arithmetic import (
     power_of_two,
     select,
 )
-from asynclint.symbolic.terms import Term, add, bounds, mul, sub, total
+from asynclint.symbolic.substitution import can_permute, permute
+from asynclint.symbolic.terms import WAVE, Poly, Term, add, bounds, mul, sub, total
+from asynclint.symbolic.threads import Threads
 from asynclint.target.queues import Family
 
 GROUP_WORDS = (4, 8, 4, 4)
@@ -130,12 +132,25 @@ def _narrowed(tile: Tile, row: Term, columns: int) -> Tile:
     )
 
 
+def _tile_by_wave(threads: Threads, words: Sequence[Term], loads: bool) -> Tile:
+    """Reads each wave's descriptor by itself, since a choice between words hides their known bits."""
+    varying = [word for word in words if isinstance(word, Poly) and word.divergence]
+    if not varying or not all(word.divergence == WAVE and can_permute(word) for word in varying):
+        return _tile(words, loads)
+    waves: dict[tuple[Term, ...], int] = {}
+    for wave in range(threads.wave_count):
+        own = tuple(permute(word, wave * threads.wave_size) if word in varying else word for word in words)
+        waves[own] = waves.get(own, 0) | 1 << wave
+    tiles = [(threads.indicator(threads.lanes_in(mask)), _tile(own, loads)) for own, mask in waves.items()]
+    return Tile(*(total(mul(chosen, tile[n]) for chosen, tile in tiles) for n in range(len(Tile._fields))))
+
+
 def tensor_transfer(
     site: Site, loads: bool, words: Sequence[Term], faults: tuple[str, ...] = ()
 ) -> Iterator[Effect]:
     kept = tuple(words)
     site.needs(Usage("tensor-dma", descriptor_faults=faults))
-    tile, indices = _tile(words, loads), tuple(source_indices(site))
+    tile, indices = _tile_by_wave(site.context.threads, words, loads), tuple(source_indices(site))
     yield Transfer(
         site.op, Family.TENSOR, loads, words[1], 0, lambda: kept, indices=indices, tile=tile, uniform=kept
     )
