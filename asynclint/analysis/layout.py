@@ -93,6 +93,8 @@ class Layout:
 
     def spell(self, bits: int) -> str:
         """The first range of some bytes, such as `%ring[768..1024)`."""
-        start, end = first_range(bits)
+        return self.spell_range(*first_range(bits))
+
+    def spell_range(self, start: int, end: int) -> str:
         slot = self.slot_of(start)
         return f"{slot.name}[{start - slot.origin}..{min(end - slot.origin, slot.size)})"

@@ -20,6 +20,7 @@ from asynclint.cfg.program import SlicedBlock
 from asynclint.cfg.structure import Loop
 from asynclint.ir.effects import Define, Effect, Unknown
 from asynclint.source.errors import GaveUp
+from asynclint.symbolic.footprints import Footprint
 from asynclint.symbolic.path_condition import Constraint, PathCondition
 from asynclint.symbolic.terms import Atom, Poly, Symbol, Term
 
@@ -148,8 +149,8 @@ class Policy(ABC):
         """Returns the iteration of each loop that the running waves are in, for the trace."""
         return ()
 
-    def spell(self, layout: Layout, first: int, second: int) -> str:
-        """Names the bytes that two sets share, for a witness."""
+    def spell(self, layout: Layout, first: Footprint, owner: int, second: Footprint, wave: int) -> str:
+        """Names the bytes that two waves' footprints share, for a witness."""
         return ""
 
     def trace(

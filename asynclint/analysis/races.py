@@ -180,7 +180,7 @@ def _check(machine: Machine, new: IssuedAccess, present: int, entry: PendingAcce
         if not _is_duplicate(machine, new, old, wave, owner):
             is_doubtful = wave == owner and _is_sync(new.effect) and _is_sync(old.effect)
             hazard = Hazard(_rule(new, entry, wave == owner), new.effect, old.effect, is_doubtful)
-            shared = machine.policy.spell(machine.layout, first.by_wave[owner], second.by_wave[wave])
+            shared = machine.policy.spell(machine.layout, first, owner, second, wave)
             hint = constraint(both, 1, inf)
             machine.alarm(Occurrence(hazard, wave, "", shared, owner, entry), hint=hint)
             return

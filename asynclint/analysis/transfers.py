@@ -156,7 +156,7 @@ def _check_waves_apart(
                 ours, theirs = (lowest(pointer.lanes >> each * size) + each * size for each in (wave, other))
                 if transfer.tile is None or not same_in(terms, ours, terms, theirs):
                     require_lockstep(machine.state.skew, machine.policy)
-                    shared = machine.policy.spell(machine.layout, a.by_wave[wave], b.by_wave[other])
+                    shared = machine.policy.spell(machine.layout, a, wave, b, other)
                     hazard = Hazard("conflicting-writes", transfer, transfer)
                     machine.alarm(Occurrence(hazard, other, f"waves {wave} and {other}", shared, wave))
                     return

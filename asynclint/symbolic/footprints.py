@@ -130,3 +130,9 @@ def first_range(bits: int) -> tuple[int, int]:
     start = (bits & -bits).bit_length() - 1
     rest = ~(bits >> start)
     return start, start + (rest & -rest).bit_length() - 1
+
+
+@memoized
+def first_shared(first: Footprint, owner: int, second: Footprint, wave: int) -> tuple[int, int]:
+    """The lowest run of bytes that one wave of each has."""
+    return first_range(first.by_wave[owner] & second.by_wave[wave])

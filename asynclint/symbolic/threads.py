@@ -4,6 +4,7 @@ A set of waves or of threads is an int with a bit for each. Threads are numbered
 a last partial wave is padded with copies of the last thread, which are never active.
 """
 
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 from asynclint.symbolic.terms import Array, Known, Lanes, raw, vector
 
 
-def members(bits: int) -> list[int]:
+@lru_cache(maxsize=1024)
+def members(bits: int) -> tuple[int, ...]:
     """Lists the numbers of the bits that are set."""
-    return [n for n in range(bits.bit_length()) if bits >> n & 1]
+    return tuple(n for n in range(bits.bit_length()) if bits >> n & 1)
 
 
 def lowest(bits: int) -> int:

@@ -25,6 +25,13 @@ from asynclint.symbolic.terms import Atom, Poly, Symbol, Term, atom
 _MAX_CANDIDATES = 4  # paths that are kept for each hazard
 
 
+def _carried_by_searches(program: Program) -> set[Symbol]:
+    """The variables of the loops that only compute."""
+    loops = {block.loop for block in program.blocks if block.heads and block.loop}
+    acting = {each.loop for each in program.blocks if any(type(step) is not Define for step in each.steps)}
+    return {each for loop in loops if not any(map(loop.encloses, acting)) for each in loop.carried}
+
+
 class ProofPolicy(Policy):
     """Records each hazard that may happen, with the path conditions that lead to it."""
 
@@ -33,7 +40,8 @@ class ProofPolicy(Policy):
 
     def __init__(self, program: Program, effort: Effort, hints: Hints) -> None:
         super().__init__(effort, hints)
-        self._ignored = program.predicate_only if effort.frugal else set()  # variables that get no period
+        # The variables that get no period. A search that halves its range would double it again and again.
+        self._ignored = program.predicate_only | _carried_by_searches(program) if effort.frugal else set()
 
     @property
     def takes_bundles(self) -> bool:

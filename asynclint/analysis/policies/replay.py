@@ -24,6 +24,7 @@ from asynclint.cfg.structure import Loop
 from asynclint.ir.effects import Define, Effect, Unknown
 from asynclint.source.errors import GaveUp
 from asynclint.source.operations import Operation
+from asynclint.symbolic.footprints import Footprint, first_shared
 from asynclint.symbolic.path_condition import Constraint
 from asynclint.symbolic.substitution import substitute
 from asynclint.symbolic.terms import Lanes, Poly, Symbol, Term, signed, symbols, vector
@@ -142,8 +143,8 @@ class ReplayPolicy(Policy):
                 found.append(self.hints.period(loop_frame.loop) * cycles + loop_frame.phase)
         return tuple(found)
 
-    def spell(self, layout: Layout, first: int, second: int) -> str:
-        return layout.spell(first & second)
+    def spell(self, layout: Layout, first: Footprint, owner: int, second: Footprint, wave: int) -> str:
+        return layout.spell_range(*first_shared(first, owner, second, wave))
 
     def trace(
         self,

@@ -83,6 +83,9 @@ class PendingAccess(NamedTuple):
         return self.touch[1:], self.owners, self.known, self.tags
 
 
+type _Change = Callable[[PendingAccess], tuple[PendingAccess, ...]]
+
+
 class _Pages:
     """The keys of a dict of entries that only grows, by the pages of LDS that they reach."""
 
@@ -114,12 +117,13 @@ class Pool:
     `benchmarks/scaling.py`, and pages by address for `moving_tiles`. Small pools build neither.
     """
 
-    __slots__ = ("_pages", "_union", "done", "in_flight")
+    __slots__ = ("_pages", "_union", "_united", "done", "in_flight")
 
     def __init__(self) -> None:
         self.in_flight: list[PendingAccess] = []
         self.done: dict[Hashable, PendingAccess] = {}  # of accesses that nothing can tell apart, the latest
         self._union: int | None = None  # at least their bytes
+        self._united = 0  # the entries that have gone into it
         self._pages: _Pages | None = None
 
     def __iter__(self) -> Iterator[PendingAccess]:
@@ -128,28 +132,37 @@ class Pool:
 
     def copy(self) -> Pool:
         new = Pool()
-        new.in_flight, new.done, new._union = list(self.in_flight), dict(self.done), self._union
+        new.in_flight, new.done = list(self.in_flight), dict(self.done)
+        new._union, new._united = self._union, self._united
         return new
 
     def add(self, entry: PendingAccess) -> None:
-        if entry.scores is None:
-            self.done[entry.key()] = entry
-        else:
-            self.in_flight.append(entry)
+        """Enters an access that is in flight."""
+        self.in_flight.append(entry)
         if self._union is not None:
             self._union |= entry.touch.footprint.union
+            self._united += 1
 
-    def replace(self, change: Callable[[PendingAccess], tuple[PendingAccess, ...]]) -> None:
-        entries, self.in_flight, self.done, self._union = list(self), [], {}, None
-        for entry in entries:
-            for new in change(entry):
-                self.add(new)
+    def replace(self, change: _Change, *, all_in_flight: bool = True) -> None:
+        """`change` adds no bytes, and leaves each entry complete or in flight as it was.
+
+        Without `all_in_flight`, it is known to do nothing to those in flight that no barrier has ordered.
+        """
+        if all_in_flight or any(entry.tags or entry.known for entry in self.in_flight):
+            self.in_flight = [new for entry in self.in_flight for new in change(entry)]
+        if self.done:
+            self.done = {
+                key if new is entry else new.key(): new
+                for key, entry in self.done.items()
+                for new in change(entry)
+            }
 
     def near(self, footprint: Footprint) -> list[PendingAccess]:
         """Returns the accesses that may share bytes with a footprint."""
-        if not self.in_flight and not self.done:
-            return []
-        if self._union is not None and not self._union & footprint.union:
+        size = len(self.in_flight) + len(self.done)
+        if self._united > 2 * size:  # most of what it covers is gone
+            self._union, self._united = None, 0
+        if not size or (self._union is not None and not self._union & footprint.union):
             return []
         is_paged = len(self.done) >= _PAGED_FROM
         candidates: Iterable[PendingAccess] = self
@@ -159,11 +172,11 @@ class Pool:
             candidates = self._pages.near(footprint) + self.in_flight
         low, high = footprint.low, footprint.high
         found = [e for e in candidates if e.touch.footprint.low < high and low < e.touch.footprint.high]
-        # The union is built anew where it can spare the next search more than it costs.
-        unindexed = len(self.in_flight) if is_paged else len(self.in_flight) + len(self.done)
-        self._union = None
-        if unindexed >= _INDEXED_FROM and (found or len(self.in_flight) > 4 * _INDEXED_FROM):
-            self._union = reduce(or_, (entry.touch.footprint.union for entry in self))
+        # The union is built where it can spare the next search more than it costs.
+        is_large = (len(self.in_flight) if is_paged else size) >= _INDEXED_FROM
+        if self._union is None and is_large and (found or len(self.in_flight) > 4 * _INDEXED_FROM):
+            footprints = {entry.touch.footprint for entry in self}
+            self._union, self._united = reduce(or_, (each.union for each in footprints)), size
         return found
 
 
@@ -230,10 +243,10 @@ class Scoreboard:
                 pool.done[key] = completed[-1]
         return completed
 
-    def replace(self, change: Callable[[PendingAccess], tuple[PendingAccess, ...]]) -> None:
+    def replace(self, change: _Change, *, all_in_flight: bool = True) -> None:
         for pool in self.pools:
             if pool.in_flight or pool.done:
-                pool.replace(change)
+                pool.replace(change, all_in_flight=all_in_flight)
 
     def tag(self, waves: int, tag: Hashable, includes: Callable[[PendingAccess], bool] | None = None) -> None:
         """Marks what these waves have seen complete, and what they have in flight that `includes` picks."""
@@ -249,11 +262,12 @@ class Scoreboard:
                 (tagged,) if mine == entry.owners else (entry._replace(owners=entry.owners & ~mine), tagged)
             )
 
-        self.replace(change)
+        self.replace(change, all_in_flight=includes is not None)
 
     def retag(self, renamed: dict[Hashable, Hashable]) -> None:
         self.replace(
-            lambda e: (e._replace(tags=frozenset([renamed.get(t, t) for t in e.tags])) if e.tags else e,)
+            lambda e: (e._replace(tags=frozenset([renamed.get(t, t) for t in e.tags])) if e.tags else e,),
+            all_in_flight=False,
         )
 
     def untag(self, tag: Hashable) -> None:
@@ -271,7 +285,7 @@ class Scoreboard:
             is_private = entry.scores is None and unaware == entry.owners and unaware.bit_count() == 1
             return () if not unaware or is_private else (entry,)
 
-        self.replace(change)
+        self.replace(change, all_in_flight=False)
         return learned
 
     def publish(self) -> list[PendingAccess]:
