@@ -29,7 +29,12 @@ class Proof(NamedTuple):
     record: Record
     stop: GaveUp | None
     effort: Effort
-    steps: int  # of its last run
+    steps: int
+
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether the largest budget was not enough."""
+        return self.stop is not None and self.effort is USUAL and self.steps > USUAL.steps
 
 
 class Witnessed(NamedTuple):
@@ -112,15 +117,19 @@ def prove(slicer: Slicer, effort: Effort = USUAL, earlier: Proof | None = None) 
         hints.needs_uses = earlier.stop is not None  # its replays go where no proof has been
     if effort.frugal:
         hints.aperiodic |= program.predicate_only
+    spent = 0
     for _ in range(_MAX_RESTARTS):
         if hints.needs_uses:
             slicer.follow_uses()
         if hints.tracked != program.sources.keys() or hints.needs_uses > program.follows_uses:
             program = slicer.program(hints.tracked)
         machine = Machine(program, ProofPolicy(program, effort, hints), {})
+        machine.budget.spent = spent
         try:
             run(machine)
         except Restart:
+            if machine.budget.spent - spent > effort.steps // 2:  # only a late restart is paid for
+                spent = machine.budget.spent
             hints.share_periods(block.loop for block in program.blocks if block.heads and block.loop)
             if hints.splits and effort is BRIEF:  # waves that run apart seldom fit in a brief attempt
                 effort = USUAL
@@ -156,12 +165,14 @@ def _is_worth_trying(effort: Effort, outcome: Outcome) -> bool:
 def analyse(slicer: Slicer, like: Proof | None = None) -> Outcome:
     """Proves a kernel with rising effort, and looks for a witness of each hazard that remains.
 
-    `like` is a proof of the kernel under another model, which tells if a brief attempt would be in vain.
+    `like` is a proof of the kernel under another model or at another size. It tells which attempts would be
+    in vain.
     """
-    outcome = Outcome(prove(slicer, COARSE if like and like.effort is COARSE else BRIEF))
+    is_hopeless = like is not None and like.is_exhausted
+    outcome = Outcome(prove(slicer, COARSE if is_hopeless or (like and like.effort is COARSE) else BRIEF))
     program = outcome.proof.program
     outcome.confirm_likely()
-    for effort in (COARSE, USUAL, PATIENT):
+    for effort in () if is_hopeless else (COARSE, USUAL, PATIENT):
         if _is_worth_trying(effort, outcome) and _is_better(
             other := prove(slicer, effort, outcome.proof), outcome.proof
         ):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from asynclint.analysis.prove import Outcome, analyse
+from asynclint.analysis.prove import Outcome, Proof, analyse
 from asynclint.cfg.assumptions import assumed_graph
 from asynclint.cfg.graph import Graph
 from asynclint.cfg.slicing import Slicer
@@ -61,7 +61,7 @@ def best_graph(
     return min(graphs, key=unsupported_ops)
 
 
-def _check(reporter: Reporter, graph: Graph) -> Checked:
+def _check(reporter: Reporter, graph: Graph, like: Proof | None = None) -> Checked:
     findings, graph = check_legality(reporter, graph)
     checked = Checked(graph, findings)
     findings += check_capacity(reporter, graph)
@@ -71,7 +71,7 @@ def _check(reporter: Reporter, graph: Graph) -> Checked:
     try:
         checked.slicer = Slicer(graph)
         checked.graph = graph = checked.slicer.graph
-        guaranteed = checked.guaranteed = checked.outcome = analyse(checked.slicer)
+        guaranteed = checked.guaranteed = checked.outcome = analyse(checked.slicer, like)
         if any(checked.slicer.may_complete_as_written(h.earlier or h.effect) for h in guaranteed.hazards):
             checked.slicer = checked.slicer.as_written()
             checked.outcome = analyse(checked.slicer, guaranteed.proof)
@@ -100,7 +100,9 @@ def _faults(checked: Checked) -> list[Finding]:
 
 def _resized(reporter: Reporter, checked: Checked, size: WorkgroupSize, options: TargetOptions) -> Checked:
     launch = checked.graph.context.launch._replace(workgroup_size=size)
-    return _check(reporter, best_graph(reporter, (launch,), options.llvm_version, options.assumptions))
+    graph = best_graph(reporter, (launch,), options.llvm_version, options.assumptions)
+    proof = checked.outcome and checked.outcome.proof
+    return _check(reporter, graph, proof if proof and proof.is_exhausted else None)
 
 
 def _qualify(checked: Checked, findings: list[Finding], clause: str, level: Level | None = None) -> None:
