@@ -10,18 +10,24 @@ from conftest import Project
 
 from asynclint import check_text
 from asynclint.checks.chunk import check_chunk
+from asynclint.checks.finding import FileResult
 from asynclint.frontends.mlir.syntax.chunks import split_chunks
 from asynclint.report.pipeline.describe import describe_function
 from asynclint.report.pipeline.model import Buffer, Moment
 from asynclint.report.pipeline.phrases import spell_bytes
 from asynclint.report.timeline.columns import MAX_COLUMNS, make_axis, phases
-from asynclint.report.timeline.page import render_page
+from asynclint.report.timeline.page import Drawing, render_drawings
 from asynclint.report.timeline.rows import make_bands
 from asynclint.target.options import TargetOptions
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 RING = (FIXTURES / "ring.mlir").read_text()
 MENDED = RING.replace("wait.asyncmark 1", "wait.asyncmark 0")
+
+
+def render_page(path, text, pipelines, findings):
+    drawing = Drawing(FileResult(path, tuple(findings)), pipelines)
+    return render_drawings(path, [drawing], {path: text.split("\n")}.get, in_source=False)
 
 
 class Page(HTMLParser):

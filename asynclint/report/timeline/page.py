@@ -209,9 +209,3 @@ def render_drawings(
     body = tag("body", tag("h1", title), tag("p", *key, class_="key"), *parts)
     head = tag("head", _HEAD, tag("title", f"{title}: asynclint timeline"), tag("style", style))
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
-
-
-def render_page(path: str, text: str, pipelines: Sequence[Pipeline], findings: Sequence[Finding]) -> str:
-    """The page of one text, against its own lines."""
-    drawing = Drawing(FileResult(path, tuple(findings)), pipelines)
-    return render_drawings(path, [drawing], {path: text.split("\n")}.get, in_source=False)

@@ -82,9 +82,6 @@ class SymbolTable:
         self.decoder = Decoder(module.aliases)
         self._scopes: dict[Statement | None, dict[str, Statement]] = {}
 
-    def siblings(self, op: Statement) -> list[Statement]:
-        return list(op.parent.children()) if op.parent else self.module.top
-
     def find(self, name: str, user: Statement) -> Statement | None:
         """The nearest function or global with this name."""
         for scope in (*user.ancestors(), None):
