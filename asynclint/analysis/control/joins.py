@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from asynclint.analysis.loops.fixpoint import prune
 from asynclint.analysis.resolver import cycle_counts_of
 from asynclint.analysis.state.workgroup import State
+from asynclint.ir.effects import Effect
 from asynclint.symbolic.path_condition import PathCondition
 
 
@@ -38,11 +39,12 @@ def merged(states: list[State]) -> list[State]:
 
     It keeps the history of the first, which a witness can follow.
     """
-    found: dict[Hashable, State] = {}
+    found: dict[Hashable, tuple[State, dict[Hashable, set[Effect]]]] = {}
     for state in states:
         prune(state)
-        kept = found.setdefault(_key(state), state)
+        kept, alike = found.setdefault(_key(state), (state, {}))
+        state.scoreboard.note_alike(alike)
         if kept is not state:
             kept.path = _hull(kept.path, state.path)
             kept.history.open_trips |= state.history.open_trips
-    return list(found.values())
+    return [state for state, _ in found.values()]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from asynclint.analysis.effort import Effort
 from asynclint.analysis.state.workgroup import State
 from asynclint.cfg.program import Program, SlicedBlock
+from asynclint.ir.effects import Effect
 from asynclint.source.errors import GaveUp
 from asynclint.symbolic.path_condition import PathCondition
 
@@ -24,6 +25,8 @@ class Worklist:
     forks: list[State] = field(default_factory=list)  # of this round, which run first, last in first out
     waiting: dict[SlicedBlock, list[State]] = field(default_factory=dict)  # at joins, for the other forks
     seen: dict[Hashable, list[PathCondition]] = field(default_factory=dict)  # by the key of the state
+    # By the same key, the effects of the complete accesses, which it leaves out.
+    alike: dict[Hashable, dict[Hashable, set[Effect]]] = field(default_factory=dict)
     visits: Counter[SlicedBlock] = field(default_factory=Counter)  # how many of those each block has
     has_forked: bool = False  # until then, no two paths can meet at a join
 

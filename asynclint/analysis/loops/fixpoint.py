@@ -51,6 +51,7 @@ def prune(state: State) -> None:
 def end_if_covered(machine: Machine, key: Hashable) -> list[PathCondition]:
     """Ends the path if an earlier visit in this state covers it. Else returns their path conditions."""
     earlier = machine.worklist.seen.get(key, [])
+    machine.state.scoreboard.note_alike(machine.worklist.alike.setdefault(key, {}))
     machine.spend(len(earlier) + 5 + machine.state.scoreboard.cost())
     if any(map(machine.state.path.implies, reversed(earlier))):
         raise PathEnds

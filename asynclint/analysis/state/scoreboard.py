@@ -299,6 +299,17 @@ class Scoreboard:
                 pool.in_flight = [entry for entry in pool.in_flight if not entry.known]
         return published
 
+    def note_alike(self, alike: dict[Hashable, set[Effect]]) -> None:
+        """Lets complete accesses stand for their like in the other states of one key, which share `alike`."""
+        for kind, pool in enumerate(self.pools):
+            for key, entry in pool.done.items():
+                others, effect = alike.setdefault((kind, key), set()), entry.touch.effect
+                if effect not in others:
+                    for other in others:
+                        self.stands_for.setdefault(other, set()).add(effect)
+                        self.stands_for.setdefault(effect, set()).add(other)
+                    others.add(effect)
+
     def forget(self, expiry: Expiry) -> None:
         if any(not entry.touch.exact or entry.touch.source for entry in self):
             self.replace(lambda entry: (entry._replace(touch=entry.touch.forget(expiry)),))
