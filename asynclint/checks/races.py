@@ -221,6 +221,7 @@ def _finding(
     diagnosis = first.diagnosis._replace(safe=min(each.safe for each in alike))
     access, flow = diagnosis.access, _flow(reporter, first)
     label = f"wave {first.found.occurrence.wave} {first.verb} here"
+    suspects = dict(suspects) if first.is_doubtful else suspects  # an error must name them too
     others = sorted(races + folded, key=lambda race: race.diagnosis.access.op.start)
     more = [reporter.related(race.diagnosis.access, "has the same fault") for race in others]
     more += [reporter.related(race.diagnosis.earlier, "is affected too") for race in others]
