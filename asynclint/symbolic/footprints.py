@@ -5,11 +5,11 @@ Footprints are ordered by inclusion, and bounded by their allocations. They err 
 
 from functools import cached_property, reduce
 from operator import or_
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from asynclint.symbolic.terms import Known, bounds, memoized, vector
+from asynclint.symbolic.terms import Known, bounds, memoized, sub, vector
 from asynclint.symbolic.threads import Threads, members
 
 
@@ -43,7 +43,16 @@ def repeated(bits: int, stride: int, count: int) -> int:
 
 
 def _bits(run: Run, threads: Threads) -> list[int]:
-    """Computes the bitset of a run for each wave."""
+    """The bitset of a run for each wave. Most runs are another one, moved by a constant."""
+    low, high = map(int, bounds(run.start))
+    if low < 0 or high + run.width + run.stride * (run.repeats - 1) > run.size:
+        return _computed_bits(run, threads)
+    at_zero = run._replace(origin=0, start=cast(Known, sub(run.start, low)))
+    return [bits << run.origin + low for bits in _computed_bits(at_zero, threads)]
+
+
+@memoized
+def _computed_bits(run: Run, threads: Threads) -> list[int]:
     starts = threads.array(run.start)
     reach = run.width + run.stride * (run.repeats - 1)
     active = threads.mask(run.lanes) & (starts < run.size) & (starts > -reach)
