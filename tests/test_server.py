@@ -209,6 +209,14 @@ async def test_llvm_ir_is_served(editor, project):
     assert faults(await editor.edit(text.replace("(i16 2)", "(i16 1)"))) == []
 
 
+async def test_assembly_is_served(editor, project):
+    text = (Path(__file__).parent.parent / "fixtures" / "amdgcn" / "ring.s").read_text()
+    [race] = await editor.open(project.root / "k.s", text)
+    assert editor.under(race.range) == "ds_read_b32 v4, v3"
+    assert "Completes" in await editor.hover("s_waitcnt vmcnt(1)")
+    assert faults(await editor.edit(text.replace("vmcnt(2)", "vmcnt(1)"))) == []
+
+
 async def test_a_changed_configuration_takes_effect(editor, project):
     config = project.write("asynclint.toml", 'ignore = ["read-before-wat"]\n')
     [problem] = await editor.open(project.root / "k.mlir", RING)

@@ -24,6 +24,7 @@ async function start() {
         { language: "mlir", scheme: "file", pattern: "**/*.mlir" }, // LLVM's extension adds bytecode
         { language: "mlir", scheme: "untitled" },
         { language: "llvm", scheme: "file" },
+        { pattern: "**/*.{s,amdgcn,rocmasm}", scheme: "file" }, // other extensions own the language of `.s`
       ],
       outputChannel: output,
     },
