@@ -59,7 +59,7 @@ def test_a_fence_that_llvm_merges_with_a_weaker_one_is_its_bug(compile_):
     assert outcome.disagrees and outcome.llvm_bug == "merged fences" and not outcome.fails
 
 
-def test_a_wait_that_llvm_drops_at_the_head_of_a_loop_is_its_bug(compile_):
+def test_a_fence_at_the_head_of_a_loop_keeps_its_wait(compile_):
     row = k.Row(RING, 0)
     trip = (
         k.Barrier("lds"),
@@ -70,7 +70,7 @@ def test_a_wait_that_llvm_drops_at_the_head_of_a_loop_is_its_bug(compile_):
     )
     body = (k.For("trip", 0, k.Var("n"), 1, trip),)
     outcome = outcome_of(k.Kernel("gfx942", (64, 1, 1), (RING,), body, (("n", 32),), ("held",)), compile_)
-    assert outcome.disagrees and outcome.llvm_bug == "a wait dropped in a loop"
+    assert (outcome.in_mlir, outcome.in_assembly) == ("proved", "proved")
 
 
 def abort(text, passes):

@@ -36,7 +36,6 @@ TO_ASSEMBLY = (
 CRASH, FAULTY, UNDECIDED, NO_TRANSFERS, PROVED = "crash", "faulty", "undecided", "no transfers", "proved"
 VERDICTS = (CRASH, FAULTY, UNDECIDED, PROVED, NO_TRANSFERS)  # the worst first
 FENCING = re.compile(r"^ *(llvm.fence|gpu.barrier|amdgpu.lds_barrier).*", re.MULTILINE)
-LEAVES_LDS_OUT = re.compile(r"memfence \[(#gpu.address_space<global>)?\]")
 
 
 class NotCompiled(Exception):
@@ -146,19 +145,7 @@ def fences_apart(text):
     return FENCING.sub(r"\g<0> rocdl.s.nop 0", text)
 
 
-def firm_waits_in_loops(text):
-    """LLVM deletes the wait of a fence that only the back edge of its loop brings anything to."""
-    lines, loops = [], []  # `loops` has the indentation of those that are open
-    for line in text.splitlines():
-        depth = len(line) - len(line.lstrip())
-        loops = [each for each in loops if each < depth or line.lstrip().startswith(("} do", "^"))]
-        waits = loops and FENCING.match(line) and not LEAVES_LDS_OUT.search(line)
-        lines.append(f"amdgpu.memory_counter_wait ds(0) {line}" if waits else line)
-        loops += [depth] * bool(re.search(r"scf\.(for|while) ", line))
-    return "\n".join(lines)
-
-
-WORKAROUNDS = {"merged fences": fences_apart, "a wait dropped in a loop": firm_waits_in_loops}
+WORKAROUNDS = {"merged fences": fences_apart}
 
 
 def llvm_bug_of(kernel, compile_):
