@@ -142,3 +142,79 @@ def test_a_wave_spins_on_a_flag(test, after, expected):
       s_cbranch_vccnz spin
       {after}"""
     assert verdict(body, threads=128) == expected
+
+
+@pytest.mark.parametrize(("test", "expected"), [("gt", "faulty"), ("le", "proved")])
+def test_a_flat_address_is_selected_by_a_mask(test, expected):
+    body = f"""
+      s_mov_b64 s[8:9], src_shared_base
+      v_cmp_gt_i64 s[10:11], s[2:3], 2
+      s_cmp_lg_u64 s[10:11], 0
+      s_cselect_b32 s8, 0, 0x100
+      v_cmp_{test}_i64 s[10:11], s[2:3], 2
+      s_cmp_lg_u64 s[10:11], 0
+      s_cselect_b64 s[8:9], s[8:9], s[4:5]
+      v_mov_b32 v1, 0
+      v_lshl_add_u64 v[0:1], s[8:9], 0, v[0:1]
+      flat_load_dword v0, v[0:1]"""
+    assert verdict(body) == expected
+
+
+EIGHT_TESTS = "s_mov_b64 vcc, -1" + "".join(
+    f"\n s_bitcmp0_b32 s2, {n}\n s_cselect_b64 s[10:11], -1, 0\n s_and_b64 vcc, vcc, s[10:11]"
+    for n in range(8)
+)
+# Each leaves in s9 what it makes of s3, which all waves agree on if they agree on s3.
+UNIFORM = {
+    "floats": "v_cvt_f32_u32 v1, s3\n v_fmamk_f32 v1, v1, 0x4f800000, v1\n v_readfirstlane_b32 s9, v1",
+    "a half": "v_cvt_f32_i32_sdwa v1, sext(s3) dst_sel:DWORD src0_sel:WORD_0\n v_readfirstlane_b32 s9, v1",
+    "many conditions": f"{EIGHT_TESTS}\n v_cndmask_b32 v1, 1, s3, vcc\n v_readfirstlane_b32 s9, v1",
+}
+
+
+@pytest.mark.parametrize("idiom", UNIFORM)
+def test_a_barrier_depends_on_a_value_from(idiom):
+    body = f"""
+      {UNIFORM[idiom]}
+      s_cmp_eq_u32 s9, 0
+      s_cbranch_scc1 idle
+      s_waitcnt vmcnt(0)
+      s_barrier
+      v_xor_b32 v1, 256, v0
+      ds_read_b32 v1, v1
+      s_branch done
+      idle:
+      s_barrier
+      done:"""
+    assert verdict(body, threads=128) == "proved"
+    assert verdict(f"s_mov_b32 s3, m0\n{body}", threads=128) != "proved"
+
+
+@pytest.mark.parametrize(("offset", "expected"), [(512, "proved"), (256, "faulty")])
+def test_the_first_lane_is_read_where_whole_waves_are_masked(offset, expected):
+    body = f"""
+      v_add_u32 v1, {offset}, v0
+      v_cmp_lt_i32 vcc, s8, s2
+      s_and_saveexec_b64 s[10:11], vcc
+      s_cbranch_execz done
+      v_readfirstlane_b32 s9, v1
+      s_mov_b32 m0, s9
+      global_load_lds_dword v0, s[4:5]
+      done:"""
+    assert verdict(body, threads=128) == expected
+
+
+@pytest.mark.parametrize(("mask", "may_race"), [(0xFFFF, False), (0x1FFFF, True)])
+def test_a_field_is_known_beside_one_that_each_wave_fills_from_another_argument(mask, may_race):
+    """The low half of s2 must not reach the high half, which picks the slot."""
+    body = f"""
+      s_and_b32 s2, s2, {mask}
+      s_and_b32 s3, s3, 0xffff
+      s_cmp_eq_u32 s8, 0
+      s_cselect_b32 s2, s2, s3
+      s_lshr_b32 s2, s2, 16
+      s_mulk_i32 s2, 512
+      s_sub_i32 s2, 512, s2
+      v_add_u32 v1, s2, v0
+      ds_read_b32 v1, v1"""
+    assert (verdict(body, threads=128) == "proved") != may_race

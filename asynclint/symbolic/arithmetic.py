@@ -28,6 +28,7 @@ from asynclint.symbolic.terms import (
     memoized,
     monomial_term,
     mul,
+    multiply_bounds,
     poly,
     raw,
     signed,
@@ -37,6 +38,7 @@ from asynclint.symbolic.terms import (
 )
 
 _MAX_MAGIC_DIVISOR = 255  # its odd part
+_MAX_IN_VECTOR = 1 << 48  # so that sums of them are exact in 64 bits
 
 
 def _fold(function: Callable[[Any, Any], Any], a: Known, b: Known) -> Known:
@@ -52,6 +54,25 @@ def _nonzero(divisor: Any) -> Any:
 
 def _floor(bound: float, divisor: int) -> float:
     return bound if bound in (inf, -inf) else bound // divisor
+
+
+def _known_quotient(term: Poly, divisor: int) -> Known | None:
+    """The quotient, if the bounds on a term fix it. They are taken by thread, since waves have roles."""
+    low, high = (_floor(bound, divisor) for bound in term.bounds)
+    if low == high:
+        return int(low)
+    if not any(isinstance(factor, Lanes) for _, factor in term.parts):
+        return None
+    if max(divisor, *map(abs, term.bounds)) >= _MAX_IN_VECTOR:
+        return None
+    least = most = raw(term.constant)
+    for monomial, factor in term.parts:
+        span = monomial_term(monomial).bounds
+        if max(map(abs, multiply_bounds(span, bounds(factor)))) >= _MAX_IN_VECTOR:
+            return None
+        ends = [raw(factor) * int(end) for end in span]
+        least, most = least + np.minimum(*ends), most + np.maximum(*ends)
+    return vector(least // divisor) if np.array_equal(least // divisor, most // divisor) else None
 
 
 def _divisible_part(term: Poly, divisor: int) -> tuple[Term, Term]:
@@ -152,9 +173,11 @@ def floor_div(a: Term, b: Term) -> Term:
     if b >= 256 and b & (b - 1) == 0 and (quotient := _magic_quotient(a, b)) is not None:
         return quotient
     whole, rest = _divisible_part(a, b)
-    low, high = (_floor(bound, b) for bound in bounds(rest))
-    if low == high or not isinstance(rest, Poly):
-        return add(whole, int(low))
+    if not isinstance(rest, Poly):
+        return whole
+    if (known := _known_quotient(rest, b)) is not None:
+        return add(whole, known)
+    low, high = (_floor(bound, b) for bound in rest.bounds)
     if (common := _coarse_factor(rest, b)) > 1:
         return add(whole, floor_div(floor_div(rest, common), b // common))
     merged = _merged_quotient(rest, b)
@@ -171,9 +194,10 @@ def mod(a: Term, b: Term) -> Term:
     if not isinstance(b, int) or b <= 0 or not isinstance(a, Poly):
         return atom("mod", (a, b), (0, max(bounds(b)[1] - 1, 1)) if bounds(b)[0] >= 0 else UNBOUNDED)
     rest = _divisible_part(a, b)[1]
-    low, high = (_floor(bound, b) for bound in bounds(rest))
-    if low == high or not isinstance(rest, Poly):
-        return sub(rest, b * int(low))
+    if not isinstance(rest, Poly):
+        return rest
+    if (known := _known_quotient(rest, b)) is not None:
+        return sub(rest, mul(known, b))
     for monomial, factor in rest.parts:
         inner = monomial[0]
         modulus = inner.args[1] if len(monomial) == 1 and inner.kind == "mod" else None
@@ -246,6 +270,8 @@ def _is_negative(a: Lanes | Poly) -> Term:
         return int(high < 0)
     if isinstance(a, Lanes):
         return vector(a.array < 0)
+    if (low, high) == (-1, 0):
+        return mul(a, -1)
     if (form := linear_form(a)) is not None:
         if form[0] == 1 and (common := _coarse_factor(a, 1 << 8)) > 1:
             return is_negative(floor_div(a, common))
@@ -255,6 +281,11 @@ def _is_negative(a: Lanes | Poly) -> Term:
             return is_negative(add(form[1], floor_div(a.constant, form[0])))
     for monomial, factor in a.parts:
         inner = monomial[0]
+        if len(monomial) == 1 and inner.kind == "mod" and factor == -1:
+            # Rounding down to a multiple keeps the sign.
+            whole, modulus = add(a, inner.term), inner.args[1]
+            if isinstance(modulus, int) and modulus > 0 and mod(whole, modulus) == inner.term:
+                return is_negative(whole)
         if len(monomial) == 1 and inner.kind == "div" and factor in (1, -1):
             dividend, divisor = inner.args
             # `x / c < r` is `x < c * r`, which relates a trip count to the size that it came from.

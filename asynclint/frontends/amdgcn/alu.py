@@ -71,6 +71,7 @@ _READERS: dict[str, Callable[[Operands, int], Term]] = {
     "k": Operands.short,
     "u": partial(Operands.short, is_signed=False),
     "w": Operands.wide,
+    "n": lambda operands, number: words.rejoined(operands.wide(number)),
     "m": Operands.mask,
 }
 
@@ -357,7 +358,7 @@ def pure(operands: Operands, word: int, span: tuple[int, int] = WORD_BOUNDS) -> 
     halves = [operands.is_high_half(n) for n in range(len(operands))]
     if (
         len(places) > _MAX_OPAQUE_WORDS
-        or "dst_sel" in decoded.modifiers
+        or operands.keyword("dst_sel") not in ("", "DWORD")
         or operands.mnemonic.endswith("_dpp")
     ):
         return None
@@ -582,7 +583,7 @@ def _equal_masks(wanted: bool, operands: Operands, word: int) -> Term:
     if any(holds_votes(each) for pair in pairs for each in pair) and operands.registers.mask_words == 2:
         differ = any_lane(operands.registers.unpacked([one_only(*pair) for pair in pairs]))
     else:
-        differ = compare("ne", operands.wide(0), operands.wide(1))
+        differ = compare("ne", *_sources(operands, "nn"))
     return negate(differ) if wanted else differ
 
 
@@ -598,7 +599,7 @@ def comparison_row(mnemonic: str, count: int) -> Row | None:
     if (match := _COMPARISON.fullmatch(mnemonic)) is None:
         return None
     family, test, kind, bits = match.groups()
-    letters = {"16": "gg" if kind == "i" else "hh", "32": "ii", "64": "ww"}[bits]
+    letters = {"16": "gg" if kind == "i" else "hh", "32": "ii", "64": "nn"}[bits]
     if family == "s_cmpk":
         letters = "ik" if kind == "i" else "iu"
     result: Result

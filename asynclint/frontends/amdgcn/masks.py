@@ -20,6 +20,7 @@ from asynclint.symbolic.arithmetic import (
     is_zero,
     negate,
     select,
+    truth,
     wrap,
 )
 from asynclint.symbolic.substitution import CROSS_LANE, assign
@@ -103,7 +104,7 @@ def logic(kind: str, a: Term, b: Term) -> Term:
         if divergence(a) < LANE and divergence(b) < LANE:
             return votes(_ON_TRUTHS[kind](lane_bit(a, *place), lane_bit(b, *place)), *place)
     if _is_boolean(a) and _is_boolean(b):
-        return mul(_ON_TRUTHS[kind](mul(a, -1), mul(b, -1)), -1)
+        return mul(truth(_ON_TRUTHS[kind](mul(a, -1), mul(b, -1))), -1)
     if kind == "or" and -1 in (a, b):
         return -1
     return bitwise(kind, a, b)

@@ -95,6 +95,11 @@ class Operands:
         under = self.exec if is_vector(number) and not every_lane else 1
         return self.registers.before(self.step, number, under)
 
+    def writer(self, register: int) -> Operands | None:
+        """The instruction that gave a register its value in all active lanes, if just one may have."""
+        step = self.registers.only_writer(self.step, register)
+        return None if step is None else Operands(self.registers, step)
+
     def word(self, number: int, word: int = 0, is_wide: bool = False) -> Term:
         """32 bits of an operand. A constant has two words only if it `is_wide`."""
         registers, _, operand = self.source(number)

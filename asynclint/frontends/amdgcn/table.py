@@ -48,7 +48,8 @@ _TYPED = re.compile(r"[sv]_\w+_(?:[biuf]|[bf][fp])\d+(?:_\w+)?")
 _TWO_RESULTS = re.compile(r"v_div_scale|swap|_co_")
 # Their lanes do not mix, and each result depends on nothing but the sources.
 _PURE = re.compile(
-    r"[sv]_(?:s_)?(?:(?:cvt_[fiu]32|rcp(?:_iflag)?|trunc|floor|ceil|rndne|mul|add|sub|fma|fmac|mad|mac|ldexp)_[fiu]32"
+    r"[sv]_(?:s_)?(?:(?:cvt_[fiu]32|rcp(?:_iflag)?|trunc|floor|ceil|rndne|mul|add|sub|subrev|min|max|ldexp"
+    r"|(?:fma|mad)(?:mk|ak)?|f?mac)_[fiu]32"
     r"|(?:bcnt\d?|ff\w+|flbit|clz|ctz|cls|bfe|absdiff|brev|bfm|pack_\w\w)_\w+)"
 )
 _KEEPS_SCC = re.compile(

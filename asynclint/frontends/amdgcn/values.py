@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from asynclint.frontends.amdgcn.blocks import Node, Step
 from asynclint.frontends.amdgcn.flow import Flow
+from asynclint.frontends.amdgcn.long_products import has_high_products, long_product_word
 from asynclint.frontends.amdgcn.masks import WORD, any_lane, implies, lane_bit, votes
 from asynclint.frontends.amdgcn.operands import WORD_BOUNDS, Operands
 from asynclint.frontends.amdgcn.registers import EXEC, SCC, VSKIP, is_vector, name_of
@@ -86,6 +87,7 @@ class RegisterValues:
             for registers, _ in step.decoded.writes:
                 for register in registers:
                     self._writers[register].append(step.index)
+        self._multiplies = has_high_products(flow.steps)
         self._writers[_MASK] = sorted(
             {n for word in range(self.mask_words) for n in self._writers[EXEC + word]}
         )
@@ -133,6 +135,14 @@ class RegisterValues:
     def lane_before(self, step: Step, register: int, lane: int) -> Term:
         return self._read((register, lane), step.reads_at, step.node, 1)
 
+    def only_writer(self, step: Step, register: int) -> Step | None:
+        if step.stale >> register & 1:
+            return None
+        writer = self._source(register, step.reads_at, step.node)
+        if not isinstance(writer, Step) or writer.stale >> register & 1:
+            return None
+        return writer if implies(self.exec_before(step), self._mask_of(writer, register)) else None
+
     def is_written(self, register: int) -> bool:
         return bool(self._writers.get(register))
 
@@ -146,7 +156,7 @@ class RegisterValues:
         mask, start = operands.exec, self.context.threads.wave_start
         value = operands.register(register)
         if divergence(value) == LANE:
-            value = read_lane(value, first_active(mask), start)
+            value = read_lane(value, first_active(mask) if divergence(mask) == LANE else 0, start)
         if mask == self.entry.exec or any_lane(mask) == 1 or self._has_lanes(operands.step.node, mask):
             return value
         return select(
@@ -221,26 +231,30 @@ class RegisterValues:
     def exec_at_end(self, node: Node) -> Term:
         return self._read(_MASK, node.end, node, 1)
 
-    def _read(self, place: _Place, index: int, node: Node, under: Term) -> Term:
-        """The value before the step with this index, in the lanes of `under`."""
+    def _source(self, place: _Place, index: int, node: Node) -> Step | Node:
+        """The last write before the step with this index, or the node where writes meet, or the entry."""
         writers = self._writers_of(place)
         while True:
             last = bisect_left(writers, index) - 1
             if last >= 0 and writers[last] >= node.start:
-                step = self.flow.steps[writers[last]]
-                mask = self._mask_of(step, place)
-                if implies(under, mask):
-                    return self._once((step, place), partial(self._result, step, place))
-                if mul(under, mask) != 0:
-                    return self._once((step, place, under), partial(self._blend, step, place, under))
-                index = step.index
-            elif node.dominator is None:
-                return self._once(("entry", place), partial(self._initial, place))
-            elif node in self._joins_of(place):
-                return self._once((node, place, under), partial(self._merge, node, place, under))
-            else:
-                node = node.dominator
-                index = node.end
+                return self.flow.steps[writers[last]]
+            if node.dominator is None or node in self._joins_of(place):
+                return node
+            node = node.dominator
+            index = node.end
+
+    def _read(self, place: _Place, index: int, node: Node, under: Term) -> Term:
+        """The value before the step with this index, in the lanes of `under`."""
+        while isinstance(source := self._source(place, index, node), Step):
+            mask = self._mask_of(source, place)
+            if implies(under, mask):
+                return self._once((source, place), partial(self._result, source, place))
+            if mul(under, mask) != 0:
+                return self._once((source, place, under), partial(self._blend, source, place, under))
+            index, node = source.index, source.node
+        if source.dominator is None:
+            return self._once(("entry", place), partial(self._initial, place))
+        return self._once((source, place, under), partial(self._merge, source, place, under))
 
     def _initial(self, place: _Place) -> Term:
         if isinstance(place, tuple):
@@ -277,7 +291,10 @@ class RegisterValues:
             return self.unknown(step, register)  # an earlier load may land after this write
         for registers, result in reversed(step.decoded.writes):
             if register in registers:
-                value = result(Operands(self, step), register - registers.start)
+                operands, word = Operands(self, step), register - registers.start
+                is_first = result is step.decoded.writes[0][1]
+                value = long_product_word(operands, word) if is_first and self._multiplies else None
+                value = result(operands, word) if value is None else value
                 return self.unknown(step, register) if value is None else value
         return self.before(step, register, 1)
 

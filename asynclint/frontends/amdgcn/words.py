@@ -33,7 +33,7 @@ from asynclint.symbolic.terms import (
     total,
     vector,
 )
-from asynclint.symbolic.widths import low_bits, shift_left, truncate, untruncated
+from asynclint.symbolic.widths import fits, low_bits, shift_left, truncate, untruncated
 
 _MODULUS = 1 << WORD
 _MAGIC_BITS = 20  # between the first and the last one of a multiplier that is no stride
@@ -248,6 +248,31 @@ def joined(low: Term, high: Term) -> Term:
     return add(low, mul(add(high, is_negative(low)), _MODULUS))
 
 
+@memoized
+def rejoined(wide: Term) -> Term:
+    """A 64-bit value, in which the two words of an argument are one number again.
+
+    They reach a loop in separate variables, so this waits until those have their values.
+    """
+    if not isinstance(wide, Poly):
+        return wide
+    if has_variable(wide):
+        return atom("rejoined", (wide,), wide.bounds)
+    for (high, *others), factor in wide.parts:
+        if others or not isinstance(factor, int) or factor % _MODULUS or high.kind not in ("div", "mod"):
+            continue
+        whole, divisor = high.args
+        if high.kind == "div" and divisor == _MODULUS:
+            low = low_bits(whole, WORD)
+            scaled = sub(whole, add(low, mul(is_negative(low), _MODULUS)))
+        elif high.kind == "mod" and divisor == _MODULUS // 2 and fits(bounds(whole), WORD):
+            scaled = mul(add(whole, mul(is_negative(whole), divisor)), _MODULUS)  # its sign is masked off
+        else:
+            continue
+        return rejoined(add(sub(wide, mul(high.term, factor)), mul(scaled, factor // _MODULUS)))
+    return wide
+
+
 def half_of(wide: Term, number: int, is_product: bool = False) -> Term:
     """A word of a 64-bit value. The low word of a product is assumed to fit, as that of any product is."""
     if number:
@@ -269,4 +294,4 @@ def lds_base(address: Term) -> Term:
     return address if address in _NO_ADDRESS else address % (1 << _M0_BITS)
 
 
-CONSTRUCTORS.update(lds_base=lds_base, carry=_exact_carry)
+CONSTRUCTORS.update(lds_base=lds_base, carry=_exact_carry, rejoined=rejoined)
