@@ -218,3 +218,50 @@ def test_a_field_is_known_beside_one_that_each_wave_fills_from_another_argument(
       v_add_u32 v1, s2, v0
       ds_read_b32 v1, v1"""
     assert (verdict(body, threads=128) == "proved") != may_race
+
+
+@pytest.mark.parametrize(
+    ("start", "inside", "expected"),
+    [("0", "", "proved"), ("-1", "", "faulty"), ("0", "s_and_b64 s[10:11], s[10:11], exec", "faulty")],
+    ids=["all come back", "others come too", "early ones are lost"],
+)
+def test_a_mask_is_restored_after_a_loop_that_lanes_leave_one_by_one(start, inside, expected):
+    """Lanes 0 and 1 enter. Afterwards any other lane would race, and so would lane 1 as the first."""
+    body = f"""
+      v_cmpx_gt_u32 vcc, 8, v0
+      s_mov_b32 s9, 0
+      again:
+      s_mov_b64 s[10:11], {start}
+      v_mov_b32 v1, v0
+      trip:
+      v_add_u32 v1, -4, v1
+      v_cmp_gt_i32 vcc, 0, v1
+      {inside}
+      s_or_b64 s[10:11], vcc, s[10:11]
+      s_andn2_b64 exec, exec, s[10:11]
+      s_cbranch_execnz trip
+      s_or_b64 exec, exec, s[10:11]
+      v_readfirstlane_b32 s12, v0
+      v_add_u32 v1, s12, v0
+      v_sub_u32 v1, 260, v1
+      ds_read_b32 v2, v1
+      s_waitcnt lgkmcnt(0)
+      s_add_i32 s9, s9, 1
+      s_cmp_lt_i32 s9, s2
+      s_cbranch_scc1 again"""
+    assert verdict(body) == expected
+
+
+@pytest.mark.parametrize(("first", "expected"), [(256, "proved"), (0, "faulty")])
+def test_the_remainder_of_a_quotient_picks_a_slot(first, expected):
+    body = f"""
+      s_and_b32 s2, s2, 0x7fffffff
+      s_lshr_b32 s2, s2, 8
+      s_mul_hi_u32 s3, s2, 0xaaaaaaab
+      s_lshr_b32 s3, s3, 1
+      s_mulk_i32 s3, 0x300
+      s_mulk_i32 s2, 0x100
+      s_sub_i32 s2, s2, s3
+      v_add_u32 v1, s2, v0
+      ds_read_b32 v1, v1 offset:{first}"""
+    assert verdict(body) == expected

@@ -4,7 +4,7 @@ Truth values are 0 and 1, so that `not`, `and` and `or` are polynomials.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import gcd, inf, isqrt
 from typing import Any, cast
@@ -522,19 +522,32 @@ def trailing_zeros(a: Term) -> Term:
     return _fold(lambda x, _: sum(x % (2 << n) == 0 for n in range(32)), a, 0)
 
 
+def _divisions(term: Poly) -> Iterator[tuple[Term, Term, int, int]]:
+    """Each quotient in a sum, with its dividend, its divisor and its factor."""
+    found = [
+        (inner.term, inner.args[0], inner.args[1], factor)
+        for (inner, *others), factor in term.parts
+        if inner.kind == "div" and not others and isinstance(factor, int)
+        if isinstance(inner.args[1], int) and inner.args[1] > 0
+    ]
+    yield from found
+    # `x / c / d` has been merged into `x / (c * d)`, but its remainder is that of `x / c`.
+    for quotient, dividend, divisor, factor in found:
+        for _, _, first, _ in found:
+            if first < divisor and divisor % first == 0:
+                yield quotient, floor_div(dividend, first), divisor // first, factor
+
+
 def expose_remainders(term: Term, growth: int = -1) -> Term:
     """Rewrites `x - c * (x / c)`, in any order, to use `x mod c`, if that adds at most `growth` parts."""
     if not isinstance(term, Poly):
         return term
-    for monomial, factor in term.parts:
-        inner = monomial[0]
-        if len(monomial) == 1 and inner.kind == "div" and isinstance(factor, int):
-            dividend, divisor = inner.args
-            if isinstance(divisor, int) and divisor > 0 and factor % divisor == 0:
-                exact = mul(sub(dividend, mod(dividend, divisor)), factor // divisor)
-                rewritten = add(sub(term, mul(monomial_term(monomial), factor)), exact)
-                if not isinstance(rewritten, Poly) or len(rewritten.parts) <= len(term.parts) + growth:
-                    return expose_remainders(rewritten)
+    for quotient, dividend, divisor, factor in _divisions(term):
+        if factor % divisor == 0:
+            exact = mul(sub(dividend, mod(dividend, divisor)), factor // divisor)
+            rewritten = add(sub(term, mul(quotient, factor)), exact)
+            if not isinstance(rewritten, Poly) or len(rewritten.parts) <= len(term.parts) + growth:
+                return expose_remainders(rewritten)
     return term
 
 

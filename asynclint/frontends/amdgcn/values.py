@@ -17,8 +17,9 @@ from asynclint.frontends.amdgcn.flow import Flow
 from asynclint.frontends.amdgcn.long_products import has_high_products, long_product_word
 from asynclint.frontends.amdgcn.masks import WORD, any_lane, implies, lane_bit, votes
 from asynclint.frontends.amdgcn.operands import WORD_BOUNDS, Operands
-from asynclint.frontends.amdgcn.registers import EXEC, SCC, VSKIP, is_vector, name_of
+from asynclint.frontends.amdgcn.registers import EXEC, NO_REGISTERS, SCC, VSKIP, is_vector, name_of
 from asynclint.frontends.amdgcn.rows import Unit
+from asynclint.frontends.amdgcn.table import usual_name
 from asynclint.ir.builder import Block
 from asynclint.ir.instruction import Instruction, Phi
 from asynclint.semantics.context import Context
@@ -58,8 +59,9 @@ class _ExecInLoop(IntEnum):
     """What is taken to hold of EXEC at the head of a loop. It is checked by induction."""
 
     KEPT = 0
-    NARROWED = 1
-    FREE = 2
+    DRAINED = 1  # as below, and a register has just the lanes that have left, with which EXEC is restored
+    NARROWED = 2
+    FREE = 3
 
 
 class RegisterValues:
@@ -95,6 +97,8 @@ class RegisterValues:
     def settle_exec(self) -> None:
         """Finds the loops in which EXEC changes. Call it before any value is asked for."""
         heads = [node for node in self.flow.nodes if node.heads_loop and node in self._joins_of(_MASK)]
+        # A loop's guess rests on those for the loops before it and inside it.
+        heads.sort(key=lambda head: (max(each.rank for each in head.predecessors), -head.rank))
         while wrong := next((head for head in heads if not self._is_inductive(head)), None):
             self._exec_in[wrong] = _ExecInLoop(self._exec_in[wrong] + 1)
             self._known.clear()
@@ -106,7 +110,26 @@ class RegisterValues:
         masks = map(self.exec_at_end, head.predecessors)
         if self._exec_in[head] is _ExecInLoop.KEPT:
             return self._is_set_before(first, head) and all(mask == first for mask in masks)
+        if self._exec_in[head] is _ExecInLoop.DRAINED and not self._has_drain(head, first):
+            return False
         return self._is_set_before(first, head) and all(implies(mask, first) for mask in masks)
+
+    def _drain_of(self, head: Node) -> range:
+        """The registers whose lanes the last edge into a loop has taken out of EXEC."""
+        latch = head.predecessors[-1]
+        step = self._source(_MASK, latch.end, latch)
+        if not isinstance(step, Step) or not usual_name(step.decoded.mnemonic).startswith("s_andn2_b"):
+            return NO_REGISTERS
+        registers = step.decoded.sources[-1].registers
+        return NO_REGISTERS if is_vector(registers.start) or EXEC in registers else registers
+
+    def _has_drain(self, head: Node, first: Term) -> bool:
+        registers = self._drain_of(head)
+        return len(registers) == self.mask_words and all(
+            self.unpacked([self.at_end(each, register, 1) for register in registers])
+            == sub(first, self.exec_at_end(each))
+            for each in head.predecessors
+        )
 
     # What the rules of the table ask for.
 
@@ -316,6 +339,9 @@ class RegisterValues:
             values = [self._read(place, each.end, each, under) for each in node.predecessors]
             if values.count(values[0]) == len(values):
                 return values[0]
+        elif self._exec_in[node] is _ExecInLoop.DRAINED and place in (drain := self._drain_of(node)):
+            left = sub(self.exec_at_end(node.predecessors[0]), self._read(_MASK, node.start, node, 1))
+            return votes(truth(left), WORD * drain.index(place), self.lane)
         elif not self._is_set_before(under, node):
             mask = self._read(_MASK, node.start, node, 1)
             wider = mask if implies(under, mask) else 1
