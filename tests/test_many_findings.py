@@ -57,7 +57,7 @@ def test_the_search_for_races_stops_once_they_are_too_many():
 
 def test_a_fix_does_not_analyse_the_unedited_kernel_again(monkeypatch):
     real, runs = checking.analyse, []
-    monkeypatch.setattr(checking, "analyse", lambda slicer: runs.append(slicer) or real(slicer))
+    monkeypatch.setattr(checking, "analyse", lambda slicer, like: runs.append(slicer) or real(slicer, like))
     assert verdicts(fix_text(unrolled(1, (wait(1), BARRIER))).result) == ["proved"]
     assert len(runs) == 3  # the check, the trial, and the check of the fixed text
 

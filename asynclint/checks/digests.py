@@ -56,7 +56,7 @@ OPERATIONS = (
     *_COMMUTATIVE,
     *("div", "mod", "negative", "zero", "select", "unsigned", "power", "trailing_zeros", "wrap", "cut"),
     *("min", "max", "sdiv", "srem", "udiv", "urem", "look_up", "read_lane", "first_active", "ballot"),
-    *("excess", "lane_bit", "carry", "lds_base", "any_lane", "votes"),
+    *("excess", "lane_bit", "carry", "lds_base", "any_lane", "votes", "rejoined"),
 )
 _WORDS: dict[type[Effect], Callable[[Any], tuple[object, ...]]] = {
     Transfer: lambda each: ("transfer", each.writes, each.width, *_queues(each.family), each.hidden),
