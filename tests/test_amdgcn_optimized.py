@@ -70,6 +70,11 @@ def test_a_flat_address_is_selected_from_lds_and_global_memory(test, expected):
 # Each leaves in v1 the address 256 past that in v0, if `good` is 1, and else sometimes not.
 ADDRESSES = {
     "a half is extended": "v_add_u16 v1, {good} * 256, v0\n v_cvt_u32_u16 v1, v1",
+    "two halves are shifted": """
+      v_lshl_or_b32 v1, {good}, 16, 0
+      v_pk_lshlrev_b16 v1, 8, v1 op_sel_hi:[0,1]
+      v_lshrrev_b32 v1, 16, v1
+      v_add_u32 v1, v1, v0""",
     "a bit of a pair is tested": """
       s_mov_b32 s3, 2
       s_bitcmp1_b64 s[2:3], 1 + 32 * {good}

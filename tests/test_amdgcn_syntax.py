@@ -1,12 +1,13 @@
 """The reader of AMDGCN assembly. Values of expressions and macro arguments are those that llvm-mc gives."""
 
+import itertools
 import random
 import subprocess
 import sys
 
 import pytest
 
-from asynclint.frontends.amdgcn.syntax import detect
+from asynclint.frontends.amdgcn.syntax import detect, grammar
 from asynclint.frontends.amdgcn.syntax.errors import AssemblyError
 from asynclint.frontends.amdgcn.syntax.program import Argument, Instruction, Label, Location, Undecoded
 from asynclint.frontends.amdgcn.syntax.reader import read, read_inline
@@ -487,3 +488,17 @@ def test_splitting_a_file_loads_no_parser():
         "read('.set n, 1\\nk: s_mov_b32 s[n], 0\\ns_branch k')\nprint({'lark', 'yaml'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_plain_operands_are_read_as_the_grammar_reads_them():
+    def outcome(read, text):
+        try:
+            return read(text, "operands")
+        except grammar.TextError as error:
+            return error.message, error.column
+
+    words = ["v1", "s12", "a3.h", "v[4:7]", "s[0:1]", "0", "017", "0x1f", "1f", "offset:16", "offset1:0x10"]
+    words += ["offen", "lds", "sc1", "off", "-1", "+", "(2)", "v1x", "offset:", "v1234567890", ""]
+    for row in itertools.product(words, ("", " ", " \t"), words, ("", " nt ")):
+        text = " " + "".join(row)
+        assert outcome(grammar.parse, text) == outcome(grammar.parse_by_grammar, text), text

@@ -33,6 +33,10 @@ def wide(a, b):
     return b << 32 | a
 
 
+def halves(a, b):
+    return low(b, 16) << 16 | low(a, 16)
+
+
 # The sources a, b and c are in s4, s5 and s6, and v0 is the result.
 SCALAR = {
     "s_sub_u32 s9, s4, s5": lambda a, b, c: (a - b, a < b),
@@ -84,6 +88,16 @@ VECTOR = {
     "v_mov_b32 v0, s6| v_mad_u16 v0, s4, 3, s5": lambda a, b, c: c >> 16 << 16 | low(3 * a + b, 16),
     "v_add_u32_sdwa v0, sext(s4), s5 src0_sel:BYTE_1 src1_sel:WORD_1": lambda a, b, c: (
         signed(a >> 8, 8) + (b >> 16)
+    ),
+    "v_pk_lshlrev_b16 v0, 3, s5 op_sel_hi:[0,1]": lambda a, b, c: halves(b << 3, b >> 16 << 3),
+    "v_pk_lshrrev_b16 v0, s4, s5": lambda a, b, c: halves(low(b, 16) >> a % 16, b >> 16 >> (a >> 16) % 16),
+    "v_pk_ashrrev_i16 v0, 5, s5 op_sel_hi:[0,1]": lambda a, b, c: halves(signed(b, 16) >> 5, signed(b) >> 21),
+    "v_pk_sub_i16 v0, s4, s5 op_sel:[1,0] op_sel_hi:[0,1]": lambda a, b, c: halves(
+        (a >> 16) - b, a - (b >> 16)
+    ),
+    "v_pk_mad_u16 v0, s4, s5, s6": lambda a, b, c: halves(a * b + c, (a >> 16) * (b >> 16) + (c >> 16)),
+    "v_pk_max_i16 v0, s4, s5": lambda a, b, c: halves(
+        max(signed(a, 16), signed(b, 16)), max(signed(a), signed(b)) >> 16
     ),
     "v_mad_u64_u32 v[2:3], vcc, s4, s5, 0| v_mov_b32 v0, v3": lambda a, b, c: a * b >> 32,
     "v_lshl_add_u64 v[2:3], s[4:5], 0, -1| v_mov_b32 v0, v3": lambda a, b, c: wide(a, b) - 1 >> 32,

@@ -340,6 +340,7 @@ class RegisterValues:
             if values.count(values[0]) == len(values):
                 return values[0]
         elif self._exec_in[node] is _ExecInLoop.DRAINED and place in (drain := self._drain_of(node)):
+            assert isinstance(place, int)
             left = sub(self.exec_at_end(node.predecessors[0]), self._read(_MASK, node.start, node, 1))
             return votes(truth(left), WORD * drain.index(place), self.lane)
         elif not self._is_set_before(under, node):

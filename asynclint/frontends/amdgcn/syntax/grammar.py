@@ -13,6 +13,13 @@ if TYPE_CHECKING:
 
 _BRACKET_OR_COMMA = re.compile(r""""(?:[^"\\]|\\.)*"|'\\?.'|[\[\](),]""")
 _PLAIN_NUMBER = re.compile(r"[0-9]+")
+# Nearly all distinct operands of compiled code are rows of these words. A test holds them to the grammar.
+_PLAIN_WORD = re.compile(
+    r"\s*(?P<word>(?P<register>[vsa][0-9]{1,9}(?:\.[lh])?)"
+    r"|(?P<bank>[vsa]\[)(?P<first>[0-9]+):(?P<last>[0-9]+)\]"
+    r"|(?:(?P<modifier>offset[01]?):)?(?P<integer>0x[0-9a-f]+|[0-9]+)"
+    r"|(?P<name>offen|lds|nt|sc[01]))(?:\s+|\Z)"
+)
 
 
 class Node(NamedTuple):
@@ -55,7 +62,33 @@ def parse(text: str, rule: Literal["operands", "expression"]) -> tuple[Node, ...
     if number := _PLAIN_NUMBER.fullmatch(text.strip()):
         start = text.index(number[0])
         return (Node("integer", (number[0],), (), start, start + number.end()),)
+    return (rule == "operands" and _plain_operands(text)) or parse_by_grammar(text, rule)
 
+
+def _plain_operands(text: str) -> tuple[Node, ...] | None:
+    def leaf(rule: str, group: str) -> Node:
+        return Node(rule, (word[group],), (), *word.span(group))
+
+    nodes, column = [], 0
+    while column < len(text):
+        if (found := _PLAIN_WORD.match(text, column)) is None:
+            return None
+        word, column = found, found.end()
+        if word["bank"]:
+            ends = leaf("integer", "first"), leaf("integer", "last")
+            nodes.append(Node("range", (word["bank"], "]"), ends, *word.span("word")))
+        elif word["modifier"]:
+            nodes.append(
+                Node("modifier", (word["modifier"],), (leaf("integer", "integer"),), *word.span("word"))
+            )
+        else:
+            nodes.append(
+                leaf("register" if word["register"] else "name" if word["name"] else "integer", "word")
+            )
+    return tuple(nodes)
+
+
+def parse_by_grammar(text: str, rule: Literal["operands", "expression"]) -> tuple[Node, ...]:
     from lark import UnexpectedCharacters, UnexpectedToken
 
     try:
