@@ -132,7 +132,7 @@ class TrackingPolicy(ReplayPolicy):
         # The waves that a barrier holds do their part later.
         if touch:
             touched = reduce(
-                or_, (touch.footprint.by_wave[n] for n in members(self._threads.waves_with(active))), 0
+                or_, (touch.footprint.of_wave(n) for n in members(self._threads.waves_with(active))), 0
             )
         if effect.writes:
             self._written |= touched
@@ -152,7 +152,7 @@ class TrackingPolicy(ReplayPolicy):
         for read, lanes, _ in taints:
             wave, hazard = lowest(lanes) // self._threads.wave_size, Hazard(RULE, read.effect)
             if hazard not in self.record.occurrences:
-                shown = self._layout.spell(read.unwritten & read.footprint.by_wave[wave])
+                shown = self._layout.spell(read.unwritten & read.footprint.of_wave(wave))
                 self.record.occurrences[hazard] = Occurrence(
                     hazard, wave, "", shown, iteration=read.iteration
                 )

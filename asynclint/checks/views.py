@@ -53,8 +53,8 @@ def leaves_view(found: Witnessed, view: View | None) -> bool:
     for event in trace[seen.time : seen.time + len(access.pieces)]:
         if event.effect is not access or event.touch is None:
             break
-        touched |= event.touch.footprint.by_wave[seen.wave]
-    shared = touched & seen.entry.touch.footprint.by_wave[seen.other_wave]
+        touched |= event.touch.footprint.of_wave(seen.wave)
+    shared = touched & seen.entry.touch.footprint.of_wave(seen.other_wave)
     if not shared or (first := _first_byte(found, access, view, touched)) is None:
         return False
     from_first = shared >> max(first, 0)

@@ -42,13 +42,13 @@ def repeated(bits: int, stride: int, count: int) -> int:
     return bits
 
 
-def _bits(run: Run, threads: Threads) -> list[int]:
-    """The bitset of a run for each wave. Most runs are another one, moved by a constant."""
+def _bits(run: Run, threads: Threads, first: int) -> list[int]:
+    """The bitset of a run for each wave, from the byte `first` on. Most runs are another one, moved."""
     low, high = map(int, bounds(run.start))
     if low < 0 or high + run.width + run.stride * (run.repeats - 1) > run.size:
-        return _computed_bits(run, threads)
+        return [bits >> first for bits in _computed_bits(run, threads)]
     at_zero = run._replace(origin=0, start=cast(Known, sub(run.start, low)))
-    return [bits << run.origin + low for bits in _computed_bits(at_zero, threads)]
+    return [bits << run.origin + low - first for bits in _computed_bits(at_zero, threads)]
 
 
 @memoized
@@ -86,15 +86,23 @@ class Footprint:
             self.waves |= threads.waves_with(run.lanes)
 
     @cached_property
-    def by_wave(self) -> list[int]:
-        found = _bits(self.runs[0], self.threads)
+    def _from_low(self) -> list[int]:
+        """What is kept starts at `low`, so that its size does not grow with the address."""
+        found = _bits(self.runs[0], self.threads, self.low)
         for run in self.runs[1:]:
-            found = [a | b for a, b in zip(found, _bits(run, self.threads), strict=True)]
+            found = [a | b for a, b in zip(found, _bits(run, self.threads, self.low), strict=True)]
         return found
 
     @cached_property
+    def _union_from_low(self) -> int:
+        return reduce(or_, self._from_low)
+
+    def of_wave(self, wave: int) -> int:
+        return self._from_low[wave] << self.low
+
+    @property
     def union(self) -> int:
-        return reduce(or_, self.by_wave)
+        return self._union_from_low << self.low
 
 
 @memoized
@@ -107,11 +115,9 @@ def meetings(first: Footprint, second: Footprint) -> tuple[tuple[int, int], ...]
     """Each wave of `first` that shares bytes with some waves of `second`, and those waves."""
     if not first.union & second.union:
         return ()
-    others = [(1 << wave, second.by_wave[wave]) for wave in members(second.waves)]
-    rows = (
-        (wave, sum(bit for bit, bits in others if bits & first.by_wave[wave]))
-        for wave in members(first.waves)
-    )
+    others = [(1 << wave, second.of_wave(wave)) for wave in members(second.waves)]
+    own = ((wave, first.of_wave(wave)) for wave in members(first.waves))
+    rows = ((wave, sum(bit for bit, theirs in others if theirs & bits)) for wave, bits in own)
     return tuple(row for row in rows if row[1])
 
 
@@ -144,4 +150,4 @@ def first_range(bits: int) -> tuple[int, int]:
 @memoized
 def first_shared(first: Footprint, owner: int, second: Footprint, wave: int) -> tuple[int, int]:
     """The lowest run of bytes that one wave of each has."""
-    return first_range(first.by_wave[owner] & second.by_wave[wave])
+    return first_range(first.of_wave(owner) & second.of_wave(wave))

@@ -80,8 +80,9 @@ class _RunBuilder:
         assert role
         at = self._moment(event, role)
         if event.touch:
-            every = enumerate(event.touch.footprint.by_wave)
-            by_wave = tuple(bits if event.waves >> wave & 1 else 0 for wave, bits in every)
+            bytes_ = event.touch.footprint
+            every = range(bytes_.threads.wave_count)
+            by_wave = tuple(bytes_.of_wave(wave) if event.waves >> wave & 1 else 0 for wave in every)
             self.spans[number] = AccessSpan(at, by_wave, (), None)
             self.issued.setdefault(at, []).append(self.spans[number])
 
