@@ -100,6 +100,9 @@ class Footprint:
     def of_wave(self, wave: int) -> int:
         return self._from_low[wave] << self.low
 
+    def meets(self, bits: int) -> bool:
+        return bool(bits >> self.low & self._union_from_low)
+
     @property
     def union(self) -> int:
         return self._union_from_low << self.low
@@ -113,7 +116,7 @@ def footprint(runs: tuple[Run, ...], threads: Threads) -> Footprint:
 @memoized
 def meetings(first: Footprint, second: Footprint) -> tuple[tuple[int, int], ...]:
     """Each wave of `first` that shares bytes with some waves of `second`, and those waves."""
-    if not first.union & second.union:
+    if not first.meets(second.union):
         return ()
     others = [(1 << wave, second.of_wave(wave)) for wave in members(second.waves)]
     own = ((wave, first.of_wave(wave)) for wave in members(first.waves))

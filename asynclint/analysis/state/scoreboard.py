@@ -162,7 +162,7 @@ class Pool:
         size = len(self.in_flight) + len(self.done)
         if self._united > 2 * size:  # most of what it covers is gone
             self._union, self._united = None, 0
-        if not size or (self._union is not None and not self._union & footprint.union):
+        if not size or (self._union is not None and not footprint.meets(self._union)):
             return []
         is_paged = len(self.done) >= _PAGED_FROM
         candidates: Iterable[PendingAccess] = self
