@@ -168,7 +168,7 @@ def test_compiler_output_gives_functions_and_declarations():
     }
     assert kernel.arguments == (Argument("n", 8, 4, "by_value"),)
     assert (kernel.workgroup_size, kernel.max_workgroup_size) == ((64, 2, 1), 256)
-    assert (kernel.wave_size, kernel.lds_size) == (64, 1024)
+    assert kernel.wave_size == 64
     _, load, loop, branch, _ = copy.body
     assert branch.target is loop and branch.location is None
     outer = Location("/src/k.hip", 16, 11)
@@ -381,12 +381,7 @@ def test_listing_branches_and_functions():
 def test_listing_with_descriptors_and_notes():
     module = read(LISTING + DESCRIPTORS)
     first, second = (function.kernel for function in module.functions)
-    assert (module.chip, first.lds_size, first.wave_size, first.max_workgroup_size) == (
-        "gfx942",
-        4096,
-        32,
-        128,
-    )
+    assert (module.chip, first.wave_size, first.max_workgroup_size) == ("gfx942", 32, 128)
     assert second.descriptor is None
 
 
@@ -449,19 +444,19 @@ def test_damaged_files_are_read_or_refused_at_a_place():
 
 
 @pytest.mark.parametrize(
-    ("text", "amdgcn", "other"),
+    ("text", "other"),
     [
-        (COMPILED, True, False),
-        (LISTING, True, False),
-        ("k: S_ENDPGM", True, False),
-        ("\t.text\nmain:\n\tmovl $0, %eax\ns_count_u32:\n\tret", False, True),
-        ("a.o:\tfile format elf64-x86-64\n", False, True),
-        ('.text\n.include "kernel.inc"', False, False),
-        ('func.func @f() {\n  llvm.inline_asm "\n s_barrier"\n}', False, False),
+        (COMPILED, False),
+        (LISTING, False),
+        ("k: S_ENDPGM", False),
+        ("\t.text\nmain:\n\tmovl $0, %eax\ns_count_u32:\n\tret", True),
+        ("a.o:\tfile format elf64-x86-64\n", True),
+        ('.text\n.include "kernel.inc"', False),
+        ('func.func @f() {\n  llvm.inline_asm "\n s_barrier"\n}', False),
     ],
 )
-def test_languages(text, amdgcn, other):
-    assert (detect.is_amdgcn(text), detect.is_other_assembly(text)) == (amdgcn, other)
+def test_languages(text, other):
+    assert detect.is_other_assembly(text) == other
 
 
 @pytest.mark.parametrize(

@@ -110,3 +110,10 @@ def test_path_see_what_only_divisibility_excludes():
         path = PathCondition({}).assume(constraint(sub(n, mul(q, 3)), 1, 1))
         possible = [r for r in range(3) if path.assume(constraint(arithmetic.mod(n, 3), r, r))]
         assert possible == [1]
+
+
+def test_a_shift_by_a_rounded_value_has_its_true_bounds():
+    with term_scope():
+        x = new_symbol("argument", "x", (0, 15)).term
+        assert arithmetic.power_of_two(sub(x, arithmetic.mod(x, 4))).bounds == (1, 1 << 12)
+        assert arithmetic.power_of_two(sub(add(x, 3), arithmetic.mod(x, 4))).bounds[1] >= 1 << 15

@@ -187,9 +187,8 @@ class Resolver:
     def _fork(self, term: Poly, wanted: Callable[[Atom], bool]) -> None:
         """Splits the path on the innermost wanted atom that has few cases."""
         host = self.host
-        if term.depth > _MAX_DEPTH:
-            return
-        for atom in atoms_of(term):
+        outermost = (atom for monomial, _ in term.parts for atom in monomial if atom.kind in _CONDITIONS)
+        for atom in atoms_of(term) if term.depth <= _MAX_DEPTH else outermost:
             if not wanted(atom):
                 continue
             if host.policy.effort.frugal and atom not in _deciding(term):

@@ -14,7 +14,6 @@ from asynclint.semantics import (  # noqa: F401
     integer,
     pointers,
     pure,
-    rounding,
     threads,
     waits,
 )

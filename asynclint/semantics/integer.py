@@ -5,6 +5,7 @@ from functools import partial
 
 from asynclint.ir.types import Type
 from asynclint.ir.values import Value, combine, leaves, type_bounds, unknown_value
+from asynclint.semantics.rounding import rounded_quotient
 from asynclint.semantics.rules import value_of
 from asynclint.semantics.site import Site
 from asynclint.source.errors import GaveUp
@@ -205,6 +206,8 @@ def _comparison(site: Site) -> Value:
 @value_of("select")
 def _select(site: Site) -> Value:
     def choose(condition: Term, a: Term, b: Term) -> Term:
+        if (rounded := rounded_quotient(condition, a, b)) is not None:
+            return rounded
         clamps = isinstance(a, Poly) and isinstance(b, int) and condition == less(a, b)
         return minimum(a, b) if clamps else select(condition, a, b)
 

@@ -1,9 +1,5 @@
 """Floor and ceiling division by a constant, as `arith-expand` writes them: `sdiv` and a correction."""
 
-from asynclint.ir.values import Value
-from asynclint.semantics import integer  # noqa: F401
-from asynclint.semantics.rules import VALUES, value_of
-from asynclint.semantics.site import Site
 from asynclint.symbolic.arithmetic import ceil_div, divide, floor_div, is_negative, is_zero, negate
 from asynclint.symbolic.terms import Poly, Term, mul, sub
 
@@ -24,14 +20,3 @@ def rounded_quotient(condition: Term, corrected: Term, quotient: Term) -> Term |
         if condition == mul(negate(is_zero(rest)), is_short):
             return (floor_div if step == -1 else ceil_div)(dividend, divisor)
     return None
-
-
-_plain_select = VALUES["select"]
-
-
-@value_of("select")
-def _select(site: Site) -> Value | list[Value]:
-    condition, a, b = (site.value(n) for n in range(3))
-    if isinstance(condition, Poly) and isinstance(a, Poly) and isinstance(b, Poly):
-        return rounded_quotient(condition, a, b) or _plain_select(site)
-    return _plain_select(site)

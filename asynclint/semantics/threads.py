@@ -39,6 +39,7 @@ def _workgroup_size(site: Site) -> Value:
     return site.context.workgroup_size(axis_of(site))
 
 
+_MAX_CLUSTER = 16  # workgroups
 # For each opcode: what it gives, and the least value of that.
 _GRID = {
     opcode: meaning
@@ -64,6 +65,7 @@ def _grid_range(site: Site) -> tuple[str, int, Bounds]:
 def bound_grid(context: Context, instructions: Iterable[Instruction], certain: Container[Operation]) -> None:
     """Notes the ranges that the instructions of the `certain` ops state, which every path runs."""
     known = context.grid_bounds
+    known |= {f"block id in cluster {axis}": (0, _MAX_CLUSTER - 1) for axis in "xyz"}
     for instruction in (each for each in instructions if each.opcode in _GRID and each.op in certain):
         name, least, (low, high) = _grid_range(Site(context, instruction))
         old = known.get(name, (least, inf))

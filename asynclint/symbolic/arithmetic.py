@@ -508,9 +508,19 @@ def bitwise(kind: str, a: Term, b: Term) -> Term:
     return atom(kind, (a, b), (-size, size - 1))
 
 
+def _rounded_down(term: Poly) -> Term | None:
+    """`x - x mod c` as a multiple of a quotient, which has the true bounds."""
+    for monomial, _ in term.parts:
+        if monomial[0].kind == "mod" and sub(monomial[0].args[0], monomial[0].term) is term:
+            return mul(floor_div(*monomial[0].args), monomial[0].args[1])
+    return None
+
+
 def power_of_two(a: Term) -> Term:
     if isinstance(a, Poly):
         low, high = a.bounds
+        if (rounded := _rounded_down(a)) is not None:
+            low, high = bounds(rounded)
         return atom("power", (a,), (1, 1 << int(high) if low >= 0 and high < 64 else inf))
     return 1 << a % 128 if isinstance(a, int) else vector(np.int64(1) << (a.array & 63))
 

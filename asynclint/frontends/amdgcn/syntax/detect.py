@@ -41,11 +41,6 @@ _DATA_SECTION = re.compile(r'"?\.(?:rodata|data|bss|debug|note|amdgpu\.|comment|
 _PADDING = re.compile(r"[ \t]+\d+, (?:4, )?(?:3212836864|3214868480)[ \t]*")
 
 
-def is_amdgcn(text: str) -> bool:
-    """Whether the text is AMDGCN assembly, or a disassembly of AMDGCN code."""
-    return _AMDGCN.search(text) is not None and _IR.search(text) is None
-
-
 def is_other_assembly(text: str) -> bool:
     """Whether the text is assembly with no sign of AMDGCN. One that includes files must show its target."""
     return (

@@ -70,9 +70,7 @@ class Declarations:
             assert kernel.descriptor is not None
             kernel.descriptor[name] = value if isinstance(value, int) else None
             # Where the metadata differs, the descriptor is what the hardware reads.
-            if isinstance(value, int) and name == "group_segment_fixed_size":
-                kernel.lds_size = value
-            elif isinstance(value, int) and name == "wavefront_size32":
+            if isinstance(value, int) and name == "wavefront_size32":
                 kernel.wave_size = 32 if value else 64
 
     def _require_closed(self) -> None:
@@ -105,7 +103,6 @@ def _describe(kernel: Kernel, entry: Any) -> None:
     kernel.arguments = tuple(_arguments(entry))
     kernel.max_workgroup_size = _optional_number(entry, ".max_flat_workgroup_size")
     kernel.wave_size = _optional_number(entry, ".wavefront_size")
-    kernel.lds_size = _optional_number(entry, ".group_segment_fixed_size")
     sizes = [_number(size, ".reqd_workgroup_size") for size in _list(entry, ".reqd_workgroup_size")]
     if sizes and len(sizes) != 3:
         raise ValueError("`.reqd_workgroup_size` needs three numbers")

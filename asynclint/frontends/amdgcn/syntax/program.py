@@ -118,7 +118,6 @@ class Kernel:
     workgroup_size: tuple[int, int, int] | None = None
     max_workgroup_size: int | None = None
     wave_size: int | None = None
-    lds_size: int | None = None
     """Static LDS only, in bytes."""
 
 
