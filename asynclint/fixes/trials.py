@@ -30,6 +30,7 @@ type Fault = tuple[str, Origin, Origin]  # a hazard, or a finding that has none
 # The kinds of hazard that one finding may stand for, where they are not just its own rule.
 _HAZARDS = {READ_BEFORE_WAIT.id: (READ_BEFORE_WAIT.id, CONFLICTING_WRITES.id), PENDING_AT_BARRIER.id: RACES}
 _HARD_PROOF = 10  # as many plain trials as one is worth that needs more than a brief proof
+_EXHAUSTED_PROOF = 25  # and one that spends the largest budget
 _STEPS_PER_TRIAL = 3_000  # likewise for replays
 
 
@@ -113,10 +114,12 @@ def _hazards(outcome: Outcome) -> Iterator[Hazard]:
     yield from (found.occurrence.hazard for found in outcome.witnessed.values())
 
 
-def _extra_cost(outcome: Outcome) -> int:
+def _extra_cost(outcome: Outcome, guaranteed: Outcome | None) -> int:
+    is_exhausted = guaranteed is not None and guaranteed.proof.is_exhausted
     is_hard = outcome.proof.stop is not None or outcome.proof.effort is not BRIEF
     replays = {id(found.replay): found.replay.steps for found in outcome.witnessed.values()}
-    return _HARD_PROOF * is_hard + sum(replays.values()) // _STEPS_PER_TRIAL
+    proof = _EXHAUSTED_PROOF if is_exhausted else _HARD_PROOF * is_hard
+    return proof + sum(replays.values()) // _STEPS_PER_TRIAL
 
 
 def _fault(copy: Copy, hazard: Hazard) -> Fault:
@@ -157,7 +160,11 @@ def evidence_of(copy: Copy, result: CheckedFunction) -> list[Evidence]:
         faults = frozenset(_fault(copy, hazard) for hazard in _hazards(run.outcome))
         uneven = frozenset(map(copy.origin, uneven_barriers(run.slicer)))
         uncovered = tuple((copy.origin(t.op), copy.origin(w.op)) for t, w in proof.record.unmarked.items())
-        found.append(Evidence(problems, faults, uneven, uncovered, proof.effort, _extra_cost(run.outcome)))
+        found.append(
+            Evidence(
+                problems, faults, uneven, uncovered, proof.effort, _extra_cost(run.outcome, run.guaranteed)
+            )
+        )
     return found
 
 

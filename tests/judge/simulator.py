@@ -202,7 +202,8 @@ class Wave:
 
     def use(self, reads):
         self.summed += [read for read in reads if read.statement.width == 1]
-        self.current.used += reads
+        # Each use adds to one sum, so it needs all that is in the sum already.
+        self.current.used += (*reads, *self.summed)
         if not self.guaranteed:
             self.complete(reads)
 
@@ -222,6 +223,7 @@ class Wave:
         self.unfenced.append(access)
         if not statement.store:
             self.summed.append(access)
+            self.current.used += [each for each in self.summed if type(each.statement) is k.Read]
         if not (statement.store and self.kernel.chip == "gfx1250"):  # where stores have their own counter
             self.enqueue("vm", access, addresses)
 
