@@ -92,6 +92,8 @@ def main() -> bool:
     check_text(fuzz_shapes.ring_loops(1))
     rows = zip(paths, _afresh(_check_times, texts), _afresh(_parse_times, texts), strict=True)
     timed = sorted((row for row in rows if row[2]), key=lambda row: row[1] / row[2])
+    if not timed:
+        sys.exit("this flydsl's parser rejects every file; Triton 3.9's modules need flydsl 0.5.0")
     lines = sum(path.read_text().count("\n") for path, _, _ in timed)
     print("| Work | Time ratio | Target | CPU seconds |\n|---|---|---|---|")
     totals = (sum(row[side] for row in timed) for side in (1, 2))
