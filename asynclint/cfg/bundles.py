@@ -17,7 +17,6 @@ class Bundle(NamedTuple):
     """One access that stands for a row."""
 
     effect: Access  # its pieces are in `places`
-    length: int  # in steps
     places: dict[Term, list[tuple[Known, int]]]  # for each unknown part of an address, offsets and widths
 
 
@@ -41,7 +40,7 @@ def _bundle(row: list[Access]) -> Bundle:
         places.setdefault(unknown, []).append((known, width))
     first = row[0]
     effect = Access(first.op, first.writes, (), pinned=first.pinned, hidden=first.hidden, stands_for=len(row))
-    return Bundle(effect, len(row), places)
+    return Bundle(effect, places)
 
 
 def bundles_of(steps: Sequence[Effect], followed: Collection[Access]) -> dict[int, Bundle]:

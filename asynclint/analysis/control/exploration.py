@@ -120,7 +120,7 @@ def _advance(machine: Machine) -> None:
         elif group.step < len(block.steps):
             effect, bundle = block.steps[group.step], block.bundles.get(group.step)
             if bundle and machine.policy.takes_bundles and run_bundle(machine, bundle):
-                group.step += bundle.length
+                group.step += bundle.effect.stands_for
             elif isinstance(effect, End):
                 _end(machine, effect)
             elif STEPS[type(effect)](machine, effect) is False:
